@@ -1,0 +1,17 @@
+from . import problems as problems
+from .core.episodes import Episodes as Episodes
+from .core.errors import InputError as InputError
+from .core.estimate import Estimate as Estimate
+from .core.estimate import Interval as Interval
+from .core.model import Model as Model
+from .core.model import Outcome as Outcome
+from .core.policy import Policy as Policy
+from .logs.read import read as read
+from .prediction.batch_td import BatchTD as BatchTD
+from .prediction.dp import DP as DP
+from .prediction.mc import MC as MC
+from .prediction.step_size import Decay as Decay
+from .prediction.td import TD as TD
+from .verbs.evaluate import evaluate as evaluate
+from .verbs.sample import sample as sample
+from .verbs.sample import tabulate as tabulate

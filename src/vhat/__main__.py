@@ -1,0 +1,3 @@
+from vhat.cli.app import main
+
+main()

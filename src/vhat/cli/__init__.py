@@ -1,0 +1,1 @@
+"""The ``vhat`` command: flags become calls."""

@@ -1,0 +1,118 @@
+"""The commands. They import what they use only when they run, so that ``--help`` is quick."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import vhat
+from vhat.cli import flags, parsing, results
+from vhat.core.errors import InputError
+from vhat.core.export import FORMATS
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"vhat {version('vhat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _vhat(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """What is this state, or this policy, worth, and how sure can I be?"""
+
+
+@app.command()
+@flags.reading_logs
+def evaluate(
+    source: flags.Source,
+    log: dict[str, Any],
+    policy: flags.Policy = None,
+    method: Annotated[str, flags.flag("NAME[:k=v,...]", f"One of {', '.join(parsing.METHODS)}.")] = "mc:visit=every",
+    gamma: flags.Gamma = None,
+    episodes: flags.Episodes = None,
+    steps: flags.Steps = None,
+    start: flags.Start = None,
+    max_steps: flags.MaxSteps = None,
+    horizon: flags.Horizon = None,
+    of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
+    level: Annotated[float, flags.flag("X", "The confidence of the intervals. Default: 0.95.")] = 0.95,
+    seed: flags.Seed = None,
+    format: flags.Format = "table",
+    out: flags.Out = None,
+) -> None:
+    """Estimate what each state, and the policy as a whole, is worth."""
+    _begin([(out, FORMATS)], [source, policy])
+    chosen = parsing.method(method)
+    estimate = vhat.evaluate(
+        parsing.source(source, log),
+        policy,
+        method=chosen,
+        gamma=gamma,
+        episodes=episodes,
+        steps=steps,
+        start=start,
+        max_steps=max_steps,
+        horizon=horizon,
+        of=of,
+        level=level,
+        seed=seed,
+    )
+    results.deliver(estimate, format, out)
+
+
+@app.command()
+def sample(
+    source: flags.Source,
+    policy: flags.Policy = None,
+    episodes: flags.Episodes = None,
+    steps: flags.Steps = None,
+    start: flags.Start = None,
+    max_steps: flags.MaxSteps = None,
+    seed: flags.Seed = None,
+    out: Annotated[Path | None, flags.flag("FILE", "A .parquet, .csv or .csv.gz file. Default: print CSV.")] = None,
+) -> None:
+    """Simulate episodes, and save them as a log."""
+    _begin([(out, ("parquet", "csv", "csv.gz"))], [policy])
+    drawn = vhat.sample(
+        parsing.source(source, {}), policy, episodes=episodes, steps=steps, start=start, max_steps=max_steps, seed=seed
+    )
+    if out:
+        drawn.write(out)
+    else:
+        sys.stdout.write(drawn.table().write_csv())
+    results.tell(*(f"Note: {note}" for note in drawn.notes))
+
+
+@app.command()
+def problems() -> None:
+    """List the built-in problems."""
+    for name, problem in vhat.problems.BY_NAME.items():
+        print(f"{name:<19}{(problem.__doc__ or '').splitlines()[0]}")
+
+
+def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
+    from vhat.core.kernels import on_first_compile
+
+    on_first_compile(lambda: results.tell("Compiling for this machine, which takes a few seconds, once."))
+    results.check_destinations(outputs, inputs)
+
+
+def main() -> None:
+    """Run the command line. Bad input exits with status 2 and one message."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+    try:
+        app(prog_name="vhat")
+    except (InputError, OSError) as error:
+        results.tell(f"Error: {error}")
+        sys.exit(2)

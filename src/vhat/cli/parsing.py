@@ -1,0 +1,91 @@
+"""From the text of a flag to the object that it names."""
+
+import ast
+import csv
+import inspect
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import vhat
+from vhat.core.errors import InputError, choice, hint, listing
+
+METHODS = {
+    "mc": "MC",
+    "td": "TD",
+    "batch-td": "BatchTD",
+    "dp": "DP",
+}
+_CONSTANTS = {"true": True, "false": False, "none": None}
+_CALLS = {"decay": "Decay"}
+
+
+def method(text: str) -> Any:
+    """``td:alpha=0.05`` is ``TD(alpha=0.05)``."""
+    name, _, rest = text.partition(":")
+    name = choice("method", name.strip().lower().replace("_", "-"), METHODS)
+    return _called(getattr(vhat, METHODS[name]), name, [], settings(rest))
+
+
+def source(text: str, log: dict[str, Any]) -> Any:
+    """A log that is read with these flags, or a problem or an environment with its settings."""
+    from vhat.verbs.sources import is_log, make_env
+
+    name, _, rest = text.rpartition(":")
+    if "=" in rest and name and not os.path.exists(text) and not is_log(name) and not log:
+        problem = vhat.problems.BY_NAME.get(name)
+        return _called(problem, name, [], settings(rest)) if problem else make_env(name, **settings(rest))
+    if not log:
+        return text
+    if not is_log(text) and (text in vhat.problems.BY_NAME or re.search(r"-v\d+$", text)):
+        raise InputError(f"--{next(iter(log)).replace('_', '-')} describes a log, and {text} is not one. Leave it out.")
+    for role in {"episode", "state", "action", "next_state"} & log.keys():
+        log[role] = columns(log[role])
+    if "terminal" in log and len(log.get("state", ())) < 2:
+        log["terminal"] = [state for states in log["terminal"] for state in columns(states)]
+    return vhat.read(text, **log)
+
+
+def columns(text: str) -> list[str]:
+    """Names between commas. Double quotes keep a name with a comma whole."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [""])]
+
+
+def settings(text: str) -> dict[str, Any]:
+    """``visit=every,alpha=0.1`` as a dict. A value is a Python literal, a word, or ``decay(...)``."""
+    positional, named = _arguments(text)
+    if positional:
+        raise InputError(f"Write settings as key=value, such as td:alpha=0.05, not {text!r}.")
+    return named
+
+
+def _arguments(text: str) -> tuple[list[Any], dict[str, Any]]:
+    items, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        items[-1:] = [items[-1], ""] if character == "," and not depth else [items[-1] + character]
+    pairs = [(re.fullmatch(r"\s*([\w-]+)\s*=(.*)", item), item) for item in items if item.strip()]
+    named = {pair[1].replace("-", "_"): _value(pair[2]) for pair, _ in pairs if pair}
+    return [_value(item) for pair, item in pairs if not pair], named
+
+
+def _value(text: str) -> Any:
+    text = text.strip()
+    if (call := re.fullmatch(r"(\w+)\((.*)\)", text)) and call[1].lower() in _CALLS:
+        return _called(getattr(vhat, _CALLS[call[1].lower()]), call[1], *_arguments(call[2]))
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return _CONSTANTS.get(text.lower(), text)
+
+
+def _called(make: Callable[..., Any], name: str, positional: list[Any], named: dict[str, Any]) -> Any:
+    signature = inspect.signature(make)
+    try:
+        signature.bind(*positional, **named)
+    except TypeError as error:
+        unknown = "".join(hint(key, signature.parameters) for key in named.keys() - signature.parameters.keys())
+        known = listing(signature.parameters, 20) or "none"
+        raise InputError(f"{name}: {error}.{unknown} Its settings are {known}.") from None
+    return make(*positional, **named)

@@ -1,0 +1,245 @@
+"""Experience in columns: what every source produces and every prediction method reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from vhat.core import printing
+from vhat.core.errors import InputError, plural
+from vhat.core.kernels import Codes, Flags, Floats, Integers, frozen
+from vhat.core.labels import Labels
+from vhat.core.output import PathLike, file_format, replacing
+
+if TYPE_CHECKING:
+    import polars as pl
+
+CHUNK_STEPS = 1 << 18
+"""About how many steps a method gets at a time: few enough to stay in cache and to heed Ctrl-C."""
+
+NOWHERE = -1
+"""In place of the final state of an episode that ended without showing one."""
+
+_PER_STEP = {
+    "state_codes": np.uint32,
+    "rewards": np.float64,
+    "action_codes": np.uint32,
+    "propensities": np.float64,
+    "rows": np.uint32,
+}
+_PER_EPISODE = {"ended": np.bool_, "final": np.int64, "id_codes": np.uint32}
+
+
+class Origin(Protocol):
+    """The log that some episodes were read from."""
+
+    def labels(self, columns: list[str], rows: Codes) -> tuple[Codes, Labels]:
+        """What some of its columns hold in some of its rows."""
+
+    def row_numbers(self, rows: Codes) -> pl.DataFrame:
+        """The numbers by which the user knows these rows, and their files if there are several."""
+
+
+class Onward(NamedTuple):
+    """The steps that went on from state s led to ``states[offsets[s]:offsets[s + 1]]``, in these `shares`."""
+
+    offsets: Integers
+    states: Integers
+    shares: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes:
+    """Whole episodes, one after another. `vhat.read` and `vhat.sample` make them.
+
+    Attributes:
+        states: the labels that `state_codes` and `final` refer to.
+        state_codes: for each step, the state that it leaves.
+        rewards: for each step, the reward earned on leaving that state.
+        offsets: episode e has the steps from ``offsets[e]`` up to ``offsets[e + 1]``, at least one.
+        ended: for each episode, whether it reached an end. If not, it was cut, and its return is unknown.
+        final: for each episode, the state in which it stopped, or `NOWHERE`. A cut episode that is known
+            only to have gone on from state s has ``len(states) + s``.
+        actions, action_codes: the same as for states, if actions were recorded.
+        propensities: for each step, the probability with which its action was chosen, if recorded.
+        ids, id_codes: the log's own id for each episode.
+        origin, rows: the log, and the position in it of each step.
+        notes: what the reader or the simulator has to say about the data.
+    """
+
+    states: Labels
+    state_codes: Codes
+    rewards: Floats
+    offsets: Integers
+    ended: Flags
+    final: Integers
+    actions: Labels | None = None
+    action_codes: Codes | None = None
+    propensities: Floats | None = None
+    ids: Labels | None = None
+    id_codes: Codes | None = None
+    origin: Origin | None = None
+    rows: Codes | None = None
+    notes: tuple[str, ...] = ()
+
+    model: ClassVar[None] = None
+
+    def __post_init__(self) -> None:
+        for name, dtype in (*_PER_STEP.items(), *_PER_EPISODE.items(), ("offsets", np.int64)):
+            if (array := getattr(self, name)) is not None:
+                object.__setattr__(self, name, frozen(array, dtype))
+
+    def __len__(self) -> int:
+        return len(self.ended)
+
+    @property
+    def steps(self) -> int:
+        """The number of steps in all."""
+        return len(self.rewards)
+
+    @property
+    def lengths(self) -> Integers:
+        """The number of steps in each episode."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def __getitem__(self, episodes: slice) -> Episodes:
+        """Consecutive episodes, without a copy of their steps."""
+        if not isinstance(episodes, slice) or episodes.step not in (None, 1):
+            raise InputError("Episodes take a plain slice, such as episodes[:100]. For rows, use table().")
+        first, stop, _ = episodes.indices(len(self))
+        offsets = self.offsets[first : max(first, stop) + 1]
+        return self._select(episodes, slice(offsets[0], offsets[-1]), offsets=offsets - offsets[0])
+
+    def shortened(self, lengths: Integers) -> Episodes:
+        """The first `lengths` steps of each episode. One that loses steps is cut, or dropped at 0."""
+        stops, kept = self.offsets[:-1] + lengths, lengths > 0
+        whole = stops == self.offsets[1:]
+        final = np.where(whole, self.final, self.state_codes[np.minimum(stops, self.steps - 1)])
+        return self._select(
+            kept,
+            np.arange(self.steps) < np.repeat(stops, self.lengths),
+            offsets=np.append(0, np.cumsum(lengths[kept])),
+            ended=(self.ended & whole)[kept],
+            final=final[kept],
+        )
+
+    def _select(self, episodes: slice | Flags, steps: slice | Flags, **changes: Any) -> Episodes:
+        picks = dict.fromkeys(_PER_STEP, steps) | dict.fromkeys(_PER_EPISODE, episodes)
+        arrays = {name: getattr(self, name) for name in picks}
+        return replace(self, **{n: a[picks[n]] for n, a in arrays.items() if a is not None} | changes)
+
+    def chunks(self) -> Iterator[Episodes]:
+        """The episodes in order, about `CHUNK_STEPS` steps at a time."""
+        first = 0
+        while first < len(self):
+            stop = int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS))
+            yield self[first:stop]
+            first = stop
+
+    @staticmethod
+    def join(parts: list[Episodes]) -> Episodes:
+        """Parts that share their labels, one after another."""
+        names = [name for name in (*_PER_STEP, *_PER_EPISODE) if getattr(parts[0], name) is not None]
+        arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
+        offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
+        return replace(parts[0], offsets=offsets, **arrays)
+
+    def pair_codes(self) -> Codes:
+        """For each step, ``state * len(actions) + action``."""
+        assert self.actions is not None
+        assert self.action_codes is not None
+        return frozen(self.state_codes * np.uint32(len(self.actions)) + self.action_codes, np.uint32)
+
+    def next_codes(self) -> Integers:
+        """For each step, the state that it leads to; for an episode's last step that is its `final`."""
+        codes = np.empty(self.steps, np.int64)
+        codes[:-1] = self.state_codes[1:]
+        codes[self.offsets[1:] - 1] = self.final
+        return codes
+
+    def going_on(self) -> Integers:
+        """For each step, the state from which its episode goes on, or `NOWHERE` after an end."""
+        codes = self.next_codes()
+        codes[self.offsets[1:][self.ended] - 1] = NOWHERE
+        return codes
+
+    @cached_property
+    def onward(self) -> Onward | None:
+        """Where states lead, if some cut episodes do not show where they stopped."""
+        size = len(self.states)
+        if self.final.max(initial=0) < size:
+            return None
+        from scipy import sparse
+
+        following = self.going_on()
+        known = (following >= 0) & (following < size)
+        counts = sparse.csr_array((np.ones(known.sum()), (self.state_codes[known], following[known])), (size, size))
+        shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
+        return Onward(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
+
+    def step_ids(self) -> tuple[Labels, Codes]:
+        """The log's ids, or else numbers from 0, and the code among them of each step's episode."""
+        if self.ids is None or self.id_codes is None:
+            return Labels(["episode"], range(len(self))), np.arange(len(self), dtype=np.uint32).repeat(self.lengths)
+        return self.ids, self.id_codes.repeat(self.lengths)
+
+    def table(self) -> pl.DataFrame:
+        """A row per step, in the layout that `vhat.read` takes with no column named.
+
+        A state with names of its own has a column for each, such as ``state.outs``.
+        """
+        import polars as pl
+
+        def labelled(role: str, labels: Labels, codes: Any) -> list[pl.Series]:
+            own_names = labels.names not in (("episode",), ("state",), ("action",))
+            frame = labels.frame[codes]
+            return [column.alias(f"{role}.{column.name}" if own_names else role) for column in frame]
+
+        def on_last_steps(name: str, flags: Flags) -> pl.Series:
+            column = np.zeros(self.steps, bool)
+            column[self.offsets[1:] - 1] = flags
+            return pl.Series(name, column)
+
+        following = pl.Series(self.next_codes())
+        following = following.set(~following.is_between(0, len(self.states) - 1), None)
+        return pl.DataFrame(
+            [
+                *labelled("episode", *self.step_ids()),
+                *labelled("state", self.states, self.state_codes),
+                *(labelled("action", self.actions, self.action_codes) if self.actions else []),
+                *([] if self.propensities is None else [pl.Series("propensity", self.propensities)]),
+                pl.Series("reward", self.rewards),
+                *labelled("next_state", self.states, following),
+                on_last_steps("terminated", self.ended),
+                on_last_steps("truncated", ~self.ended),
+            ]
+        )
+
+    def write(self, path: PathLike) -> None:
+        """Save `table` as ``.parquet``, ``.csv`` or ``.csv.gz``, which `vhat.read` takes back unchanged."""
+        name = file_format(path, ("parquet", "csv", "csv.gz"))
+        with replacing(path) as draft:
+            if name == "parquet":
+                self.table().write_parquet(draft)
+            elif name == "csv":
+                self.table().write_csv(draft)
+            else:
+                self.table().write_csv(draft, compression="gzip", check_extension=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Episodes) and self.table().equals(other.table())
+
+    def _page(self) -> printing.Page:
+        cut = len(self) - int(self.ended.sum())
+        title = f"{plural(len(self), 'episode')} ({cut:,} cut), {plural(self.steps, 'step')}"
+        return printing.Page([title], self[:10].table().head(10), self.notes, rows=self.steps)
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()

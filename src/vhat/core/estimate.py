@@ -1,0 +1,159 @@
+"""The answer: a value for each state, how sure it is, and what shaped it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from vhat.core import export, printing
+from vhat.core.errors import InputError, listing, plural
+from vhat.core.experience import Question
+from vhat.core.kernels import Floats, Integers
+from vhat.core.labels import Labels
+from vhat.core.output import PathLike
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class UnknownLabel(InputError, KeyError):
+    """A state or an action was looked up that the estimate does not have."""
+
+    __str__ = InputError.__str__
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value and its confidence interval, whose ends are NaN where there is no honest one."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def __float__(self) -> float:
+        return self.value
+
+    def describe(self, level: float) -> str:
+        """The value and its interval in words."""
+        places = printing.decimals([self.value])
+        if 0 < self.high - self.low < math.inf:
+            places = max(places, printing.decimals([self.high - self.low]) - 2)
+        value, low, high = (printing.number(x, places) for x in (self.value, self.low, self.high))
+        return f"{value} ({100 * level:g}% interval {low} to {high})" if self.low < self.high else value
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Estimate:
+    """Values of states, or of states and actions. ``estimate[state]`` gives one, and `table` all.
+
+    Attributes:
+        values, low, high, visits: arrays aligned with `states`, with a second axis for `actions`.
+            A value is NaN where there are no data, and `visits` counts the targets that went into it.
+        start: the expected return from an episode's first step, which is the policy's value.
+        notes: sentences on what shaped the answer.
+        episode_count, step_count: how much experience the answer rests on.
+    """
+
+    state_labels: Labels
+    action_labels: Labels | None
+    values: Floats
+    low: Floats
+    high: Floats
+    visits: Integers
+    start: Interval
+    question: Question
+    method: str
+    episode_count: int = 0
+    step_count: int = 0
+    markov: None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def states(self) -> list[Any]:
+        """The user's own states, in the order of `values`."""
+        return list(self.state_labels)
+
+    @property
+    def actions(self) -> list[Any] | None:
+        """The user's own actions, in the order of the columns of `values`; None for state values."""
+        return list(self.action_labels) if self.action_labels else None
+
+    def noting(self, *notes: str) -> Self:
+        """The same estimate with more notes."""
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+    def __getitem__(self, key: Any) -> Any:
+        """``estimate[state]``, or for action values ``estimate[state, action]``.
+
+        A state alone gives a dict of its action values.
+        """
+        states, actions = self.state_labels, self.action_labels
+        if (state := states.find(key)) is not None:
+            found = self.values[state].tolist()
+            return dict(zip(actions, found, strict=True)) if actions else found
+        if actions and isinstance(key, tuple):
+            for split in range(1, len(key)):
+                state = states.find(key[0] if split == 1 else key[:split])
+                action = actions.find_action(key[split:])
+                if state is not None and action is not None:
+                    return float(self.values[state, action])
+        choices = f"The states are {listing(states)}" + (f", the actions {listing(actions)}" if actions else "")
+        raise UnknownLabel(f"The estimate has no entry for {key!r}. {choices}.")
+
+    def __contains__(self, state: Any) -> bool:
+        return self.state_labels.find(state) is not None
+
+    __iter__ = None
+
+    def table(self) -> pl.DataFrame:
+        """A row per state, or per state and action, with `value`, `low`, `high` and `visits`."""
+        import polars as pl
+
+        labels = self.state_labels.frame.get_columns()
+        if self.action_labels:
+            states, actions = np.indices(self.values.shape).reshape(2, -1)
+            chosen = self.action_labels.frame[actions].get_columns()
+            labels = [column[states] for column in labels]
+            labels += chosen if len(chosen) > 1 else [chosen[0].alias("action")]
+        figures = {"value": self.values, "low": self.low, "high": self.high, "visits": self.visits}
+        return printing.side_by_side(labels, [pl.Series(name, x.ravel()) for name, x in figures.items()])
+
+    def facts(self) -> dict[str, Any]:
+        """Everything beside the table, as plain values."""
+        counts = {"episodes": self.episode_count, "steps": self.step_count}
+        return {"method": self.method, **asdict(self.question), **counts, "start": asdict(self.start), "notes": self.notes}
+
+    def write(self, path: PathLike) -> None:
+        """Save `table` as ``.csv`` or ``.parquet``, or with the rest of the answer as ``.json``."""
+        export.write(self.table(), self.facts(), path)
+
+    def summary(self) -> list[str]:
+        """What the values mean and what the policy is worth, in sentences."""
+        question = self.question
+        meaning = f"γ = {question.gamma:g}"
+        if question.horizon:
+            meaning += f", over the next {plural(question.horizon, 'step')}"
+        basis = f"{plural(self.episode_count, 'episode')} ({plural(self.step_count, 'step')})"
+        return [
+            f"{'Action' if self.action_labels else 'State'} values ({meaning}) by {self.method}, "
+            f"from {basis if self.episode_count else 'the model'}.",
+            f"Expected return from the start: {self.start.describe(question.level)}.",
+        ]
+
+    def page(self) -> printing.Page:
+        """The summary, the table's telling columns, and the notes."""
+        table = self.table()
+        if not (self.low < self.high).any():
+            table = table.drop("low", "high")
+        if not self.episode_count:
+            table = table.drop("visits")
+        return printing.Page(self.summary(), table, self.notes, figures=("value", "low", "high"))
+
+    def __repr__(self) -> str:
+        return self.page().text()
+
+    def _repr_html_(self) -> str:
+        return self.page().html()

@@ -1,0 +1,63 @@
+"""How inner loops are compiled, and the array types that they take."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
+Codes: TypeAlias = NDArray[np.uint32]
+"""Positions in a `Labels`. They are unsigned, which spares kernels the test for a negative index."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use. It releases the GIL and checks no bounds."""
+    return _compile(function, inline=False)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small function into the kernels that call it."""
+    return _compile(function, inline=True)
+
+
+def _compile(function: Function, inline: bool) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "forceinline": inline, "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # There is no folder to write to, so each process compiles for itself.
+        return cast(Function, numba.njit(**options)(function))
+
+
+def on_first_compile(action: Callable[[], object]) -> None:
+    """Call `action` once, if and when a kernel turns out not to be in the cache on disk."""
+    from numba.core import event
+
+    pending = [action]
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            if pending:
+                pending.pop()()
+
+        def on_end(self, _: object) -> None: ...
+
+    event.register("numba:compile", Listener())
+
+
+def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
+    """A contiguous, read-only view. Numba compiles anew for each kind of array, so inputs get one kind."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@inlined
+def span(offsets: Integers, i: int) -> tuple[int, int]:
+    """The bounds of segment `i`, in a form from which the compiler sees that they are not negative."""
+    return max(offsets[i], 0), max(offsets[i + 1], 0)

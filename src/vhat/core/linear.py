@@ -1,0 +1,89 @@
+"""Solve x = b + Mx, the form of every Bellman equation for a fixed policy."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vhat.core.errors import InputError
+from vhat.core.graph import Sparse
+
+_DENSE_SIZE = 400
+_ROUND = 40
+"""Iterations between two looks at the residual."""
+
+
+class Solver:
+    """For a sparse, non-negative M whose powers fade.
+
+    No one method suits every M. Factoring is fast for small systems, chains and grids, but fills in on a
+    well-mixed graph, where iteration needs only a few steps. So a large system is iterated for as long as
+    that makes good progress, and factored otherwise.
+    """
+
+    def __init__(self, matrix: Sparse) -> None:
+        matrix = matrix.tocsr()
+        # An unknown that no equation refers to follows from the others.
+        self._coupled = np.flatnonzero(np.bincount(matrix.indices, minlength=1))
+        self._to_coupled = matrix[:, self._coupled]
+        self._matrix = self._to_coupled[self._coupled]
+        self._iterate = len(self._coupled) > _DENSE_SIZE
+
+    def solve(self, b: NDArray[Any], tolerance: float = 1e-13) -> NDArray[Any]:
+        """x for one right-hand side, or for a column of each, in the precision of `b`."""
+        if not len(self._coupled):
+            return b.copy()
+        coupled = b[self._coupled]
+        x = self._iterated(coupled, tolerance) if self._iterate else None
+        if x is None:
+            self._iterate = False
+            x = self._factored(coupled).astype(b.dtype, copy=False)
+        result = self._to_coupled.astype(b.dtype, copy=False) @ x
+        result += b
+        return result
+
+    def _iterated(self, b: NDArray[Any], tolerance: float) -> NDArray[Any] | None:
+        from scipy.sparse.linalg import LinearOperator, bicgstab
+
+        matrix = self._matrix.astype(b.dtype, copy=False)
+
+        def apply(x: NDArray[Any]) -> NDArray[Any]:
+            product = (matrix @ x.reshape(b.shape)).ravel()
+            return np.subtract(x, product, out=product)
+
+        scale = float(np.abs(b).max()) or 1.0  # SciPy's tests for a breakdown are absolute.
+        system, target = LinearOperator((b.size, b.size), apply, dtype=b.dtype), b.ravel() / scale
+        x, goal, last = target.copy(), tolerance * np.linalg.norm(target), math.inf
+        while True:
+            with np.errstate(all="ignore"):
+                x, _ = bicgstab(system, target, x, rtol=tolerance, maxiter=_ROUND)
+                residual = float(np.linalg.norm(target - apply(x)))
+                if residual <= max(goal, 20 * np.finfo(b.dtype).eps * np.linalg.norm(x)) < math.inf:
+                    return x.reshape(b.shape) * scale
+            if not residual < min(last / 10, float(np.linalg.norm(target))):
+                return None
+            last = residual
+
+    def _factored(self, b: NDArray[Any]) -> NDArray[Any]:
+        try:
+            return self._factors(b.astype(np.float64))
+        except (RuntimeError, np.linalg.LinAlgError):
+            raise InputError(
+                "Episodes end so rarely that the values are beyond floating-point precision. "
+                "Use a smaller gamma, or a horizon."
+            ) from None
+
+    @cached_property
+    def _factors(self) -> Any:
+        size = len(self._coupled)
+        if size <= _DENSE_SIZE:
+            dense = np.eye(size) - self._matrix.toarray()
+            return lambda b: np.linalg.solve(dense, b)
+        from scipy import sparse
+        from scipy.sparse.linalg import splu
+
+        # I − M is an M-matrix, which needs no pivoting.
+        system = (sparse.eye_array(size) - self._matrix).tocsc()
+        return splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve

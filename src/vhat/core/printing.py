@@ -1,0 +1,101 @@
+"""Results as readable text for a terminal and as HTML for a notebook."""
+
+from __future__ import annotations
+
+import math
+import shutil
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MOST_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Page:
+    """Sentences, a table, and notes below it. `rows` is the full count if `table` is only the top."""
+
+    lead: Sequence[str]
+    table: pl.DataFrame
+    notes: Sequence[str] = ()
+    rows: int | None = None
+    figures: Sequence[str] = ()
+    """The columns to round, which share their number of decimals."""
+
+    def text(self, most_rows: int | None = MOST_ROWS) -> str:
+        """The page in plain text."""
+        columns, omitted = self._cells(most_rows)
+        aligned = []
+        for cells, dtype in zip(columns, self.table.dtypes, strict=True):
+            width = max(map(len, cells))
+            aligned.append([cell.rjust(width) if dtype.is_numeric() else cell.ljust(width) for cell in cells])
+        rows = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
+        blocks = [map(wrapped, self.lead), rows + omitted, map(wrapped, self.notes)]
+        return "\n\n".join(filter(None, map("\n".join, blocks)))
+
+    def html(self) -> str:
+        """The page in HTML, where labels stay text."""
+        columns, omitted = self._cells(MOST_ROWS)
+        header, *body = zip(*columns, strict=True)
+
+        def tagged(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+
+        rows = "".join(f"<tr>{tagged('td', row)}</tr>" for row in body)
+        table = f"<table><thead><tr>{tagged('th', header)}</tr></thead><tbody>{rows}</tbody></table>"
+        return f"<div>{tagged('p', self.lead)}{table}{tagged('p', [*omitted, *self.notes])}</div>"
+
+    def _cells(self, most_rows: int | None) -> tuple[list[list[str]], list[str]]:
+        shown = self.table if most_rows is None else self.table.head(most_rows)
+        places = decimals(shown[self.figures[0]].to_list()) if self.figures else 0
+        columns = [
+            [_cell(column.name)]
+            + [number(value, places) if column.name in self.figures else _cell(value) for value in column]
+            for column in shown
+        ]
+        more = (self.rows or self.table.height) - shown.height
+        return columns, [f"… and {more:,} more rows"] * (more > 0)
+
+
+def side_by_side(labels: list[pl.Series], figures: list[pl.Series]) -> pl.DataFrame:
+    """One table of the user's columns and ours. A name of theirs that is taken gets an underscore."""
+    import polars as pl
+
+    taken = {column.name for column in figures}
+    renamed = []
+    for column in labels:
+        name = column.name
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        renamed.append(column.alias(name))
+    return pl.DataFrame(renamed + figures)
+
+
+def wrapped(sentence: str) -> str:
+    """A sentence folded to the terminal's width."""
+    width = min(shutil.get_terminal_size((100, 0)).columns, 110)
+    return textwrap.fill(sentence, width, break_long_words=False, break_on_hyphens=False)
+
+
+def decimals(values: Sequence[float]) -> int:
+    """Enough decimal places to show a typical one of these values to four digits."""
+    sizes = sorted(abs(value) for value in values if value and math.isfinite(value))
+    return max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))) if sizes else 1
+
+
+def number(value: float, places: int) -> str:
+    """A rounded figure, with a dash for one that is not known."""
+    if math.isnan(value):
+        return "–"
+    return f"{value:z,.{places}f}" if places <= 9 and abs(value) < 1e15 else f"{value:z.4g}"
+
+
+def _cell(value: Any) -> str:
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else repr(text)  # A label must not steer the terminal.

@@ -1,0 +1,1 @@
+"""Episodes from files and data frames."""

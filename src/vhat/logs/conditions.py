@@ -1,0 +1,68 @@
+"""SQL conditions on a log's rows, such as ``outs_after = 3``."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from vhat.core.errors import InputError
+from vhat.core.kernels import Flags
+from vhat.logs import times, values
+from vhat.logs.labelling import BLANK, labelled
+from vhat.logs.rows import Rows
+from vhat.logs.spelling import Spelling
+
+
+def is_one(text: str) -> bool:
+    """Whether a text is more than a column's name."""
+    return bool(re.search(r"[=<>]|\b(true|false|is|not|in|like|between|or|and)\b", text, re.IGNORECASE))
+
+
+def columns(condition: str) -> list[str]:
+    """The columns that a condition refers to."""
+    if padded := re.search(r"[=(,]\s*(0\d+)\b", re.sub(r"'[^']*'", "", condition)):
+        raise InputError(f"In the condition {condition!r}, {padded[1]} would lose its zeros. Write '{padded[1]}'.")
+    try:
+        return pl.sql_expr(condition).meta.root_names()
+    except pl.exceptions.PolarsError as error:
+        raise _refused(condition, error) from None
+
+
+def met(rows: Rows, condition: str, spelling: Spelling) -> tuple[Flags, Flags]:
+    """Which rows meet a condition, and which have a blank that leaves it undecided."""
+    names = list(dict.fromkeys(columns(condition)))
+    as_text = [name for name in names if rows[name].dtype in (pl.String, pl.Categorical, pl.Enum)]
+    typed = rows.frame.select(names or pl.first()).with_columns(_typed(rows, name, spelling) for name in as_text)
+    try:
+        result = typed.sql(f"SELECT ({condition}) AS met FROM self").to_series()
+    except pl.exceptions.PolarsError as error:
+        raise _refused(condition, error) from None
+    if result.dtype != pl.Boolean:
+        raise InputError(f'The condition {condition!r} is not true or false. Compare it, as in "{condition} > 0".')
+    holds, undecided = (np.broadcast_to(x.to_numpy(), len(rows)) for x in (result.fill_null(False), result.is_null()))
+    return holds, undecided
+
+
+def _typed(rows: Rows, name: str, spelling: Spelling) -> pl.Series:
+    """Text as what it spells, so that 9 is below 10, and 9/2/2016 before 1/3/2016."""
+    codes, labels = labelled(rows.frame.select(name), in_order=False)
+    distinct = labels.to_series()
+    if distinct.dtype == pl.String and len(distinct):
+        if times.are_dates(distinct):
+            found = times.times(rows[name], spelling.day_first, rows.refuser("time", name))
+            return pl.Series(name, found.micros + (found.offset or 0)).cast(pl.Int64, strict=False).cast(pl.Datetime)
+        if distinct.str.contains(r"\d").all() and not distinct.str.contains(r"^0\d").any():
+            numbers = values.numbers(rows, name, spelling.decimal)
+            if not np.isnan(numbers[codes != BLANK]).any():
+                return pl.Series(name, numbers).fill_nan(None)
+        if distinct.str.to_lowercase().is_in(["true", "false"]).all():
+            distinct = distinct.str.to_lowercase() == "true"
+    return distinct.extend_constant(None, 1).gather(np.minimum(codes, len(distinct))).alias(name)
+
+
+def _refused(condition: str, error: Exception) -> InputError:
+    cause = str(error).split("\n")[0].rstrip(".")
+    return InputError(
+        f"Cannot use the condition {condition!r}: {cause}. Write it in SQL, with text in single quotes and "
+        "numbers without, such as \"side = 'home' AND inning <= 8\"."
+    )

@@ -1,0 +1,58 @@
+"""Signs that a log means something other than what it would be taken to mean."""
+
+import numpy as np
+import polars as pl
+
+from vhat.core.errors import InputError, listing
+from vhat.core.labels import Labels
+from vhat.logs import names, values
+from vhat.logs.roles import Roles, missing
+from vhat.logs.table import Table
+
+_ENDINGS = ("done", "terminal", "terminated", "end", "ended", "finished", "complete", "completed", "closed")
+_ENDINGS += ("resolved", "churn", "churned", "cancelled", "canceled", "last", "over")
+_CUTS = ("truncated", "timeout", "censored", "open", "active", "ongoing")
+
+
+def require_enough(roles: Roles, table: Table, *, has_terminal: bool, has_elapsed: bool) -> None:
+    """Ask for what no default could stand in for."""
+    if "reward" not in roles and "outcome" not in roles and not has_elapsed:
+        raise missing("which column holds the reward", table, " For a time or a result, use elapsed or outcome.")
+    if has_terminal or "terminated" in roles:
+        return
+    if "truncated" not in roles or "episode" not in roles:
+        _ask_about_unused_flags(roles, table)
+    if not any(role in roles for role in ("episode", "truncated", "next_state")):
+        remedy = ' Name an episode column, a terminated flag, terminal states or a next_state; if each row is a whole episode, give terminated="true".'
+        raise missing("how to tell episodes apart", table, remedy)
+
+
+def _ask_about_unused_flags(roles: Roles, table: Table) -> None:
+    used = set(map(names.folded, roles.used))
+    for column in table.header:
+        word = names.folded(column)
+        for prefix in ("is_", "has_", "episode_", "game_"):
+            word = word.removeprefix(prefix)
+        word = word.removesuffix("_flag").removesuffix("s")
+        if word in (*_ENDINGS, *_CUTS) and names.folded(column) not in used:
+            found = values.truths(table.load(table.column(column)).to_series())
+            if not (found < 0).any() and not np.isnan(found).all():
+                role = "terminated" if word in _ENDINGS else "truncated"
+                raise InputError(
+                    f'{table.name} has a column "{column}" that nothing uses, so some episodes may not be finished. '
+                    f'If it marks where they {"end" if role == "terminated" else "were cut"}, give {role}="{column}"; '
+                    'if all are finished, give truncated="false".'
+                )
+
+
+def differing_in_case(states: Labels) -> list[str]:
+    """A note on labels that may be one state typed in two ways."""
+    notes = []
+    for column in states.frame:
+        if column.dtype == pl.String:
+            labels = column if len(states.names) == 1 else column.unique().sort()
+            folded = labels.str.to_lowercase()
+            if not folded.equals(labels) and (alike := folded.hash().is_duplicated()).any():
+                named = labels.filter(alike).to_frame().sort(folded.filter(alike), maintain_order=True).to_series()
+                notes.append(f"These states differ only in letter case, and were kept apart: {listing(named, 12)}.")
+    return notes

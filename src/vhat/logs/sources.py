@@ -1,0 +1,107 @@
+"""From whatever the user gave as a log, the tables that it stands for."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from vhat.core.errors import InputError, listing
+from vhat.logs.table import Table, explained
+from vhat.logs.text import COMPRESSED, open_text
+
+_PARQUET = (".parquet", ".pq", ".parq")
+_TEXT = (".csv", ".tsv", ".tab", ".psv")
+
+
+def open_tables(source: Any, wanted: Collection[str], encoding: str | None, separator: str | None) -> list[Table]:
+    """`wanted` has the folded names by which a header is known."""
+    if separator is not None:
+        separator = {"tab": "\t", "\\t": "\t"}.get(separator, separator)
+        if len(separator.encode()) != 1:
+            raise InputError(f'separator must be one character, such as ";" or "tab", not {separator!r}.')
+    if isinstance(source, str | os.PathLike):
+        return [_open_file(path, wanted, encoding, separator) for path in paths(os.fspath(source))]
+    frame = _as_frame(source).lazy()
+    return [Table("the table", frame, frame.collect_schema().names(), first_row=0)]
+
+
+def paths(source: str) -> list[Path]:
+    """The files that a path, a folder or a glob stands for."""
+    path = Path(source).expanduser()
+    if os.path.isdir(path):
+        hidden = (".", "_", "~")
+        inside = [p for p in path.rglob("*") if not any(part.startswith(hidden) for part in p.relative_to(path).parts)]
+        found = [p for p in inside if _ending(p) in (*_PARQUET, *_TEXT)]
+    elif os.path.exists(path):
+        return [path]
+    else:
+        found = list(map(Path, glob.glob(str(path), recursive=True)))
+    if not (found := [path for path in found if path.is_file()]):
+        raise InputError(f"There is no log file at {source}. Check the path.")
+    return sorted(found, key=_natural_order)
+
+
+def _natural_order(path: Path) -> str:
+    """So that part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(path))
+
+
+def _ending(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()
+
+
+def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
+    with explained(str(path)):
+        if _ending(path) in _PARQUET:
+            frame = pl.scan_parquet(path.absolute(), glob=False)
+            return Table(str(path), frame, frame.collect_schema().names(), first_row=1)
+        return open_text(path, wanted, encoding, separator)
+
+
+def _as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source
+    if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
+        if any(name is not None and name not in source.columns for name in source.index.names):
+            source = source.reset_index()
+        source = {name: _from_pandas(column) for name, column in source.items()}
+    if isinstance(source, Mapping):
+        columns = [_as_series(str(name), values) for name, values in source.items()]
+        if len({len(column) for column in columns}) > 1:
+            lengths = listing((f"{column.name}: {len(column)}" for column in columns), 40)
+            raise InputError(f"The columns differ in length ({lengths}). Give each a value for every step.")
+        return pl.DataFrame(columns)
+    if hasattr(source, "__arrow_c_stream__"):
+        return pl.DataFrame(source)
+    raise InputError(
+        f"Cannot read a log from a {type(source).__name__}. Give a path, a data frame or a dict of columns."
+    )
+
+
+def _from_pandas(column: Any) -> Any:
+    """Polars converts most columns through PyArrow, which pandas does not need and so may lack."""
+    try:
+        return pl.from_pandas(column)
+    except (ImportError, TypeError, ValueError):
+        return column.astype(object).where(column.notna(), None).tolist()
+
+
+def _as_series(name: str, values: Any) -> pl.Series:
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        raise InputError(f"The column {name!r} is {values!r}. Give it a value for every step.")
+    if hasattr(values, "__array__"):
+        values = np.asarray(values)
+        if values.dtype != object:
+            return pl.Series(name, values.reshape(len(values), -1) if values.ndim > 2 else values)
+    values = list(values)
+    if len(kinds := set(map(type, values)) - {type(None)}) > 1:
+        numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
+        return pl.Series(name, [v if v is None else float(v) if numeric else str(v) for v in values])
+    return pl.Series(name, values, strict=False)

@@ -1,0 +1,19 @@
+"""What the user has said about how a log writes its numbers and dates."""
+
+from dataclasses import dataclass
+
+from vhat.core.errors import InputError, choice
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """None leaves a matter to be told from the whole column."""
+
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            choice("decimal", self.decimal, (".", ","))
+        if self.day_first not in (None, True, False):
+            raise InputError(f"day_first must be True or False, not {self.day_first!r}.")

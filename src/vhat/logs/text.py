@@ -1,0 +1,82 @@
+"""CSV and its kin. Every column is read as text, since guessing types would merge ``007`` with ``7``."""
+
+import codecs
+import csv
+import io
+import zipfile
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import chardet
+import polars as pl
+from xopen import xopen
+
+from vhat.core.errors import InputError
+from vhat.logs.table import HEADER_ROWS, SURPLUS, Table, best_header
+
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_SEPARATORS = ",;\t|"
+_HEAD = 1 << 17
+"""The bytes from which the encoding and the header are told."""
+
+
+def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[str, ...]]:
+    """The content in a form that Polars reads, the text of its head, and any note on its encoding."""
+    with _opened(path) as file:
+        head = file.read(_HEAD)
+        if not head.strip():
+            raise InputError(f"{path} is empty. Give a file with a header and a row for each step.")
+        name = encoding or chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+        if name is None:
+            raise InputError(f"{path} is not text. End its name with its true format, such as .parquet or .xlsx.")
+        codec = _codec(name)
+        if codec in ("ascii", "utf-8", "utf-8-sig"):
+            content: Path | bytes = head + file.read() if path.suffix.lower() in COMPRESSED else path.absolute()
+            return content, head.decode("utf-8-sig", "replace"), ()
+        text = (head + file.read()).decode(codec).removeprefix("\ufeff")
+    guessed = not encoding and not codec.startswith("utf")
+    note = f"{path} was read as {codec}; if letters look wrong, give its encoding."
+    return text.encode(), text[:_HEAD], (note,) * guessed
+
+
+def open_text(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
+    """The header is the first row that holds the wanted columns, and that also tells the separator."""
+    content, head, notes = as_utf8(path, encoding)
+    candidates = []
+    for option in separator or _SEPARATORS:
+        rows = csv.reader(io.StringIO(head, newline=None), delimiter=option, skipinitialspace=option != " ")
+        candidates += [(cells, option, rows.line_num) for cells in islice(rows, HEADER_ROWS)]
+    cells, separator, line = candidates[best_header([cells for cells, _, _ in candidates], wanted)]
+    frame = pl.scan_csv(
+        content,
+        schema=dict.fromkeys([*map(str, range(len(cells))), SURPLUS], pl.String),
+        has_header=False,
+        skip_lines=line,
+        separator=separator,
+        eol_char="\r" if head.count("\r") > 2 * head.count("\n") else "\n",
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
+        glob=False,
+    )
+    return Table(str(path), frame, [cell.strip() for cell in cells], line + 1, separator, notes)
+
+
+def _opened(path: Path) -> IO[bytes]:
+    if path.suffix.lower() != ".zip":
+        return xopen(path, "rb", threads=0)
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if len(members) != 1:
+            raise InputError(f"{path} holds {len(members)} files. Unpack it, and give the folder or one file.")
+        return archive.open(members[0])
+
+
+def _codec(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError:
+        raise InputError(f'The encoding {name!r} is unknown. Use one such as "utf-8" or "cp1252".') from None

@@ -1,0 +1,95 @@
+"""Numbers and flags, as people and spreadsheets write them."""
+
+import numpy as np
+import polars as pl
+
+from vhat.core.errors import InputError
+from vhat.core.kernels import Flags, Floats
+from vhat.logs.labelling import distinct
+from vhat.logs.rows import Rows
+
+_TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
+_FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "nein", "faux", "non", "falso")
+_WORDS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
+_THOUSANDS = {".": ",", ",": "."}
+
+
+def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
+    """A column as numbers, with NaN for whatever is not one. The caller knows which rows need one."""
+    values = rows[column]
+    if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
+        return values.cast(pl.Float64).to_numpy()
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        raise InputError(f'The column "{column}" of {rows.tables[0].name} holds {values.dtype}, not numbers.')
+    text = values.cast(pl.String)
+    point_is_plain = decimal == "." or (decimal is None and rows.tables[0].separator in (",", None))
+    if point_is_plain:
+        plain = text.to_frame().select(pl.all().cast(pl.Float64, strict=False)).to_series()
+        if plain.null_count() == text.null_count():
+            return plain.to_numpy()
+    codes, spellings = distinct(text.to_frame())
+    bare = _bare(spellings.to_series())
+    readings = {mark: _read(bare, mark) for mark in decimal or ".,"}
+    best = min(readings.values(), key=lambda reading: int(np.isnan(reading).sum()))
+    for other in readings.values():
+        differs = np.abs(other - best) > 0
+        if differs.any() and np.isnan(other).sum() == np.isnan(best).sum():
+            mark = "." if "." in bare[int(differs.argmax())] else ","
+            if mark == "." and point_is_plain:
+                break
+            if _only_thousands(bare, differs):
+                return readings[_THOUSANDS[mark]][codes]
+            remedy = 'Give decimal="," or decimal=".".'
+            rows.refuse(differs[codes], "number", column, f'may have "{mark}" for decimals or for thousands', remedy)
+    return best[codes]
+
+
+def truths(values: pl.Series) -> Floats:
+    """1 or 0 for each flag, NaN for a blank, and −1 for anything else."""
+    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+        found = values.cast(pl.Float64).to_numpy()
+        return np.where((found == 0) | (found == 1) | np.isnan(found), found, -1)
+    if values.dtype.is_nested() or values.dtype == pl.Object:
+        return np.full(len(values), -1.0)
+    codes, spellings = distinct(values.cast(pl.String).to_frame())
+    words = spellings.to_series().str.strip_chars().str.to_lowercase().fill_null("")
+    return words.replace_strict(_WORDS | {"": np.nan}, default=-1.0).to_numpy()[codes]
+
+
+def flags(rows: Rows, column: str, role: str) -> Flags:
+    """A column of flags. A blank is "no" where only the yeses are marked, and is missing otherwise."""
+    if rows[column].dtype == pl.Boolean and not rows[column].has_nulls():
+        return rows[column].to_numpy()
+    found = truths(rows[column])
+    bad = (found < 0) | (np.isnan(found) & (found == 0).any())
+    remedy = f'Write true or false, or give {role} a condition such as "{column} = 3".'
+    rows.refuse(bad, f"{role} flag", column, "is neither true nor false", remedy)
+    return found == 1
+
+
+def _bare(text: pl.Series) -> pl.Series:
+    """Without currency signs and the spaces or apostrophes between thousands, and with a plain minus."""
+    return (
+        text.str.replace_all(r"\p{Sc}|EUR|USD|GBP|CHF", "")
+        .str.strip_chars()
+        .str.replace_all(r"[−–]", "-")
+        .str.replace(r"^\((.*)\)$|^(.*\d)\s*-$", "-${1}${2}")
+        .str.replace(r"^([+-])\s+", "${1}")
+        .str.replace_all(r"[\s'’](\d{3})", "${1}")
+        .fill_null("")
+    )
+
+
+def _read(text: pl.Series, mark: str) -> Floats:
+    """The numbers, if `mark` is the decimal mark."""
+    point, comma = f"[{mark}]", f"[{_THOUSANDS[mark]}]"
+    whole = rf"[1-9]\d{{0,2}}({comma}\d{{3}})+|[1-9]\d?({comma}\d\d)+{comma}\d{{3}}|\d*"
+    fits = text.str.contains(rf"^[+-]?({whole})({point}\d*)?([eE][+-]?\d+)?(\s*%)?$")
+    digits = text.str.replace_all(rf"{comma}|\s*%", "").str.replace(point, ".")
+    scale = np.where(text.str.ends_with("%").to_numpy(), 100, 1)
+    return digits.cast(pl.Float64, strict=False).set(~fits, None).to_numpy() / scale
+
+
+def _only_thousands(text: pl.Series, marked: Flags) -> bool:
+    """Beside a bare 950, the zeros of 1,200 are not decimals: those would be on every number or on none."""
+    return bool(text.filter(marked).str.ends_with("0").any() and text.str.contains(r"^[+-]?[1-9]\d{0,2}$").any())

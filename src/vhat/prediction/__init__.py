@@ -1,0 +1,1 @@
+"""Methods that estimate the value of the policy that gathered the experience."""

@@ -1,0 +1,131 @@
+"""Solve a batch method's equations, and find how far the solution would move with other episodes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from vhat.core.episodes import Episodes
+from vhat.core.experience import Experience, Question
+from vhat.core.graph import without_rows
+from vhat.core.kernels import Flags
+from vhat.core.linear import Solver
+from vhat.prediction.batch import cuts
+from vhat.prediction.batch.equations import Commit, Equations, Tally, committing, read_through
+from vhat.prediction.batch.horizon import fit_horizon
+from vhat.prediction.batch.result import Fit, groups_for
+from vhat.prediction.batch.sums import GroupResiduals, Moments
+from vhat.prediction.batch.visits import Layout, Rule
+from vhat.prediction.census import Census
+
+_FEW_EPISODES = 10
+
+
+def fit(experience: Experience, question: Question, rules: Sequence[Rule], compared: bool = False) -> list[Fit]:
+    """Fit each rule, in passes over the experience that they share.
+
+    Only the first rule gets intervals. With `compared`, all get the influences that a comparison needs.
+    """
+    data = _Usable(experience, question, rules)
+    if question.horizon:
+        fits = fit_horizon(data.experience, data.census, data.equations, data.units, compared)
+    else:
+        solved = [_Solved(each, data, compared, each is data.equations[0]) for each in data.equations]
+        if readers := [each.read for each in solved if each.tallies]:
+            read_through(data.experience, data.layout, readers)
+        fits = [each.fit() for each in solved]
+    return [replace(each, notes=data.notes) for each in fits]
+
+
+class _Usable:
+    """The equations of each rule, from all of the experience whose returns can be completed."""
+
+    def __init__(self, experience: Experience, question: Question, rules: Sequence[Rule]) -> None:
+        self.experience, self.layout = experience, Layout.of(experience, question)
+        self.notes: tuple[str, ...] = ()
+        self.idle = np.zeros(self.layout.size, bool)
+        self.census = self._read(question, rules)
+        self.census.require_data()
+        if block := self._block():
+            self.layout = replace(self.layout, block=block)
+            self.notes += (f"With so few episodes, blocks of about {block:,} steps take their place.",)
+            self._read(question, rules)
+
+        left, unusable = self.census, np.zeros(self.layout.size, bool)
+        while self._undetermined(left).any():
+            dead, self.idle = cuts.dead_ends(self.experience, self.layout, question, strict=left is self.census)
+            if not (more := self._undetermined(left)).any():
+                break
+            unusable |= dead | more
+            self.experience = cuts.cut_before(experience, unusable)
+            if not (left := self._read(question, rules)).episodes:
+                raise cuts.nothing_left()
+        if left is not self.census:
+            stopped_in = unusable[: self.layout.start] & self.census.cut_in[: self.layout.start]
+            self.notes += (cuts.note(experience, stopped_in, self.census.steps - left.steps),)
+
+    def _read(self, question: Question, rules: Sequence[Rule]) -> Census:
+        # Returns that need no completing are final, so their spread can be taken in this very pass.
+        self.equations = [
+            Equations(self.layout, question.gamma, rule, with_moments=rule.lam == 1 and rule is rules[0])
+            for rule in rules
+        ]
+        census = Census(self.experience, question)
+        self.units = read_through(self.experience, self.layout, [each.read for each in self.equations], census)
+        return census
+
+    def _block(self) -> int | None:
+        """The length of blocks, if they are needed. It is long beside the reach of a return."""
+        census, question = self.census, self.census.question
+        if not census.cut or census.episodes >= _FEW_EPISODES or question.needs_an_end:
+            return None
+        reach = min(question.horizon or math.inf, 1 / (1 - question.gamma) if question.gamma < 1 else math.inf)
+        block = round(max(20 * reach, math.sqrt(census.steps)))
+        return block if census.steps >= 2 * block * census.episodes else None
+
+    def _undetermined(self, census: Census) -> Flags:
+        """The cells in which episodes were cut, and whose value some rule leaves open."""
+        found = np.zeros(self.layout.size, bool)
+        if census.cut:
+            for each in self.equations:
+                found |= each.sums.weight == 0
+                if census.question.needs_an_end:
+                    found |= each.endless & ~self.idle
+            found[self.layout.start :] = False
+            found[: self.layout.start] &= census.cut_in[: self.layout.start]
+        return found
+
+
+class _Solved:
+    """One rule's values, and the second pass that measures the residuals from them."""
+
+    def __init__(self, equations: Equations, data: _Usable, compared: bool, with_intervals: bool) -> None:
+        self.equations, self.data = equations, data
+        self.values, self.solver = equations.sums.means(), None
+        if equations.links:
+            self.solver = Solver(without_rows(equations.matrix, data.idle))
+            self.values = self.solver.solve(self.values)
+
+        self.tallies: list[Tally] = []
+        self.moments = equations.sums if isinstance(equations.sums, Moments) else None
+        self.groups = None
+        if with_intervals and (self.solver or not self.moments):
+            self.tallies.append(moments := Moments(data.layout.size))
+            self.moments = moments
+        if compared or (with_intervals and self.solver):
+            self.groups = GroupResiduals(self.values, groups_for(data.units, data.layout.size))
+            self.tallies.append(self.groups)
+
+    def read(self, chunk: Episodes) -> Commit:
+        return committing(self.equations.visits(chunk, self.values), self.tallies)
+
+    def fit(self) -> Fit:
+        weight = self.equations.sums.weight
+        direct = influence = None
+        if self.groups:
+            direct = influence = np.ascontiguousarray(self.groups.sums.T)
+            direct /= np.maximum(weight, 1e-300)[:, None]
+            if self.solver:
+                influence = self.solver.solve(direct, tolerance=1e-3)
+        return Fit.of(self.data.layout, self.data.census, self.values, weight, self.moments, direct, influence)

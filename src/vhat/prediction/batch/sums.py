@@ -1,0 +1,107 @@
+"""The sums that one pass over the visits keeps for each cell."""
+
+import numpy as np
+
+from vhat.core.kernels import Codes, Floats, Integers, kernel, span
+from vhat.prediction.batch.visits import Visits
+
+_WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _LEAST, _MOST = range(11)
+
+
+class Sums:
+    """Each cell's total `weight`, and the weighted `total` of its targets."""
+
+    def __init__(self, size: int, columns: int = 2) -> None:
+        self._table = np.zeros((size, columns))
+        self.weight, self.total = self._table[:, _WEIGHT], self._table[:, _TOTAL]
+
+    def add(self, visits: Visits, first_unit: int) -> None:
+        _add(self._table[visits.base :], visits.cells, visits.targets, visits.weights)
+
+    def means(self) -> Floats:
+        """The average target of each cell, or 0 where it has none."""
+        return self.total / np.maximum(self.weight, 1e-300)
+
+
+class Moments(Sums):
+    """Also the spread between units, from each one's weight w and weighted total x of a cell's targets."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, 11)
+        self.units, self.squared_weights = self._table[:, _UNITS], self._table[:, _WW]
+        self.least, self.most = self._table[:, _LEAST], self._table[:, _MOST]
+        self.least[:], self.most[:] = np.inf, -np.inf
+        self._origin: float | None = None  # Squares of targets that are far from 0 would cancel.
+
+    def add(self, visits: Visits, first_unit: int) -> None:
+        if len(visits.targets):
+            if self._origin is None:
+                self._origin = float(visits.targets[0])
+            _add_moments(self._table[visits.base :], *visits[1:], first_unit, self._origin)
+
+    def squared_residuals(self, values: Floats) -> Floats:
+        """The sum over units of (x − w · value)²."""
+        table, shift = self._table, values - (self._origin or 0)
+        return np.maximum(table[:, _XX] - shift * (2 * table[:, _XW] - shift * table[:, _WW]), 0)
+
+
+class GroupResiduals:
+    """Each cell's residuals from given values, summed within groups that the units join in turn."""
+
+    def __init__(self, values: Floats, groups: int) -> None:
+        self._values = values
+        self.sums = np.zeros((groups, len(values)))
+
+    def add(self, visits: Visits, first_unit: int) -> None:
+        _add_residuals(self.sums, self._values, *visits, first_unit)
+
+
+@kernel
+def _add(table: Floats, cells: Codes, targets: Floats, weights: Floats) -> None:
+    for t in range(len(cells)):
+        weight = weights[t] if len(weights) else 1.0
+        table[cells[t], _WEIGHT] += weight
+        table[cells[t], _TOTAL] += weight * targets[t]
+
+
+@kernel
+def _add_moments(
+    table: Floats, cells: Codes, targets: Floats, weights: Floats, units: Integers, first_unit: int, origin: float
+) -> None:
+    # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
+    for unit in range(len(units) - 1):
+        first, stop = span(units, unit)
+        stamp = first_unit + unit + 1.0
+        for t in range(first, stop):
+            c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
+            same = np.float64(table[c, _UNIT] == stamp)
+            x, w, dx = same * table[c, _X], same * table[c, _W], dw * (target - origin)
+            table[c, _WEIGHT] += dw
+            table[c, _TOTAL] += dw * target
+            table[c, _UNIT], table[c, _X], table[c, _W] = stamp, x + dx, w + dw
+            table[c, _XX] += dx * (x + (x + dx))
+            table[c, _XW] += dw * x + dx * (w + dw)
+            table[c, _WW] += dw * (w + (w + dw))
+            table[c, _UNITS] += 1 - same
+            table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
+            table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
+
+
+@kernel
+def _add_residuals(
+    sums: Floats,
+    values: Floats,
+    base: int,
+    cells: Codes,
+    targets: Floats,
+    weights: Floats,
+    units: Integers,
+    first_unit: int,
+) -> None:
+    group = np.uint64(first_unit % len(sums))
+    for unit in range(len(units) - 1):
+        first, stop = span(units, unit)
+        for t in range(first, stop):
+            c = np.uint64(base + cells[t])
+            sums[group, c] += (weights[t] if len(weights) else 1.0) * (targets[t] - values[c])
+        group = np.uint64(0) if group + 1 == len(sums) else group + np.uint64(1)

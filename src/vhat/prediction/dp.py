@@ -1,0 +1,93 @@
+"""Dynamic programming: values from a known model, with no sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vhat.core.chain import Chain
+from vhat.core.errors import InputError, count, fraction, listing, plural
+from vhat.core.estimate import Estimate, Interval
+from vhat.core.experience import LONGEST_HORIZON, Question
+from vhat.core.graph import leading_to, without_rows
+from vhat.core.kernels import Floats
+from vhat.core.linear import Solver
+from vhat.core.progress import progress
+from vhat.prediction.method import Method
+
+
+@dataclass(frozen=True)
+class DP(Method):
+    """The solution of the Bellman equation (Sutton & Barto, eq. 4.4).
+
+    Args:
+        sweeps: in place of the solution, this many synchronous expected updates from 0 (eq. 4.5).
+        alpha: how far each sweep moves toward its target.
+    """
+
+    sweeps: int | None = None
+    alpha: float = 1
+
+    def __post_init__(self) -> None:
+        if self.sweeps is not None:
+            object.__setattr__(self, "sweeps", count("sweeps", self.sweeps, least=0, most=10 * LONGEST_HORIZON))
+        if fraction("alpha", self.alpha, zero=False) < 1 and self.sweeps is None:
+            raise InputError("DP's alpha applies to sweeps. Give their number too, or leave it out.")
+
+    def solve(self, chain: Chain, question: Question) -> Estimate:
+        """Answer the question for a model under a policy."""
+        model, notes = chain.model, []
+        unknown = chain.undefined
+        if self.sweeps is not None and question.horizon:
+            raise InputError("A horizon already fixes the number of sweeps. Leave out sweeps or horizon.")
+        if self.sweeps is not None or question.horizon:
+            values, action_values = _swept(chain, question, self.sweeps or question.horizon or 0, self.alpha)
+        else:
+            silent = unknown
+            if question.needs_an_end:
+                chain.require_finite_values()
+                idle, trapped = chain.endless
+                if trapped.any():
+                    unknown = unknown | leading_to(chain.transitions, trapped)
+                silent = unknown | idle
+            values = Solver(question.gamma * without_rows(chain.transitions, silent)).solve(chain.rewards * ~silent)
+            action_values = None
+        values[unknown] = np.nan
+        start = float((model.start * values)[model.start > 0].sum())
+        if actions := question.actions_of(model):
+            values = model.backed_up(values, question.gamma) if action_values is None else action_values
+        values[model.only_ends] = 0
+        if (unknown := unknown & ~model.only_ends).any():
+            notes.append(
+                f"{plural(int(unknown.sum()), 'state')} that episodes cannot reach, such as "
+                f"{listing(map(model.label, np.flatnonzero(unknown)), most=3)}, got no value: from there, "
+                "the policy lacks an entry or never ends."
+            )
+        values = chain.as_observed(values)
+        exact = self.sweeps is None
+        bound = values if exact else np.full(values.shape, np.nan)
+        return Estimate(
+            state_labels=model.states,
+            action_labels=actions,
+            values=values,
+            low=bound,
+            high=bound,
+            visits=np.zeros(values.shape, np.int64),
+            start=Interval(start, start, start) if exact else Interval(start),
+            question=question,
+            method=str(self),
+            notes=tuple(notes),
+        )
+
+
+def _swept(chain: Chain, question: Question, sweeps: int, alpha: float) -> tuple[Floats, Floats | None]:
+    """State values after some sweeps, and action values if they are asked for."""
+    model, gamma = chain.model, question.gamma
+    values = np.zeros(model.size)
+    action_values = np.where(model.available, 0.0, np.nan) if question.of == "actions" else None
+    with progress("Sweeping", sweeps) as advance:
+        for _ in range(sweeps):
+            if action_values is not None:
+                action_values += alpha * (model.backed_up(np.where(chain.undefined, np.nan, values), gamma) - action_values)
+            values += alpha * (chain.rewards + gamma * (chain.transitions @ values) - values)
+            advance(1)
+    return values, action_values

@@ -1,0 +1,34 @@
+"""What every method is: settings without state, and one way to apply them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import MISSING, fields
+from numbers import Real
+from typing import Any, ClassVar
+
+from vhat.core.estimate import Estimate
+from vhat.core.experience import Experience, Question
+
+
+class Method:
+    """A frozen dataclass of settings."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __str__(self) -> str:
+        """A short name: the settings that differ from their defaults, with tables left out."""
+        parts = []
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if hasattr(value, "__len__") and not isinstance(value, str):
+                parts.append(f"{field.name}=…")
+            elif field.default is MISSING or value != field.default:
+                parts.append(f"{field.name}={value:g}" if isinstance(value, Real) else f"{field.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class Predictor(Method, ABC):
+    """A method that learns values from episodes."""
+
+    @abstractmethod
+    def estimate(self, experience: Experience, question: Question) -> Estimate:
+        """Answer the question from the experience."""

@@ -1,0 +1,113 @@
+"""What the methods that update a table step by step have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from vhat.core.episodes import Episodes, Onward
+from vhat.core.errors import InputError
+from vhat.core.estimate import Estimate, Interval
+from vhat.core.experience import Experience, Question
+from vhat.core.kernels import Codes, Flags, Floats, Integers, kernel
+from vhat.prediction.census import Census
+from vhat.prediction.initial import InitialValues, initial_values
+from vhat.prediction.method import Predictor
+from vhat.prediction.step_size import StepSize, schedule
+
+_NO_ONWARD = Onward(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+class Table(NamedTuple):
+    """A value and a count of updates for each cell: a state, or ``state * width + action``."""
+
+    values: Floats
+    visits: Integers
+    width: int
+    onward: Onward
+
+
+class Steps(NamedTuple):
+    """`Episodes` as a kernel takes them, with cells in place of states."""
+
+    cells: Codes
+    rewards: Floats
+    offsets: Integers
+    ended: Flags
+    final: Integers
+
+
+class Online(Predictor):
+    """A method whose answer depends on the order of the steps."""
+
+    alpha: StepSize
+    init: InitialValues
+
+    def __post_init__(self) -> None:
+        schedule(self.alpha)
+
+    @abstractmethod
+    def learn(self, table: Table, chunk: Episodes, gamma: float) -> None:
+        """Update the table with each step in turn."""
+
+    def estimate(self, experience: Experience, question: Question) -> Estimate:
+        run = OnlineRun(self, experience, question)
+        run.feed(experience.chunks())
+        return run.estimate()
+
+
+class OnlineRun:
+    """A table as it is being learned."""
+
+    def __init__(self, method: Online, experience: Experience, question: Question) -> None:
+        if question.horizon:
+            raise InputError(
+                f"{method} keeps one value per state, so it cannot take a horizon. "
+                "Use Auto, BatchTD, DP, or MC with no step size."
+            )
+        self.method, self.census = method, Census(experience, question)
+        initial = initial_values(method.init, experience.states, self.census.actions)
+        visits = np.zeros(initial.size, np.int64)
+        self.table = Table(initial.ravel(), visits, initial.shape[1], experience.onward or _NO_ONWARD)
+        self.starts = np.zeros(initial.size)
+
+    def feed(self, chunks: Iterable[Episodes]) -> None:
+        for chunk in chunks:
+            self.census.add(chunk)
+            np.add.at(self.starts, steps_of(chunk, self.table).cells[chunk.offsets[:-1]], 1.0)
+            self.method.learn(self.table, chunk, self.census.question.gamma)
+
+    def estimate(self) -> Estimate:
+        self.census.require_data()
+        values = self.table.values
+        if not np.isfinite(values).all():
+            raise InputError(f"The values grew without bound under {self.method}. Use a smaller alpha.")
+        none = np.full(len(values), np.nan)
+        start = Interval(float((self.starts * values).sum() / self.starts.sum()))
+        return self.census.estimate(self.method, values, none, none, self.table.visits, start)
+
+
+def steps_of(chunk: Episodes, table: Table) -> Steps:
+    cells = chunk.state_codes if table.width == 1 else chunk.pair_codes()
+    return Steps(cells, chunk.rewards, chunk.offsets, chunk.ended, chunk.final)
+
+
+@kernel
+def value_at_cut(table: Table, final: int) -> float:
+    """The current estimate of the return that a cut episode did not get to see.
+
+    Action values count in proportion to how often each action has been taken, or evenly if none has.
+    """
+    size, width, onward = len(table.values) // table.width, table.width, table.onward
+    known = final < size
+    value = 0.0
+    for k in range(0 if known else onward.offsets[final - size], 1 if known else onward.offsets[final - size + 1]):
+        first = width * (final if known else onward.states[k])
+        taken = 0
+        for cell in range(first, first + width):
+            taken += table.visits[cell]
+        for cell in range(first, first + width):
+            share = table.visits[cell] / taken if taken else 1 / width
+            value += (1.0 if known else onward.shares[k]) * share * table.values[cell]
+    return value

@@ -1,0 +1,20 @@
+"""Problems from Sutton & Barto's *Reinforcement Learning: An Introduction*, each a function that gives a `Model`."""
+
+from collections.abc import Callable
+
+from vhat.core.model import Model
+from vhat.problems.blackjack import blackjack
+from vhat.problems.driving_home import driving_home
+from vhat.problems.gridworld import gridworld
+from vhat.problems.random_walk import random_walk
+from vhat.problems.small_gridworld import small_gridworld
+
+_ALL = (
+    blackjack,
+    random_walk,
+    driving_home,
+    gridworld,
+    small_gridworld,
+)
+
+BY_NAME: dict[str, Callable[..., Model]] = {problem.__name__.replace("_", "-"): problem for problem in _ALL}

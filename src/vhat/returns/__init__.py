@@ -1,0 +1,1 @@
+"""Returns and other learning targets."""

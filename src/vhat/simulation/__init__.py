@@ -1,0 +1,1 @@
+"""Episodes from models and from Gymnasium environments."""

@@ -1,0 +1,110 @@
+"""Any policy as one fast call per step, for environments that are stepped from Python."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from functools import cache
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+
+from vhat.core.errors import InputError
+from vhat.core.labels import Labels, plain
+from vhat.core.model import Model
+from vhat.core.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry
+from vhat.core.probabilities import TOLERANCE, normalised, numbers
+from vhat.simulation.spaces import Numbering
+
+
+def uniforms(rng: np.random.Generator) -> Iterator[float]:
+    """Random numbers without end. Drawn in batches, each costs a tenth of a call to `rng`."""
+    return chain.from_iterable(rng.random(size).tolist() for size in repeat(1024))
+
+
+class Chooser:
+    """`choose(number, observation)` gives the action for a state, which `states` has given that number.
+
+    `actions` lists the actions, or is None where the space has no such list.
+    """
+
+    def __init__(
+        self, policy: Policy | None, states: Numbering, actions: Labels | None, space: Any, model: Model | None, seed: int
+    ) -> None:
+        self._policy, self._states, self._actions, self._model = policy, states, actions, model
+        self._uniforms = uniforms(np.random.default_rng(seed))
+        self._checked = cache(self._check)
+        self.reset = policy.reset if isinstance(policy, FunctionPolicy) else None
+        self.choose: Callable[[int, Any], Any]
+        if isinstance(policy, FunctionPolicy) and (actions or not policy.probabilities):
+            self.choose = self._calling(policy)
+        elif actions:
+            self.choose = self._looking_up(policy, actions)
+        elif policy is None:
+            space = deepcopy(space)
+            space.seed(seed)
+            self.choose = lambda number, observation: space.sample()
+        else:
+            raise InputError(f"Actions from {space} cannot be listed. Give a function that returns one.")
+
+    def choose_many(self, states: Sequence[int], observations: Sequence[Any], batch: Any) -> list[Any]:
+        """An action for each copy of a vector environment, whose observations are stacked in `batch`."""
+        if isinstance(self._policy, FunctionPolicy) and self._policy.batched:
+            outputs = self._policy.function(batch)
+            if len(outputs) != len(states):
+                raise InputError(f"A batched policy gave {len(outputs)} rows for {len(states)} observations.")
+            return [self._interpret(output) for output in outputs]
+        return list(map(self.choose, states, observations))
+
+    def _looking_up(self, policy: Policy | None, actions: Labels) -> Callable[[int, Any], Any]:
+        options, draws = list(actions), self._uniforms
+        if not isinstance(policy, TablePolicy):
+            chosen = (options[int(draw * len(options))] for draw in draws)
+            return lambda number, observation: next(chosen)
+        table = policy.over(policy.states, actions)
+
+        @cache
+        def bounds(number: int) -> list[float]:
+            label = self._states.labels[number]
+            row = policy.states.find(label)
+            if row is None or not table[row].any():
+                raise missing_entry(label)
+            return _bounds(table[row])
+
+        return lambda number, observation: options[bisect(bounds(number), next(draws))]
+
+    def _calling(self, policy: FunctionPolicy) -> Callable[[int, Any], Any]:
+        function, interpret = policy if policy.batched else policy.function, self._interpret
+        if not (forced := self._forced()):
+            return lambda number, observation: interpret(function(observation))
+        return lambda number, seen: forced[seen] if seen in forced else interpret(function(seen))
+
+    def _forced(self) -> dict[Any, Any]:
+        """The action in each state that leaves no choice among the model's several."""
+        model = self._model
+        if model is None or len(model.actions) == 1:
+            return {}
+        single = np.flatnonzero(model.available.sum(axis=1) == 1)
+        return {model.label(state): model.actions[model.available[state].argmax()] for state in single}
+
+    def _interpret(self, output: Any) -> Any:
+        if self._actions is None:
+            return output
+        if not self._policy.probabilities:  # type: ignore[union-attr]
+            return self._checked(output if type(output) is int else plain(output))
+        row = numbers(output.tolist() if hasattr(output, "tolist") else output, "A policy's probabilities").ravel()
+        if len(row) != len(self._actions):
+            raise InputError(f"The policy gave {len(row)} probabilities for {len(self._actions)} actions.")
+        if not (abs(row.sum() - 1) < TOLERANCE and row.min() >= 0):
+            normalised(row, np.array([0, len(row)]), lambda _: "the policy's output")
+        return self._actions[bisect(_bounds(row), next(self._uniforms))]
+
+    def _check(self, action: Any) -> Any:
+        assert self._actions is not None
+        return self._actions[action_code(action, self._actions)]
+
+
+def _bounds(probabilities: Any) -> list[float]:
+    """Where [0, 1) passes from one action to the next."""
+    sums = probabilities.cumsum()
+    return (sums[:-1] / sums[-1]).tolist()

@@ -1,0 +1,88 @@
+"""Gymnasium's spaces as labels, and the numbering of labels as they turn up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vhat.core.errors import InputError, listing
+from vhat.core.kernels import Codes
+from vhat.core.labels import Labels, plain
+
+if TYPE_CHECKING:
+    from gymnasium import Space
+
+
+def listed(space: Space[Any], noun: str) -> Labels | None:
+    """Every member of a `Discrete` space, in order. Other spaces are known by the members that turn up."""
+    from gymnasium.spaces import Discrete
+
+    if not isinstance(space, Discrete):
+        return None
+    return Labels([noun], range(int(space.start), int(space.start + space.n)))
+
+
+def part_names(space: Space[Any], noun: str) -> list[str] | None:
+    """A name for each discrete part of a space's members, or None if they are not all discrete."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete | spaces.Text):
+        return [noun]
+    if isinstance(space, spaces.Dict):
+        parts = [part_names(part, str(key)) for key, part in space.items()]
+    elif isinstance(space, spaces.Tuple):
+        parts = [part_names(part, f"{noun}_{i}") for i, part in enumerate(space)]
+    elif space.shape is not None and space.dtype is not None and space.dtype.kind in "iub":
+        size = int(np.prod(space.shape))
+        return [noun] if size == 1 else [f"{noun}_{i}" for i in range(size)]
+    else:
+        return None
+    names = [name for part in parts for name in part or ()]
+    if len(set(names)) < len(names):
+        names = [f"{noun}_{i}" for i in range(len(names))]
+    return names if all(parts) else None
+
+
+def label_of(member: Any, space: Space[Any] | None) -> Any:
+    """A member as a label. A dict's parts come in the space's order, whatever their own."""
+    parts = getattr(space, "spaces", None)
+    if isinstance(parts, dict):
+        return plain([label_of(member[key], part) for key, part in parts.items()])
+    if isinstance(parts, tuple):
+        return plain([label_of(*pair) for pair in zip(member, parts, strict=True)])
+    return plain(member)
+
+
+class Numbering(dict[Any, int]):
+    """Numbers labels in order of first sight, at the cost of one dict lookup for each later sight."""
+
+    def __init__(self, names: Sequence[str], known: Labels | None, space: Space[Any] | None = None) -> None:
+        self.names, self.known, self.space = names, known, space
+        self.labels: list[Any] = []
+
+    def __missing__(self, member: Any) -> int:
+        label = plain(member)
+        width = len(label) if isinstance(label, tuple) else 1
+        if width != len(self.names) or (self.known and self.known.find(label) is None):
+            expected = self.space or listing(self.known or ())
+            raise InputError(f"{member!r} lies outside its space, {expected}. Correct the one or the other.")
+        self.labels.append(label)
+        self[member] = len(self.labels) - 1
+        return len(self.labels) - 1
+
+    def encoder(self, example: Any) -> Callable[[Any], int]:
+        """The fastest function that numbers members like `example`."""
+        if _hashes(example):
+            return self.__getitem__
+        return lambda member: self[label_of(member, self.space)]
+
+    def in_order(self) -> tuple[Labels, Codes]:
+        """The labels in their proper order, and the code among them of each number given out."""
+        labels = self.known or Labels(self.names, sorted(self.labels))
+        return labels, np.array([labels.find(label) for label in self.labels], np.uint32)
+
+
+def _hashes(example: Any) -> bool:
+    return all(map(_hashes, example)) if isinstance(example, tuple) else isinstance(example, Hashable)

@@ -1,0 +1,64 @@
+"""The exact model of a Gymnasium toy-text environment, wherever that model is true."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs import toy_text
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from vhat.core.labels import Labels
+from vhat.core.model import Model
+from vhat.problems.blackjack import gymnasium_blackjack
+
+_HARMLESS_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+_STEPPED_BY_P = (toy_text.FrozenLakeEnv, toy_text.TaxiEnv, toy_text.CliffWalkingEnv)
+_OUTCOME = np.dtype([("probability", "f8"), ("next_state", "i8"), ("reward", "f8"), ("ends", "?")])
+
+
+def time_limit(env: Any) -> int | None:
+    """The smallest of an environment's time limits."""
+    limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, TimeLimit)]
+    return min(limits, default=getattr(env.spec, "max_episode_steps", None) if _is_vector(env) else None)
+
+
+def compiled(env: Any) -> Model | None:
+    """The model of this very instance, or None where only stepping it tells the truth."""
+    if _is_vector(env):
+        return None
+    *wrappers, core = _layers(env)
+    if any(type(wrapper) not in _HARMLESS_WRAPPERS for wrapper in wrappers):
+        return None
+    if any({"step", "reset"} & vars(layer).keys() for layer in (*wrappers, core)):
+        return None
+    if type(core) is toy_text.BlackjackEnv:
+        return replace(gymnasium_blackjack(sab=core.sab, natural=core.natural), max_steps=time_limit(env))
+    as_shipped = any(type(core).step is own.step and type(core).reset is own.reset for own in _STEPPED_BY_P)
+    if not as_shipped or getattr(core, "fickle_passenger", False):
+        return None
+
+    states, actions = range(core.observation_space.n), range(core.action_space.n)
+    lists = [choices[action] for choices in map(core.P.__getitem__, states) for action in actions]
+    outcomes = np.fromiter(map(tuple, chain.from_iterable(lists)), _OUTCOME)
+    return Model(
+        states=Labels(["state"], states),
+        actions=Labels(["action"], actions),
+        offsets=np.append(0, np.fromiter(map(len, lists), np.int64).cumsum()),
+        probability=outcomes["probability"].copy(),
+        next_state=outcomes["next_state"].copy(),
+        reward=outcomes["reward"].copy(),
+        ends=outcomes["ends"].copy(),
+        start=np.asarray(core.initial_state_distrib, np.float64),
+        observed=np.arange(len(states)),
+        max_steps=time_limit(env),
+    )
+
+
+def _is_vector(env: Any) -> bool:
+    return isinstance(env, gym.vector.VectorEnv)
+
+
+def _layers(env: Any) -> list[Any]:
+    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]

@@ -1,0 +1,1 @@
+"""The entry points that join a source to a method."""

@@ -1,0 +1,87 @@
+"""The verb `evaluate`."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+from vhat.core.chain import Chain
+from vhat.core.episodes import Episodes
+from vhat.core.errors import InputError
+from vhat.core.estimate import Estimate
+from vhat.core.experience import Question
+from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.prediction.dp import DP
+from vhat.prediction.mc import MC
+from vhat.prediction.method import Method, Predictor
+from vhat.simulation.budget import Budget
+from vhat.simulation.simulator import Simulator
+from vhat.verbs.sources import as_policy, opened
+
+_DEFAULT = MC(visit="every")
+
+
+def evaluate(
+    source: Any,
+    policy: Any = None,
+    *,
+    method: Method = _DEFAULT,
+    gamma: float | None = None,
+    episodes: int | None = None,
+    steps: int | None = None,
+    start: Any = None,
+    max_steps: int | None = None,
+    horizon: int | None = None,
+    of: Literal["states", "actions"] = "states",
+    level: float = 0.95,
+    seed: int | None = None,
+) -> Estimate:
+    """Estimate what each state, and the policy as a whole, is worth.
+
+    Args:
+        source: a built-in problem's name, a Gymnasium id or instance, a `Model`, `Episodes`, or a log's path.
+        policy: an array, a dict, a table file, a `Policy` or a function. None means the log's own policy,
+            the problem's own, or else the uniform one.
+        gamma: the discount; by default the built-in problem's own, or else 1.
+        episodes, steps: how much to simulate; with neither, 10,000 episodes.
+        start: a state, or a distribution over states, in which episodes begin. It needs a model.
+        max_steps: cuts episodes without ending them. The environment's own limit holds too.
+        horizon: count only this many rewards.
+        of: `"actions"` estimates q in place of v.
+        level: the confidence of the intervals.
+        seed: the same seed gives the same result, on any number of threads.
+    """
+    if not isinstance(method, Predictor | DP):
+        raise InputError(f"method must be a prediction method such as vhat.MC() or vhat.TD(), not {method!r}.")
+    with opened(source) as world:
+        own_gamma = world.model.gamma if world.model else 1.0
+        question = Question(own_gamma if gamma is None else gamma, horizon, of, level)
+        if isinstance(world, Episodes):
+            _refuse_for_a_log(policy=policy, episodes=episodes, steps=steps, start=start, max_steps=max_steps)
+            if isinstance(method, DP):
+                raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
+            estimate = method.estimate(world, question)
+            return replace(estimate, notes=world.notes + estimate.notes)
+        world, target, budget = world.starting_from(start), as_policy(policy, world), Budget(episodes, steps, max_steps)
+        if isinstance(method, DP):
+            return _exactly(world, target, method, question)
+        run = world.run(target, budget, seed, with_actions=of == "actions", must_end=question.needs_an_end)
+        estimate = method.estimate(run, question)
+        return estimate.noting(*run.budget.notes(run.longest_cut, suggest_horizon=not horizon))
+
+
+def _exactly(simulator: Simulator, policy: Policy | None, method: DP, question: Question) -> Estimate:
+    model = simulator.known_model("DP")
+    if isinstance(policy, FunctionPolicy):
+        raise InputError(
+            "DP needs the policy as a table, since a function may be random or keep state. "
+            "If yours does neither, pass vhat.tabulate(function, source)."
+        )
+    estimate = method.solve(Chain(model, policy if isinstance(policy, TablePolicy) else None), question)
+    if model.max_steps and not question.horizon:
+        return estimate.noting(f"These values ignore the time limit; horizon={model.max_steps} would count it.")
+    return estimate
+
+
+def _refuse_for_a_log(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"{name} applies to a simulator, and this source is a log. Leave it out, or slice the log.")
