@@ -113,7 +113,7 @@ def td(name, env):
     threshold, alias = alias_rows(probability.reshape(states, -1) / actions)
     tables = [alias, *(array.reshape(states, -1) for array in outcomes), starts]
     on_device = [jnp.asarray(x.astype(np.int32) if x.dtype == np.uint32 else x) for x in (threshold / 2**32, *tables)]
-    limit, counts = env.spec.max_episode_steps, (300_000_000, 100_000_000, 20_000_000, 100_000)
+    limit, counts = env.spec.max_episode_steps, (200_000_000, 50_000_000, 10_000_000, 30_000)
     times = seconds(
         lambda: vhat.evaluate(env, method=vhat.TD(ALPHA), gamma=GAMMA, steps=counts[0], seed=0),
         lambda: fused_td(threshold, *tables, limit, counts[1]),
@@ -126,7 +126,7 @@ def td(name, env):
 
 
 def blackjack():
-    episodes = 30_000_000
+    episodes = 20_000_000
     exact = vhat.evaluate("blackjack", method=vhat.DP())[20, 10, 0]
     assert abs(dealt_mc(episodes)[(20 * 11 + 10) * 2] - exact) < 0.005
     ours, peer = seconds(
@@ -135,21 +135,26 @@ def blackjack():
         repeats=3,
     )
     header("Blackjack, first-visit MC", "vhat, with intervals", "Numba loop, values only")
-    row("M episodes/s", figure(episodes / ours / 1e6), f"{figure(episodes / peer / 1e6)} ({ratio(peer / ours)})")
+    row(
+        "M episodes/s",
+        figure(episodes / ours / 1e6),
+        f"{figure(episodes / peer / 1e6)} ({ratio(peer / ours)})",
+    )
 
 
 def live(name):
-    env, steps = gym.Wrapper(gym.make(name)), 150_000
+    env, steps = gym.Wrapper(gym.make(name)), 30_000
     ours, bare = seconds(
         lambda: vhat.evaluate(env, method=vhat.TD(ALPHA), gamma=GAMMA, steps=steps, seed=0),
         lambda: gymnasium_loop(env, steps, learn=False),
+        repeats=9,
     )
     row(name, figure(steps / ours / 1e3), figure(steps / bare / 1e3), f"{ours / bare - 1:+.1%}")
 
 
 def memory():
     header("A billion steps", "seconds", "peak MB")
-    for source, method in (("FrozenLake8x8-v1", "TD()"), ("Taxi-v4", "MC()"), ("gridworld", "TD()")):
+    for source, method in (("FrozenLake8x8-v1", "TD()"), ("blackjack", "MC()"), ("gridworld", "TD()")):
         call = f"import vhat; vhat.evaluate({source!r}, method=vhat.{method}, gamma=0.9, seed=0, steps=%d)"
         alone(call % 10**6)
         row(f"{source}, `{method}`", *map(figure, alone(call % 10**9)))

@@ -30,7 +30,10 @@ def outcome_arrays(env):
 def alias_rows(probability):
     """Walker's tables for each row: the 32-bit threshold of each column, and its other outcome."""
     width = probability.shape[1]
-    threshold, alias = np.full(probability.shape, 2**32, U), np.indices(probability.shape)[1].astype(np.uint32)
+    threshold, alias = (
+        np.full(probability.shape, 2**32, U),
+        np.indices(probability.shape)[1].astype(np.uint32),
+    )
     for row, mass in enumerate((probability * width).tolist()):
         light, heavy = [k for k in range(width) if mass[k] < 1], [k for k in range(width) if mass[k] >= 1]
         while light and heavy:

@@ -83,7 +83,13 @@ def sample(
     """Simulate episodes, and save them as a log."""
     _begin([(out, ("parquet", "csv", "csv.gz"))], [policy])
     drawn = vhat.sample(
-        parsing.source(source, {}), policy, episodes=episodes, steps=steps, start=start, max_steps=max_steps, seed=seed
+        parsing.source(source, {}),
+        policy,
+        episodes=episodes,
+        steps=steps,
+        start=start,
+        max_steps=max_steps,
+        seed=seed,
     )
     if out:
         drawn.write(out)

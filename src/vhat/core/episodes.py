@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from vhat.core import printing
 from vhat.core.errors import InputError, plural
-from vhat.core.kernels import Codes, Flags, Floats, Integers, frozen
+from vhat.core.kernels import Codes, Flags, Floats, Integers, frozen, segment_numbers
 from vhat.core.labels import Labels
 from vhat.core.output import PathLike, file_format, replacing
 
@@ -68,6 +68,7 @@ class Episodes:
         propensities: for each step, the probability with which its action was chosen, if recorded.
         ids, id_codes: the log's own id for each episode.
         origin, rows: the log, and the position in it of each step.
+        first: in a chunk, how many episodes come before it.
         notes: what the reader or the simulator has to say about the data.
     """
 
@@ -84,6 +85,7 @@ class Episodes:
     id_codes: Codes | None = None
     origin: Origin | None = None
     rows: Codes | None = None
+    first: int = 0
     notes: tuple[str, ...] = ()
 
     model: ClassVar[None] = None
@@ -105,6 +107,11 @@ class Episodes:
     def lengths(self) -> Integers:
         """The number of steps in each episode."""
         return self.offsets[1:] - self.offsets[:-1]
+
+    @cached_property
+    def numbers(self) -> Codes:
+        """For each step, the number of its episode."""
+        return segment_numbers(self.offsets)
 
     def __getitem__(self, episodes: slice) -> Episodes:
         """Consecutive episodes, without a copy of their steps."""
@@ -132,13 +139,16 @@ class Episodes:
         arrays = {name: getattr(self, name) for name in picks}
         return replace(self, **{n: a[picks[n]] for n, a in arrays.items() if a is not None} | changes)
 
-    def chunks(self) -> Iterator[Episodes]:
+    def parts(self) -> Iterator[Callable[[], Episodes]]:
         """The episodes in order, about `CHUNK_STEPS` steps at a time."""
         first = 0
         while first < len(self):
             stop = int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS))
-            yield self[first:stop]
+            yield partial(self._part, first, stop)
             first = stop
+
+    def _part(self, first: int, stop: int) -> Episodes:
+        return self if stop - first >= len(self) and not self.first else replace(self[first:stop], first=first)
 
     @staticmethod
     def join(parts: list[Episodes]) -> Episodes:
@@ -184,7 +194,7 @@ class Episodes:
     def step_ids(self) -> tuple[Labels, Codes]:
         """The log's ids, or else numbers from 0, and the code among them of each step's episode."""
         if self.ids is None or self.id_codes is None:
-            return Labels(["episode"], range(len(self))), np.arange(len(self), dtype=np.uint32).repeat(self.lengths)
+            return Labels(["episode"], range(len(self))), self.numbers
         return self.ids, self.id_codes.repeat(self.lengths)
 
     def table(self) -> pl.DataFrame:
@@ -205,7 +215,7 @@ class Episodes:
             return pl.Series(name, column)
 
         following = pl.Series(self.next_codes())
-        following = following.set(~following.is_between(0, len(self.states) - 1), None)
+        following = following.set(~following.is_between(0, len(self.states) - 1), None).cast(pl.UInt32)
         return pl.DataFrame(
             [
                 *labelled("episode", *self.step_ids()),

@@ -124,7 +124,13 @@ class Estimate:
     def facts(self) -> dict[str, Any]:
         """Everything beside the table, as plain values."""
         counts = {"episodes": self.episode_count, "steps": self.step_count}
-        return {"method": self.method, **asdict(self.question), **counts, "start": asdict(self.start), "notes": self.notes}
+        return {
+            "method": self.method,
+            **asdict(self.question),
+            **counts,
+            "start": asdict(self.start),
+            "notes": self.notes,
+        }
 
     def write(self, path: PathLike) -> None:
         """Save `table` as ``.csv`` or ``.parquet``, or with the rest of the answer as ``.json``."""

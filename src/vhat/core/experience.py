@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from functools import partial
+from typing import Literal, Protocol, TypeAlias
 
 from vhat.core.episodes import Episodes, Onward
 from vhat.core.errors import InputError, choice, count, fraction
 from vhat.core.labels import MOST_STATES, Labels
 from vhat.core.model import Model
+from vhat.core.threads import relay
 
 LONGEST_HORIZON = 100_000
 
@@ -29,19 +31,42 @@ class Experience(Protocol):
     def onward(self) -> Onward | None:
         """Where states lead, if some cut episodes do not show where they stopped."""
 
-    def chunks(self) -> Iterator[Episodes]: ...
+    def parts(self) -> Iterator[Callable[[], Episodes]]:
+        """For each chunk, a function that gives it. Any thread may call one, once those before it have begun."""
+
+
+Commit: TypeAlias = Callable[[], object]
+
+_MOST_THREADS = 8
+
+
+def read_chunks(experience: Experience, read: Callable[[Episodes], Commit]) -> None:
+    """One pass. `read` takes several chunks at once, and what it returns is called for each in order.
+
+    So whatever the commits add up does not depend on the number of threads.
+    """
+
+    def job(part: Callable[[], Episodes]) -> Commit:
+        chunk = part()
+        return read(chunk) if len(chunk) else lambda: None
+
+    relay((partial(job, part) for part in experience.parts()), _MOST_THREADS)
 
 
 class Edited:
     """Another experience, whose chunks pass through `edit` each time that they are read."""
 
-    def __init__(self, source: Experience, edit: Callable[[Iterator[Episodes]], Iterator[Episodes]]) -> None:
+    def __init__(self, source: Experience, edit: Callable[[Episodes], Episodes]) -> None:
         self.states, self.actions, self.model = source.states, source.actions, source.model
         self.onward = source.onward
         self._source, self._edit = source, edit
 
-    def chunks(self) -> Iterator[Episodes]:
-        return (chunk for chunk in self._edit(self._source.chunks()) if len(chunk))
+    def parts(self) -> Iterator[Callable[[], Episodes]]:
+        return (partial(self._edited, part) for part in self._source.parts())
+
+    def _edited(self, part: Callable[[], Episodes]) -> Episodes:
+        chunk = part()
+        return self._edit(chunk) if len(chunk) else chunk
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,8 @@
 """Number 64-bit keys in order of first sight."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vhat.core.kernels import Codes, Integers, frozen, kernel
-
-Keys = NDArray[np.uint64]
+from vhat.core.kernels import Codes, Integers, Words, frozen, kernel
 
 
 class KeyIndex:
@@ -18,7 +15,7 @@ class KeyIndex:
         self._keys, self._firsts = np.empty(1 << 8, np.uint64), np.empty(1 << 8, np.int64)
 
     @property
-    def keys(self) -> Keys:
+    def keys(self) -> Words:
         """The distinct keys, by number."""
         return self._keys[: self.size]
 
@@ -27,7 +24,7 @@ class KeyIndex:
         """Where each key first stood, among all the keys that were ever given."""
         return self._firsts[: self.size]
 
-    def number(self, keys: Keys, out: Codes | None = None) -> Codes:
+    def number(self, keys: Words, out: Codes | None = None) -> Codes:
         """The number of each key, new ones included."""
         keys, done = frozen(keys, np.uint64), 0
         numbers = np.empty(len(keys), np.uint32) if out is None else out
@@ -50,7 +47,14 @@ class KeyIndex:
 
 @kernel
 def _number(
-    keys: Keys, first: int, seen: int, slots: Codes, known: Keys, firsts: Integers, size: int, numbers: Codes
+    keys: Words,
+    first: int,
+    seen: int,
+    slots: Codes,
+    known: Words,
+    firsts: Integers,
+    size: int,
+    numbers: Codes,
 ) -> tuple[int, int]:
     """Number `keys[first:]` until `known` is full. Returns how far it got, and the new size."""
     mask = np.uint64(len(slots) - 1)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+Words: TypeAlias = NDArray[np.uint64]
 Flags: TypeAlias = NDArray[np.bool_]
 Codes: TypeAlias = NDArray[np.uint32]
 """Positions in a `Labels`. They are unsigned, which spares kernels the test for a negative index."""
@@ -28,6 +29,7 @@ def inlined(function: Function) -> Function:
 
 def _compile(function: Function, inline: bool) -> Function:
     options = {"nogil": True, "error_model": "numpy", "forceinline": inline, "no_cfunc_wrapper": True}
+    options["fastmath"] = {"contract"}  # Fused multiply-adds only: the other flags would break NaN.
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # There is no folder to write to, so each process compiles for itself.
@@ -61,3 +63,24 @@ def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
 def span(offsets: Integers, i: int) -> tuple[int, int]:
     """The bounds of segment `i`, in a form from which the compiler sees that they are not negative."""
     return max(offsets[i], 0), max(offsets[i + 1], 0)
+
+
+def segment_numbers(offsets: Integers) -> Codes:
+    """For each item, the number of its segment. None may be empty.
+
+    A loop over items that reads these is faster on short segments than a loop within a loop, whose every
+    end is a mispredicted branch.
+    """
+    numbers = np.zeros(offsets[-1], np.uint32)
+    _number_segments(frozen(offsets, np.int64), numbers)
+    return frozen(numbers, np.uint32)
+
+
+@kernel
+def _number_segments(offsets: Integers, numbers: Codes) -> None:
+    for i in range(1, len(offsets) - 1):
+        numbers[offsets[i]] = 1
+    number = np.uint32(0)
+    for t in range(len(numbers)):
+        number += numbers[t]
+        numbers[t] = number

@@ -50,7 +50,7 @@ class Labels:
 
     def __getitem__(self, code: int | np.integer[Any]) -> Any:
         if isinstance(self._labels, Sequence):
-            return self._labels[code]
+            return self._labels[int(code)]
         row = self._labels.row(int(code))
         return row if len(row) > 1 else row[0]
 

@@ -78,7 +78,12 @@ class Model:
 
     @classmethod
     def from_arrays(
-        cls, transitions: Iterable[Any], rewards: ArrayLike, *, start: Any = None, terminal: Iterable[int] = ()
+        cls,
+        transitions: Iterable[Any],
+        rewards: ArrayLike,
+        *,
+        start: Any = None,
+        terminal: Iterable[int] = (),
     ) -> Model:
         """A model from a states × states matrix per action, dense or sparse, and (states, actions) rewards.
 

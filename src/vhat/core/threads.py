@@ -4,15 +4,20 @@ Pools last for one call, so that no thread outlives a run or is missing after a 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
 import numba
+import numpy as np
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+# Once glibc has freed one block of this size, it reuses smaller ones. Otherwise it returns each chunk's
+# arrays to the system, and faulting their pages in again costs more than the kernels do.
+np.empty(31 << 20, np.uint8)
 
 
 def cores() -> int:
@@ -20,29 +25,41 @@ def cores() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-def ahead(function: Callable[[Item], Result], items: Iterable[Item], depth: int = 8) -> Iterator[Result]:
-    """Like `map`, while other threads work on at most `depth` of the coming items."""
-    items = iter(items)
-    opening = list(islice(items, 2))
-    items = chain(opening, items)
-    if cores() == 1 or len(opening) < 2:
-        yield from map(function, items)
+def relay(jobs: Iterable[Callable[[], Callable[[], object]]], threads: int) -> None:
+    """Run jobs side by side. Each returns a last part, and those run one at a time, in the jobs' order.
+
+    A last part runs on its own job's thread, where its data are still in cache. Handing the data to another
+    core would cost as much as a kernel does.
+    """
+    jobs = iter(jobs)
+    opening = list(islice(jobs, 2))
+    threads = min(threads, cores())
+    if threads == 1 or len(opening) < 2:
+        for job in chain(opening, jobs):
+            job()()
         return
-    del opening
-    depth = min(depth, cores() + 1)
-    pool = ThreadPoolExecutor(min(depth, cores()))
-    pending: deque[Future[Result]] = deque()
+
+    def run(job: Callable[[], Callable[[], object]], turn: Future[None] | None) -> None:
+        last_part = job()
+        if turn:
+            turn.result()
+        last_part()
+
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[None]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > depth:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for job in chain(opening, jobs):
+            pending.append(pool.submit(run, job, pending[-1] if pending else None))
+            if len(pending) > 2 * threads:
+                pending.popleft().result()
+        pending[-1].result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def together(jobs: Sequence[Callable[[], Result]], threaded: bool = True) -> list[Result]:
     """The results of independent jobs. Threads pay off only where the jobs are long."""
-    return list((ahead if threaded else map)(lambda job: job(), jobs))
+    if not threaded or min(cores(), len(jobs)) < 2:
+        return [job() for job in jobs]
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(lambda job: job(), jobs))

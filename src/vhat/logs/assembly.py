@@ -25,7 +25,13 @@ class Assembly:
     """Works on the rows in the order of their episodes. `lasts` are the rows at which episodes stop."""
 
     def __init__(
-        self, rows: Rows, roles: Roles, fields: Fields, terminal: Flags | None, clock: Clock | None, until: float | None
+        self,
+        rows: Rows,
+        roles: Roles,
+        fields: Fields,
+        terminal: Flags | None,
+        clock: Clock | None,
+        until: float | None,
     ) -> None:
         """`terminal` marks states. With `until`, rewards are times, and cut episodes have waited till then."""
         self.rows, self.roles, self.fields, self.terminal = rows, roles, fields, terminal
@@ -206,7 +212,13 @@ class Assembly:
             outside = ~((fields.propensity > 0) & (fields.propensity <= 1))
             if outside.any():
                 remedy = "Give the probability with which the logged action was chosen."
-                rows.refuse(among_steps(self._sorted(outside)), "propensity", roles["propensity"], "is not in (0, 1]", remedy)
+                rows.refuse(
+                    among_steps(self._sorted(outside)),
+                    "propensity",
+                    roles["propensity"],
+                    "is not in (0, 1]",
+                    remedy,
+                )
 
     def _led_onward(self, episodes: Episodes) -> Episodes:
         """A cut that shows no final state leads where its last state's other steps did, or else stays."""

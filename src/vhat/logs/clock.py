@@ -54,11 +54,11 @@ class Clock:
     def _tell_unit(self, column: str, elapsed: str) -> None:
         least, most = float(self.ticks.min()), float(self.ticks.max())
         for name, micros in _UNIX_UNITS.items():
-            if 3e14 < least * micros and most * micros < 4e15:  # From 1979 to 2096.
+            if least * micros > 3e14 and most * micros < 4e15:  # From 1979 to 2096.
                 self.per_unit, self.unix_unit = MICROS[elapsed] / micros, micros
                 self.notes.append(f'The numbers in "{column}" were taken as Unix times in {name}.')
                 return
-        if 30_000 < least and most < 60_000 and elapsed != "days" and (self.ticks % 1).any():
+        if least > 30_000 and most < 60_000 and elapsed != "days" and (self.ticks % 1).any():
             raise InputError(
                 f'The numbers in "{column}" may be {elapsed}, or a spreadsheet\'s dates, which count days. '
                 'If they are dates, save them as dates or give elapsed="days"; if not, subtract the earliest.'

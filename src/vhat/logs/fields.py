@@ -82,9 +82,14 @@ def _states(rows: Rows, roles: Roles, spelling: Spelling, role: str) -> dict[str
         following = _frame(rows, roles.columns["next_state"])
         if following.width != frame.width:
             raise InputError(f"A state has {frame.width} parts, and a next_state {following.width}. Make them alike.")
-        frame = pl.concat([frame, pl.DataFrame(dict(zip(frame.columns, following, strict=True)))], how="vertical_relaxed")
+        frame = pl.concat(
+            [frame, pl.DataFrame(dict(zip(frame.columns, following, strict=True)))], how="vertical_relaxed"
+        )
     codes, labels = labelled(frame)
-    state, next_state = codes[: len(rows)], codes[len(rows) :].view(np.int32).astype(np.int64)  # BLANK is NOWHERE.
+    state, next_state = (
+        codes[: len(rows)],
+        codes[len(rows) :].view(np.int32).astype(np.int64),
+    )  # BLANK is NOWHERE.
     if state.max() == BLANK:
         refuse_blank(rows, roles, role, state == BLANK, "Fill it in or remove the episode.")
     found = {"states": Labels(labels.columns, labels), "state": state}

@@ -42,7 +42,9 @@ def labelled(frame: pl.DataFrame, in_order: bool = True) -> tuple[Codes, pl.Data
         return numbers, pl.DataFrame([typed(column) for column in labels])
     labels = pl.DataFrame([typed(column) for column in labels])
     if in_order:
-        order = labels.select(pl.arg_sort_by([pl.nth(i).alias(str(i)) for i in range(labels.width)])).to_series().to_numpy()
+        order = (
+            labels.select(pl.arg_sort_by([pl.nth(i).alias(str(i)) for i in range(labels.width)])).to_series().to_numpy()
+        )
         rank = np.full(len(order) + 1, BLANK)
         rank[order] = np.arange(len(order))
         codes, labels = rank[np.minimum(codes, len(order))], labels[order]

@@ -44,7 +44,13 @@ def read_policy(source: Any, state_names: tuple[str, ...]) -> TablePolicy:
 
     chances = values.numbers(rows, probability[0], None) if probability else np.ones(len(rows))
     if probability:
-        rows.refuse(~((chances >= 0) & (chances <= 1)), "probability", probability[0], "is not in [0, 1]", "Correct it.")
+        rows.refuse(
+            ~((chances >= 0) & (chances <= 1)),
+            "probability",
+            probability[0],
+            "is not in [0, 1]",
+            "Correct it.",
+        )
     keys = state_codes.astype(np.int64) * len(actions) + (action_codes if probability else 0)
     repeated = np.ones(len(rows), bool)
     repeated[np.unique(keys, return_index=True)[1]] = False

@@ -40,7 +40,11 @@ class Roles:
     @property
     def used(self) -> list[str]:
         """Every column that has to be loaded."""
-        return [name for some in (*self.columns.values(), *map(conditions.columns, self.conditions.values())) for name in some]
+        return [
+            name
+            for some in (*self.columns.values(), *map(conditions.columns, self.conditions.values()))
+            for name in some
+        ]
 
     def label_names(self, role: str) -> list[str]:
         """What to call the columns of a role in a result."""
@@ -98,7 +102,9 @@ def missing(what: str, table: Table, remedy: str = "") -> InputError:
 def _listed(role: str, value: Any) -> list[str]:
     listed = list(value) if isinstance(value, list | tuple) else [value]
     if not listed or not all(isinstance(name, str) for name in listed) or (len(listed) > 1 and role not in _SEVERAL):
-        raise InputError(f"{role} must name {'one or more columns' if role in _SEVERAL else 'one column'}, not {value!r}.")
+        raise InputError(
+            f"{role} must name {'one or more columns' if role in _SEVERAL else 'one column'}, not {value!r}."
+        )
     if len(set(listed)) < len(listed):
         raise InputError(f"{role} names a column twice in {value!r}. Name each once.")
     return listed

@@ -64,7 +64,9 @@ class Rows:
             row = int(bad.argmax())
             value = self[column][row]
             blank = value is None or value != value or not str(value).strip()
-            what = f'in column "{column}" is missing' if blank else f'{str(value)[:80]!r} in column "{column}" {problem}'
+            what = (
+                f'in column "{column}" is missing' if blank else f'{str(value)[:80]!r} in column "{column}" {problem}'
+            )
             others = f" The same goes for {more:,} more." if (more := int(bad.sum()) - 1) else ""
             raise InputError(f"{self.place(row)}: the {role} {what}.{others} {remedy}")
 

@@ -74,7 +74,8 @@ def _spelled(text: pl.Series, day_first: bool | None, refuse: Refuse) -> Times:
     blank = (spellings.to_series().str.strip_chars().fill_null("") == "").to_numpy()
 
     hour, minute, second = (
-        parts[unit].str.replace(",", ".").cast(pl.Float64).fill_null(0).to_numpy() for unit in ("hour", "minute", "second")
+        parts[unit].str.replace(",", ".").cast(pl.Float64).fill_null(0).to_numpy()
+        for unit in ("hour", "minute", "second")
     )
     half = parts["half"].fill_null("").to_numpy()
     dated = (parts["date"] != "").any()
@@ -112,7 +113,9 @@ def _clock_parts(text: pl.Series) -> pl.DataFrame:
 def _days(date: str) -> tuple[float, float]:
     """The start of a date if the day comes first, and if the month does; NaN where it cannot be that."""
     date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", date)
-    words = " ".join(word[:3] if word.isalpha() else word for word in re.findall(r"\d+|[^\W\d]+", _WEEKDAY.sub("", date)))
+    words = " ".join(
+        word[:3] if word.isalpha() else word for word in re.findall(r"\d+|[^\W\d]+", _WEEKDAY.sub("", date))
+    )
 
     def first_fit(layouts: tuple[str, ...]) -> float:
         for layout in layouts:

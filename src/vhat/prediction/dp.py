@@ -87,7 +87,9 @@ def _swept(chain: Chain, question: Question, sweeps: int, alpha: float) -> tuple
     with progress("Sweeping", sweeps) as advance:
         for _ in range(sweeps):
             if action_values is not None:
-                action_values += alpha * (model.backed_up(np.where(chain.undefined, np.nan, values), gamma) - action_values)
+                action_values += alpha * (
+                    model.backed_up(np.where(chain.undefined, np.nan, values), gamma) - action_values
+                )
             values += alpha * (chain.rewards + gamma * (chain.transitions @ values) - values)
             advance(1)
     return values, action_values

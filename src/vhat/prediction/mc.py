@@ -1,6 +1,5 @@
 """Monte Carlo prediction: a value is the average of the returns that followed."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +41,7 @@ class MC(Online):
     def estimate(self, experience: Experience, question: Question) -> Estimate:
         notes = []
         if self.burn_in:
-            experience = Edited(experience, self._after_burn_in)
+            experience = Edited(experience, lambda chunk: chunk[max(self.burn_in - chunk.first, 0) :])
             notes.append(f"The burn-in skipped the first {plural(self.burn_in, 'episode')}.")
         if self.alpha is not None:
             return super().estimate(experience, question).noting(*notes)
@@ -51,14 +50,8 @@ class MC(Online):
 
     def learn(self, table: Table, chunk: Episodes, gamma: float) -> None:
         steps = steps_of(chunk, table)
-        weights = visit_weights(steps.cells, steps.offsets, self.visit, len(table.values))
+        weights = visit_weights(steps.cells, chunk.numbers, self.visit, len(table.values))
         _learn(table, steps, weights, gamma, schedule(self.alpha))
-
-    def _after_burn_in(self, chunks: Iterator[Episodes]) -> Iterator[Episodes]:
-        left = self.burn_in
-        for chunk in chunks:
-            yield chunk[left:]
-            left = max(left - len(chunk), 0)
 
 
 @kernel

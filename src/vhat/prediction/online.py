@@ -1,7 +1,6 @@
 """What the methods that update a table step by step have in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from vhat.core.episodes import Episodes, Onward
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Experience, Question
+from vhat.core.experience import Commit, Experience, Question, read_chunks
 from vhat.core.kernels import Codes, Flags, Floats, Integers, kernel
 from vhat.prediction.census import Census
 from vhat.prediction.initial import InitialValues, initial_values
@@ -53,7 +52,7 @@ class Online(Predictor):
 
     def estimate(self, experience: Experience, question: Question) -> Estimate:
         run = OnlineRun(self, experience, question)
-        run.feed(experience.chunks())
+        read_chunks(experience, run.read)
         return run.estimate()
 
 
@@ -72,11 +71,13 @@ class OnlineRun:
         self.table = Table(initial.ravel(), visits, initial.shape[1], experience.onward or _NO_ONWARD)
         self.starts = np.zeros(initial.size)
 
-    def feed(self, chunks: Iterable[Episodes]) -> None:
-        for chunk in chunks:
+    def read(self, chunk: Episodes) -> Commit:
+        def commit() -> None:
             self.census.add(chunk)
-            np.add.at(self.starts, steps_of(chunk, self.table).cells[chunk.offsets[:-1]], 1.0)
+            _count_starts(steps_of(chunk, self.table).cells, chunk.offsets, self.starts)
             self.method.learn(self.table, chunk, self.census.question.gamma)
+
+        return commit
 
     def estimate(self) -> Estimate:
         self.census.require_data()
@@ -91,6 +92,12 @@ class OnlineRun:
 def steps_of(chunk: Episodes, table: Table) -> Steps:
     cells = chunk.state_codes if table.width == 1 else chunk.pair_codes()
     return Steps(cells, chunk.rewards, chunk.offsets, chunk.ended, chunk.final)
+
+
+@kernel
+def _count_starts(cells: Codes, offsets: Integers, starts: Floats) -> None:
+    for episode in range(len(offsets) - 1):
+        starts[cells[offsets[episode]]] += 1
 
 
 @kernel

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vhat.core.episodes import Episodes
-from vhat.core.kernels import kernel, span
+from vhat.core.kernels import Floats, Integers, inlined, kernel, span
 from vhat.prediction.initial import InitialValues
 from vhat.prediction.online import Online, Steps, Table, steps_of, value_at_cut
 from vhat.prediction.step_size import Schedule, StepSize, at, schedule
@@ -26,11 +26,17 @@ def _learn(table: Table, steps: Steps, gamma: float, alpha: Schedule) -> None:
     states, rewards, offsets, ended, final = steps
     for episode in range(len(ended)):
         first, stop = span(offsets, episode)
-        for t in range(first, stop):
-            if t + 1 < stop:
-                next_value = values[states[t + 1]]
-            else:
-                next_value = 0.0 if ended[episode] else value_at_cut(table, final[episode])
-            s = states[t]
-            visits[s] += 1
-            values[s] += at(alpha, visits[s]) * (rewards[t] + gamma * next_value - values[s])
+        for t in range(first, stop - 1):
+            _update(values, visits, states[t], rewards[t], gamma, values[states[t + 1]], alpha)
+        last_value = 0.0 if ended[episode] else value_at_cut(table, final[episode])
+        _update(values, visits, states[stop - 1], rewards[stop - 1], gamma, last_value, alpha)
+
+
+@inlined
+def _update(
+    values: Floats, visits: Integers, s: int, reward: float, gamma: float, next_value: float, alpha: Schedule
+) -> None:
+    visits[s] += 1
+    step = at(alpha, visits[s])
+    # V(S) + α [R + γ V(S′) − V(S)], multiplied out so that each update waits less for the one before.
+    values[s] = ((1 - step) * values[s] + step * reward) + step * gamma * next_value

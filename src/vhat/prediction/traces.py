@@ -11,12 +11,12 @@ FADED = 1e-13
 
 
 class Traces(NamedTuple):
-    """``weights[k]`` is the trace of ``cells[k]`` for k below ``count[0]``, and `place` finds a cell's k."""
+    """``weights[k]`` is the trace of ``cells[k]`` for k below ``size[0]``, and `place` finds a cell's k."""
 
     cells: Codes
     weights: Floats
     place: Codes
-    count: Integers
+    size: Integers
 
     @classmethod
     def empty(cls, size: int) -> "Traces":
@@ -26,24 +26,24 @@ class Traces(NamedTuple):
 @inlined
 def place_of(traces: Traces, cell: np.uint32) -> np.uint32:
     """Where a cell's trace is, which starts at 0 if it was not live."""
-    live = traces.count[0]
+    live = traces.size[0]
     if traces.place[cell] >= live or traces.cells[traces.place[cell]] != cell:
         traces.place[cell], traces.cells[live], traces.weights[live] = live, cell, 0.0
-        traces.count[0] += 1
+        traces.size[0] += 1
     return traces.place[cell]
 
 
 @inlined
 def fade(traces: Traces, factor: float, smallest: float) -> None:
     """Multiply every trace by a factor, and drop those that fall below `smallest`."""
-    cells, weights, place, count = traces
-    live, faded = count[0], 0
+    cells, weights, place, size = traces
+    live, faded = size[0], 0
     for k in range(live):
         weights[k] *= factor
         faded += abs(weights[k]) < smallest
     if 4 * faded > live:  # Dropping several at a time keeps the loop above free of branches.
-        count[0] = 0
+        size[0] = 0
         for k in range(live):
-            kept = count[0]
+            kept = size[0]
             cells[kept], weights[kept], place[cells[k]] = cells[k], weights[k], kept
-            count[0] += abs(weights[kept]) >= smallest
+            size[0] += abs(weights[kept]) >= smallest

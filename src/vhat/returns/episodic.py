@@ -12,7 +12,14 @@ def lambda_returns(episodes: Episodes, values: Floats, gamma: float, lam: float)
     The return of a cut episode is completed with the value of the state in which it stopped.
     """
     returns = np.empty(episodes.steps)
-    steps = episodes.state_codes, episodes.rewards, episodes.offsets, episodes.ended, episodes.final
+    steps = (
+        episodes.state_codes,
+        episodes.rewards,
+        episodes.numbers,
+        episodes.offsets,
+        episodes.ended,
+        episodes.final,
+    )
     _lambda_returns(*steps, values, gamma, lam, returns)
     return returns
 
@@ -29,6 +36,7 @@ def window_sums(episodes: Episodes, n: int, gamma: float) -> Floats:
 def _lambda_returns(
     states: Codes,
     rewards: Floats,
+    numbers: Codes,
     offsets: Integers,
     ended: Flags,
     final: Integers,
@@ -38,14 +46,16 @@ def _lambda_returns(
     returns: Floats,
 ) -> None:
     on_value, on_return = gamma * (1 - lam), gamma * lam
+    for t in range(len(rewards) - 1):
+        returns[t] = rewards[t] + on_value * values[states[t + 1]] if on_value else rewards[t]
     for episode in range(len(ended)):
-        first, stop = span(offsets, episode)
-        following = next_value = 0.0 if ended[episode] else values[final[episode]]
-        for step in range(stop - 1, first - 1, -1):
-            t = np.uint64(step)
-            returns[t] = following = (rewards[t] + on_value * next_value) + on_return * following
-            if on_value:
-                next_value = values[states[t]]
+        last = offsets[episode + 1] - 1
+        returns[last] = rewards[last] + (0.0 if ended[episode] else gamma * values[final[episode]])
+    if on_return:
+        following = returns[-1]
+        for step in range(len(rewards) - 1, 0, -1):
+            t = np.uint64(step - 1)
+            returns[t] = following = returns[t] + on_return * (numbers[t] == numbers[np.uint64(step)]) * following
 
 
 @kernel

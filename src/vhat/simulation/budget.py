@@ -48,6 +48,8 @@ class Budget:
 
     def within(self, chunk: Episodes, done: int) -> Episodes:
         """What fits of a chunk once `done` is spent. The episode under way at the last step is cut."""
+        if done >= self.total:
+            return chunk[:0]
         if self.steps and done + chunk.steps > self.steps:
             chunk = chunk[: int(chunk.offsets.searchsorted(self.steps - done))]
             return chunk.shortened(np.minimum(chunk.lengths, self.steps - done - chunk.offsets[:-1]))

@@ -1,9 +1,10 @@
 """Any policy as one fast call per step, for environments that are stepped from Python."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -23,61 +24,76 @@ def uniforms(rng: np.random.Generator) -> Iterator[float]:
 
 
 class Chooser:
-    """`choose(number, observation)` gives the action for a state, which `states` has given that number.
+    """The action is ``next(draws[number])`` for a table, and ``call(observation)`` where `draws` is None.
 
-    `actions` lists the actions, or is None where the space has no such list.
+    A table's draws run without any Python frame, which matters beside a fast environment. `states` gives
+    the numbers, and `actions` lists the actions, or is None where their space has no such list.
     """
 
     def __init__(
-        self, policy: Policy | None, states: Numbering, actions: Labels | None, space: Any, model: Model | None, seed: int
+        self,
+        policy: Policy | None,
+        states: Numbering,
+        actions: Labels | None,
+        space: Any,
+        model: Model | None,
+        seed: int,
     ) -> None:
         self._policy, self._states, self._actions, self._model = policy, states, actions, model
-        self._uniforms = uniforms(np.random.default_rng(seed))
+        self._rng = np.random.default_rng(seed)
+        self._uniforms = uniforms(self._rng)
         self._checked = cache(self._check)
         self.reset = policy.reset if isinstance(policy, FunctionPolicy) else None
-        self.choose: Callable[[int, Any], Any]
+        self.draws: Mapping[int, Iterator[Any]] | None = None
+        self.call: Callable[[Any], Any] = lambda observation: space.sample()
         if isinstance(policy, FunctionPolicy) and (actions or not policy.probabilities):
-            self.choose = self._calling(policy)
+            self.call = self._calling(policy)
         elif actions:
-            self.choose = self._looking_up(policy, actions)
+            self.draws = self._drawing(policy, actions)
         elif policy is None:
             space = deepcopy(space)
             space.seed(seed)
-            self.choose = lambda number, observation: space.sample()
         else:
             raise InputError(f"Actions from {space} cannot be listed. Give a function that returns one.")
 
-    def choose_many(self, states: Sequence[int], observations: Sequence[Any], batch: Any) -> list[Any]:
-        """An action for each copy of a vector environment, whose observations are stacked in `batch`."""
+    def choose_many(self, states: Sequence[int], observations: Sequence[Any], batch: Any, idle: Any) -> dict[int, Any]:
+        """An action for each copy of a vector environment that is not `idle`. `batch` stacks the observations."""
+        acting = np.flatnonzero(~idle).tolist()
+        if self.draws is not None:
+            return {copy: next(self.draws[states[copy]]) for copy in acting}
         if isinstance(self._policy, FunctionPolicy) and self._policy.batched:
             outputs = self._policy.function(batch)
             if len(outputs) != len(states):
                 raise InputError(f"A batched policy gave {len(outputs)} rows for {len(states)} observations.")
-            return [self._interpret(output) for output in outputs]
-        return list(map(self.choose, states, observations))
+            return {copy: self._interpret(outputs[copy]) for copy in acting}
+        return {copy: self.call(observations[copy]) for copy in acting}
 
-    def _looking_up(self, policy: Policy | None, actions: Labels) -> Callable[[int, Any], Any]:
-        options, draws = list(actions), self._uniforms
+    def _drawing(self, policy: Policy | None, actions: Labels) -> Mapping[int, Iterator[Any]]:
+        options = list(actions)
         if not isinstance(policy, TablePolicy):
-            chosen = (options[int(draw * len(options))] for draw in draws)
-            return lambda number, observation: next(chosen)
-        table = policy.over(policy.states, actions)
+            codes = (self._rng.integers(len(options), size=1024).tolist() for _ in repeat(None))
+            uniform = chain.from_iterable([options[code] for code in some] for some in codes)
+            return defaultdict(lambda: uniform)
+        table, labels = policy.over(policy.states, actions), self._states.labels
+        find, draws = policy.states.find, self._uniforms
 
-        @cache
-        def bounds(number: int) -> list[float]:
-            label = self._states.labels[number]
-            row = policy.states.find(label)
-            if row is None or not table[row].any():
-                raise missing_entry(label)
-            return _bounds(table[row])
+        class Draws(dict[int, Iterator[Any]]):
+            def __missing__(self, number: int) -> Iterator[Any]:
+                row = find(labels[number])
+                if row is None or not table[row].any():
+                    raise missing_entry(labels[number])
+                if table[row].max() == 1:
+                    return self.setdefault(number, repeat(options[table[row].argmax()]))
+                codes = map(partial(bisect, _bounds(table[row])), draws)
+                return self.setdefault(number, map(options.__getitem__, codes))
 
-        return lambda number, observation: options[bisect(bounds(number), next(draws))]
+        return Draws()
 
-    def _calling(self, policy: FunctionPolicy) -> Callable[[int, Any], Any]:
+    def _calling(self, policy: FunctionPolicy) -> Callable[[Any], Any]:
         function, interpret = policy if policy.batched else policy.function, self._interpret
         if not (forced := self._forced()):
-            return lambda number, observation: interpret(function(observation))
-        return lambda number, seen: forced[seen] if seen in forced else interpret(function(seen))
+            return lambda observation: interpret(function(observation))
+        return lambda seen: forced[seen] if seen in forced else interpret(function(seen))
 
     def _forced(self) -> dict[Any, Any]:
         """The action in each state that leaves no choice among the model's several."""

@@ -1,16 +1,18 @@
 """Experience from a known model: drawn on several threads as it is read, and never held whole."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from functools import partial
+from itertools import chain as joined
 
 from vhat.core.chain import Chain
 from vhat.core.episodes import CHUNK_STEPS, Episodes
 from vhat.core.progress import progress
-from vhat.core.threads import ahead
-from vhat.simulation.budget import Budget
+from vhat.simulation.budget import STEP_LIMIT, Budget
 from vhat.simulation.lanes import LANES, Sampler
 
 _MOST_EPISODES = CHUNK_STEPS // 4
-_STEPS_IN_FLIGHT = 16 * CHUNK_STEPS
 
 
 class CompiledRun:
@@ -29,29 +31,34 @@ class CompiledRun:
         most = 1 if budget.limit > CHUNK_STEPS and chain.may_never_end else _MOST_EPISODES
         enough = min(CHUNK_STEPS, budget.steps or CHUNK_STEPS)
         self._first = self._sampler.draw(0, min(self._episodes, most), enough)
+        self._length = self._first.steps / len(self._first)
 
-    def chunks(self) -> Iterator[Episodes]:
-        budget, done = self.budget, 0
-        with progress("Sampling", budget.total) as advance:
-            for drawn in self._drawn():
-                chunk = budget.within(drawn, done)
-                if self.longest_cut < budget.limit and not chunk.ended.all():
-                    self.longest_cut = max(self.longest_cut, int(chunk.lengths[~chunk.ended].max()))
-                    budget.check_cut(self.longest_cut)
-                yield chunk
-                done += budget.spent(chunk)
-                advance(budget.spent(chunk))
-                if done >= budget.total:
+    def parts(self) -> Iterator[Callable[[], Episodes]]:
+        size = int(max(CHUNK_STEPS, min(LANES * self._length, 2 * STEP_LIMIT)) / self._length)
+        size, total = min(max(size, 1), _MOST_EPISODES), self.budget.total
+        draws = (
+            partial(self._sampler.draw, first, min(size, self._episodes - first))
+            for first in range(len(self._first), self._episodes, size)
+        )
+        spent = deque([Future[int]()])  # How much of the budget is used before each part.
+        spent[0].set_result(0)
+        with progress("Sampling", total) as advance:
+            for draw in joined([lambda: self._first], draws):
+                spent.append(Future())
+                yield partial(self._within_budget, draw, spent[-2], spent[-1])
+                while len(spent) > 1 and spent[1].done():
+                    advance(-spent.popleft().result() + spent[0].result())
+                if max(spent[0].result(), self.budget.spent(self._first)) >= total:
                     return
 
-    def _drawn(self) -> Iterator[Episodes]:
-        yield self._first
-        length = self._first.steps / len(self._first)
-        size = max(int(CHUNK_STEPS / length), min(LANES, int(_STEPS_IN_FLIGHT / 2 / length)), 1)
-        size = min(size, _MOST_EPISODES)
-
-        def draw(first: int) -> Episodes:
-            return self._sampler.draw(first, min(size, self._episodes - first))
-
-        depth = max(1, int(_STEPS_IN_FLIGHT / (size * length)))
-        yield from ahead(draw, range(len(self._first), self._episodes, size), depth)
+    def _within_budget(self, draw: Callable[[], Episodes], before: Future[int], after: Future[int]) -> Episodes:
+        budget, spent = self.budget, self.budget.total
+        try:
+            chunk = budget.within(draw(), before.result())
+            if self.longest_cut < budget.limit and not chunk.ended.all():
+                self.longest_cut = max(self.longest_cut, int(chunk.lengths[~chunk.ended].max()))
+                budget.check_cut(self.longest_cut)
+            spent = before.result() + budget.spent(chunk)
+        finally:
+            after.set_result(spent)
+        return chunk

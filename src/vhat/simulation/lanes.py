@@ -14,13 +14,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from vhat.core.chain import Chain
 from vhat.core.episodes import CHUNK_STEPS, NOWHERE, Episodes
-from vhat.core.kernels import Codes, Floats, Integers, inlined, kernel, span
+from vhat.core.kernels import Codes, Floats, Integers, Words, inlined, kernel, span
 
-Words: TypeAlias = NDArray[np.uint64]
 Word: TypeAlias = np.uint64
 
 LANES = 8
@@ -31,6 +29,8 @@ _END = Word(0)
 _PARKED = Word(1 << 32)
 """The row of a lane with nothing left to do: column 0, which leads back to this row."""
 _NEVER = 1 << 62
+_BLOCK = 4
+"""Steps are copied this many at a time, so that a short episode needs no branch. The next one overwrites the excess."""
 
 
 class Sampler:
@@ -76,18 +76,19 @@ class Sampler:
         while not (drawn := _walk(*settings, trail, begins, offsets[1:])):
             trail = np.empty(8 * len(trail), np.uint32)
         offsets = offsets[: drawn + 1].cumsum()
-        states, rewards = np.empty(offsets[-1], np.uint32), np.empty(offsets[-1])
-        last = _untangle(trail, lanes, begins, offsets, self.state, self.reward, states, rewards)
-        actions = None
-        if self.action is not None or self.noise is not None:
-            actions, deviations = np.empty_like(states), np.empty_like(rewards)
-            action = self.state if self.action is None else self.action
-            noise = self.reward if self.noise is None else self.noise
-            _untangle(trail, lanes, begins, offsets, action, noise, actions, deviations)
-            if self.noise is not None:
-                _add_noise(rewards, deviations, offsets, ~self.key, first)
+
+        def looked_up(code_of: Codes, number_of: Floats) -> tuple[Codes, Floats, Integers]:
+            codes, numbers = np.empty(offsets[-1] + _BLOCK, np.uint32), np.empty(offsets[-1] + _BLOCK)
+            last = _untangle(trail, lanes, begins, offsets, code_of, number_of, codes, numbers)
+            return codes[:-_BLOCK], numbers[:-_BLOCK], last
+
+        states, rewards, last = looked_up(self.state, self.reward)
+        if self.noise is not None:
+            _add_noise(rewards, looked_up(self.state, self.noise)[1], offsets, ~self.key, first)
         episodes = self.model.states, states, rewards, offsets, self.ends.take(last), self.final.take(last)
-        return Episodes(*episodes) if self.action is None else Episodes(*episodes, self.model.actions, actions)
+        if self.action is None:
+            return Episodes(*episodes, first=first)
+        return Episodes(*episodes, self.model.actions, looked_up(self.action, self.reward)[0], first=first)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -148,7 +149,7 @@ def _walk(
     for lane in range(LANES):
         rows[lane], deadlines[lane], free[lane] = _PARKED, _NEVER, lane
     started, busy, freed, turn, due, clock = 0, lanes, lanes, 0, 0, Word(0)
-    last_turn = (len(trail) - LANES) // lanes
+    last_turn = len(trail) // lanes - LANES - _BLOCK
     while turn < last_turn:
         for i in range(freed):
             lane = Word(free[i])
@@ -158,11 +159,17 @@ def _walk(
                 rows[lane], deadlines[lane] = _PARKED, _NEVER
                 busy -= 1
             else:
-                episodes[lane], deadlines[lane], begins[started] = started, turn + limit, turn * lanes + free[i]
+                episodes[lane], deadlines[lane], begins[started] = (
+                    started,
+                    turn + limit,
+                    turn * lanes + free[i],
+                )
                 counter = _first_counter(key, first + started)
                 counters[lane], rows[lane] = counter - clock, _step(table, start_row, counter)[1]
                 started += 1
         if not busy:
+            for k in range(turn * lanes, (turn + _BLOCK) * lanes):
+                trail[k] = 0
             return started
         if turn == due:
             due = last_turn
@@ -197,15 +204,16 @@ def _untangle(
 ) -> Integers:
     """Look up a code and a number for each pick, one episode after another. Returns each one's last pick."""
     last = np.empty(len(offsets) - 1, np.int64)
-    pick = np.uint32(0)
     for episode in range(len(last)):
         first, stop = span(offsets, episode)
         position = Word(begins[episode])
-        for t in range(first, stop):
-            pick = trail[position]
-            codes[t], numbers[t] = code_of[pick], number_of[pick]
-            position += Word(lanes)
-        last[episode] = pick
+        last[episode] = trail[position + Word((stop - first - 1) * lanes)]
+        t = Word(first)
+        while t < Word(stop):
+            for _ in range(_BLOCK):
+                pick = trail[position]
+                codes[t], numbers[t] = code_of[pick], number_of[pick]
+                position, t = position + Word(lanes), t + Word(1)
     return last
 
 

@@ -30,7 +30,13 @@ class ModelEnv:
     def step(self, action: Any) -> tuple[Any, float, bool, bool, None]:
         bounds, outcomes = self._outcomes(self._state, action)
         self._state, reward, ends, noise = outcomes[bisect(bounds, next(self._uniforms))]
-        return self._labels[self._state], self._rng.normal(reward, noise) if noise else reward, ends, False, None
+        return (
+            self._labels[self._state],
+            self._rng.normal(reward, noise) if noise else reward,
+            ends,
+            False,
+            None,
+        )
 
     def _list_outcomes(self, state: int, action: Any) -> tuple[list[float], list[Any]]:
         model = self.model

@@ -60,7 +60,11 @@ def evaluate(
                 raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
             estimate = method.estimate(world, question)
             return replace(estimate, notes=world.notes + estimate.notes)
-        world, target, budget = world.starting_from(start), as_policy(policy, world), Budget(episodes, steps, max_steps)
+        world, target, budget = (
+            world.starting_from(start),
+            as_policy(policy, world),
+            Budget(episodes, steps, max_steps),
+        )
         if isinstance(method, DP):
             return _exactly(world, target, method, question)
         run = world.run(target, budget, seed, with_actions=of == "actions", must_end=question.needs_an_end)
@@ -84,4 +88,6 @@ def _exactly(simulator: Simulator, policy: Policy | None, method: DP, question: 
 def _refuse_for_a_log(**arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None:
-            raise InputError(f"{name} applies to a simulator, and this source is a log. Leave it out, or slice the log.")
+            raise InputError(
+                f"{name} applies to a simulator, and this source is a log. Leave it out, or slice the log."
+            )

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
+from vhat.core.experience import read_chunks
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.simulation.budget import Budget
 from vhat.verbs.sources import as_policy, opened
@@ -35,11 +37,14 @@ def sample(
         if isinstance(simulator, Episodes):
             raise InputError("sample needs a problem, an environment or a model. For a log, use read.")
         run = simulator.starting_from(start).run(as_policy(policy, simulator), budget, seed, with_actions=True)
-        chunks, total = [], 0
-        for chunk in run.chunks():
+        chunks: list[Episodes] = []
+
+        def keep(chunk: Episodes) -> None:
             chunks.append(chunk)
-            if (total := total + chunk.steps) > MOST_STEPS:
+            if sum(kept.steps for kept in chunks) > MOST_STEPS:
                 raise too_many
+
+        read_chunks(run, lambda chunk: partial(keep, chunk))
     return replace(Episodes.join(chunks), notes=run.budget.notes(run.longest_cut))
 
 

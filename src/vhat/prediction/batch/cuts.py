@@ -1,7 +1,5 @@
 """Cut episodes that stop where the data cannot say what would have followed."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from vhat.core.episodes import Episodes
@@ -41,14 +39,13 @@ def dead_ends(experience: Experience, layout: Layout, question: Question, strict
 def cut_before(experience: Experience, unusable: Flags) -> Experience:
     """The experience, with each episode that was cut in an unusable cell cut at its last usable state."""
 
-    def edit(chunks: Iterator[Episodes]) -> Iterator[Episodes]:
-        for chunk in chunks:
-            moved = ~chunk.ended & unusable[chunk.final]
-            if moved.any():
-                usable = np.where(unusable[chunk.state_codes], 0, np.arange(chunk.steps))
-                last = np.maximum.reduceat(usable, chunk.offsets[:-1])
-                chunk = chunk.shortened(np.where(moved, np.maximum(last - chunk.offsets[:-1], 0), chunk.lengths))
-            yield chunk
+    def edit(chunk: Episodes) -> Episodes:
+        moved = ~chunk.ended & unusable[chunk.final]
+        if not moved.any():
+            return chunk
+        usable = np.where(unusable[chunk.state_codes], 0, np.arange(chunk.steps))
+        last = np.maximum.reduceat(usable, chunk.offsets[:-1])
+        return chunk.shortened(np.where(moved, np.maximum(last - chunk.offsets[:-1], 0), chunk.lengths))
 
     return Edited(experience, edit)
 

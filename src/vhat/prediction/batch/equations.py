@@ -7,10 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from vhat.core.episodes import Episodes
-from vhat.core.experience import Experience
+from vhat.core.experience import Experience, read_chunks
 from vhat.core.graph import Sparse, leading_to
 from vhat.core.kernels import Flags, Floats
-from vhat.core.threads import ahead
 from vhat.prediction.batch import links
 from vhat.prediction.batch.links import Entries, Links
 from vhat.prediction.batch.sums import Moments, Sums
@@ -27,24 +26,37 @@ class Tally(Protocol):
 
 
 def read_through(
-    experience: Experience, layout: Layout, readers: Sequence[Callable[[Episodes], Commit]], census: Census | None = None
+    experience: Experience,
+    layout: Layout,
+    readers: Sequence[Callable[[Episodes], Commit]],
+    census: Census | None = None,
 ) -> int:
-    """One pass over the experience. Returns the number of units.
-
-    Readers prepare the coming chunks on other threads, and commit them here in order, so that the sums do
-    not depend on the number of threads.
-    """
+    """One pass over the experience for all of these readers. Returns the number of units."""
     units = 0
-    for chunk, commits in ahead(lambda c: (c, [read(c) for read in readers]), experience.chunks(), depth=3):
-        for commit in commits:
-            commit(units)
-        units += len(layout.units(chunk)) - 1
-        if census:
-            census.add(chunk)
+
+    def read(chunk: Episodes) -> Callable[[], None]:
+        commits = [reader(chunk) for reader in readers]
+
+        def commit_all() -> None:
+            nonlocal units
+            for commit in commits:
+                commit(units)
+            units += int(layout.units(chunk)[-1]) + 1 if layout.block else len(chunk)
+            if census:
+                census.add(chunk)
+
+        return commit_all
+
+    read_chunks(experience, read)
     return units
 
 
-def committing(found: Sequence[Visits], tallies: Sequence[Tally], entries: Iterable[Entries] = (), into: Links | None = None) -> Commit:
+def committing(
+    found: Sequence[Visits],
+    tallies: Sequence[Tally],
+    entries: Iterable[Entries] = (),
+    into: Links | None = None,
+) -> Commit:
     """The commit that adds visits to some tallies, and entries to some links."""
 
     def commit(first_unit: int) -> None:

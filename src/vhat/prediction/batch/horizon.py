@@ -66,7 +66,7 @@ class _Chain:
 
         def commit(first_unit: int) -> None:
             for visits, sources, discount in leads:
-                group = (first_unit + np.arange(len(visits.units) - 1)).repeat(np.diff(visits.units)) % self.groups
+                group = (first_unit + visits.units.astype(np.int64)) % self.groups
                 rows = (visits.base + visits.cells.astype(np.int64)) * self.groups + group
                 self._sums.add(visits._replace(base=0, cells=rows.astype(np.uint32)), first_unit)
                 self._links.add(Entries.at(rows[sources >= 0], sources[sources >= 0], discount))
@@ -105,7 +105,9 @@ class _Chain:
 class _Windows:
     """Monte Carlo averages of the next `horizon` rewards."""
 
-    def __init__(self, experience: Experience, census: Census, layout: Layout, rule: Rule, chain: _Chain | None) -> None:
+    def __init__(
+        self, experience: Experience, census: Census, layout: Layout, rule: Rule, chain: _Chain | None
+    ) -> None:
         self.experience, self.census, self.layout, self.rule = experience, census, layout, rule
         self.gamma, self.horizon = census.question.gamma, census.question.horizon or 0
         self.chain = chain if census.cut else None

@@ -7,5 +7,7 @@ from vhat.prediction.batch.sums import Moments
 from vhat.prediction.census import Census
 
 
-def intervals(values: Floats, moments: Moments, influence: Floats | None, direct: Floats | None, census: Census) -> tuple[Floats, Floats]:
+def intervals(
+    values: Floats, moments: Moments, influence: Floats | None, direct: Floats | None, census: Census
+) -> tuple[Floats, Floats]:
     return np.full(len(values), np.nan), np.full(len(values), np.nan)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from vhat.core.episodes import CHUNK_STEPS, Episodes
 from vhat.core.graph import Sparse
-from vhat.core.hashing import KeyIndex, Keys
-from vhat.core.kernels import Codes, Flags, Floats, Integers, inlined, kernel, span
+from vhat.core.hashing import KeyIndex
+from vhat.core.kernels import Codes, Flags, Floats, Integers, Words, inlined, kernel, span
 from vhat.prediction.batch.visits import Copies, Visits
 from vhat.prediction.traces import FADED, Traces, fade, place_of
 
@@ -19,7 +19,7 @@ _HALF = np.uint64(32)
 class Entries(NamedTuple):
     """Weights to add to a matrix. A key packs a row and a column."""
 
-    keys: Keys
+    keys: Words
     weights: Floats | float
 
     @classmethod
@@ -101,7 +101,9 @@ def _add(sums: Floats, numbers: Codes, weights: Floats) -> None:
 
 
 @kernel
-def _to_next(base: int, cells: Codes, states: Codes, offsets: Integers, ended: Flags, final: Integers, keys: Keys) -> int:
+def _to_next(
+    base: int, cells: Codes, states: Codes, offsets: Integers, ended: Flags, final: Integers, keys: Words
+) -> int:
     used = np.uint64(0)
     for episode in range(len(ended)):
         first, stop = span(offsets, episode)
@@ -122,7 +124,7 @@ def _to_final(
     ended: Flags,
     final: Integers,
     decay: float,
-    keys: Keys,
+    keys: Words,
     weights: Floats,
 ) -> int:
     used = np.uint64(0)
@@ -147,15 +149,15 @@ def _along_traces(
     decay: float,
     traces: Traces,
     t: int,
-    keys: Keys,
+    keys: Words,
     weights: Floats,
 ) -> tuple[int, int]:
     """From step t on, link every live trace to the next state, for as long as there is room."""
     used = 0
-    while t < len(cells) and used + traces.count[0] < len(keys):
+    while t < len(cells) and used + traces.size[0] < len(keys):
         traces.weights[place_of(traces, cells[t])] += 1
         if following[t] >= 0:
-            for k in range(traces.count[0]):
+            for k in range(traces.size[0]):
                 keys[used], weights[used] = _key(base + traces.cells[k], following[t]), traces.weights[k]
                 used += 1
         fade(traces, 0.0 if lasts[t] else decay, FADED)

@@ -57,4 +57,6 @@ class Fit:
         cells, start = self.layout.answer, self.layout.start
         visits = self.weight[cells].round().astype(np.int64)
         at_start = Interval(float(values[start]), float(low[start]), float(high[start]))
-        return self.census.estimate(method, values[cells], low[cells], high[cells], visits, at_start).noting(*self.notes)
+        return self.census.estimate(method, values[cells], low[cells], high[cells], visits, at_start).noting(
+            *self.notes
+        )

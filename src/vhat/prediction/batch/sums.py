@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vhat.core.kernels import Codes, Floats, Integers, kernel, span
+from vhat.core.kernels import Codes, Floats, Words, kernel
 from vhat.prediction.batch.visits import Visits
 
 _WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _LEAST, _MOST = range(11)
@@ -53,7 +53,11 @@ class GroupResiduals:
         self.sums = np.zeros((groups, len(values)))
 
     def add(self, visits: Visits, first_unit: int) -> None:
-        _add_residuals(self.sums, self._values, *visits, first_unit)
+        if len(visits.units):
+            groups, size = self.sums.shape
+            turn = np.roll(np.arange(groups, dtype=np.uint64) * np.uint64(size), -first_unit)
+            rows = np.tile(turn, int(visits.units[-1]) // groups + 1)
+            _add_residuals(self.sums.ravel()[visits.base :], self._values[visits.base :], *visits[1:], rows)
 
 
 @kernel
@@ -66,42 +70,35 @@ def _add(table: Floats, cells: Codes, targets: Floats, weights: Floats) -> None:
 
 @kernel
 def _add_moments(
-    table: Floats, cells: Codes, targets: Floats, weights: Floats, units: Integers, first_unit: int, origin: float
+    table: Floats,
+    cells: Codes,
+    targets: Floats,
+    weights: Floats,
+    units: Codes,
+    first_unit: int,
+    origin: float,
 ) -> None:
     # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
-    for unit in range(len(units) - 1):
-        first, stop = span(units, unit)
-        stamp = first_unit + unit + 1.0
-        for t in range(first, stop):
-            c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
-            same = np.float64(table[c, _UNIT] == stamp)
-            x, w, dx = same * table[c, _X], same * table[c, _W], dw * (target - origin)
-            table[c, _WEIGHT] += dw
-            table[c, _TOTAL] += dw * target
-            table[c, _UNIT], table[c, _X], table[c, _W] = stamp, x + dx, w + dw
-            table[c, _XX] += dx * (x + (x + dx))
-            table[c, _XW] += dw * x + dx * (w + dw)
-            table[c, _WW] += dw * (w + (w + dw))
-            table[c, _UNITS] += 1 - same
-            table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
-            table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
+    for t in range(len(cells)):
+        c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
+        stamp = np.float64(first_unit + 1 + units[t])
+        same = np.float64(table[c, _UNIT] == stamp)
+        x, w, dx = same * table[c, _X], same * table[c, _W], dw * (target - origin)
+        table[c, _WEIGHT] += dw
+        table[c, _TOTAL] += dw * target
+        table[c, _UNIT], table[c, _X], table[c, _W] = stamp, x + dx, w + dw
+        table[c, _XX] += dx * (x + (x + dx))
+        table[c, _XW] += dw * x + dx * (w + dw)
+        table[c, _WW] += dw * (w + (w + dw))
+        table[c, _UNITS] += 1 - same
+        table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
+        table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
 
 
 @kernel
 def _add_residuals(
-    sums: Floats,
-    values: Floats,
-    base: int,
-    cells: Codes,
-    targets: Floats,
-    weights: Floats,
-    units: Integers,
-    first_unit: int,
+    sums: Floats, values: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, rows: Words
 ) -> None:
-    group = np.uint64(first_unit % len(sums))
-    for unit in range(len(units) - 1):
-        first, stop = span(units, unit)
-        for t in range(first, stop):
-            c = np.uint64(base + cells[t])
-            sums[group, c] += (weights[t] if len(weights) else 1.0) * (targets[t] - values[c])
-        group = np.uint64(0) if group + 1 == len(sums) else group + np.uint64(1)
+    for t in range(len(cells)):
+        residual = targets[t] - values[cells[t]]
+        sums[rows[units[t]] + cells[t]] += weights[t] * residual if len(weights) else residual

@@ -12,7 +12,7 @@ import numpy as np
 
 from vhat.core.episodes import Episodes
 from vhat.core.experience import Experience, Question
-from vhat.core.kernels import Codes, Floats, Integers, frozen, kernel, span
+from vhat.core.kernels import Codes, Floats, Integers, frozen, kernel, segment_numbers
 
 Visit: TypeAlias = Literal["first", "every", "path"]
 
@@ -28,13 +28,13 @@ class Rule(NamedTuple):
 
 
 class Visits(NamedTuple):
-    """Targets for the cells ``base + cells``. Unit u has those from ``units[u]`` up to ``units[u + 1]``."""
+    """Targets for the cells ``base + cells``. `units` rise from 0 within a chunk."""
 
     base: int
     cells: Codes
     targets: Floats
     weights: Floats
-    units: Integers
+    units: Codes
 
 
 class Copies(NamedTuple):
@@ -43,7 +43,7 @@ class Copies(NamedTuple):
     base: int
     cells: Codes
     sources: Integers
-    units: Integers
+    units: Codes
 
     def at(self, values: Floats) -> Visits:
         return Visits(self.base, self.cells, values[self.sources], EQUAL, self.units)
@@ -76,13 +76,13 @@ class Layout:
         """The cells that the question asks for."""
         return slice(self.start + 1, self.size) if self.width else slice(0, self.states)
 
-    def units(self, chunk: Episodes) -> Integers:
-        """The step at which each unit begins, and the end of the last."""
+    def units(self, chunk: Episodes) -> Codes:
+        """For each step, the number of its unit."""
         if not self.block:
-            return chunk.offsets
+            return chunk.numbers
         blocks = np.where(chunk.ended, 1, np.maximum(chunk.lengths // self.block, 1))
         bounds = np.interp(np.arange(blocks.sum() + 1), np.append(0, blocks.cumsum()), chunk.offsets)
-        return frozen(bounds.round(), np.int64)
+        return segment_numbers(bounds.round().astype(np.int64))
 
     def starts_by_return(self, rule: Rule) -> bool:
         """Whether the start averages the returns from first steps, and not the values of first states."""
@@ -96,8 +96,8 @@ class Layout:
             codes.append((self.start + 1, chunk.pair_codes(), self.states * self.width))
         found = [Visits(base, c, targets, visit_weights(c, units, rule.visit, size), units) for base, c, size in codes]
         if self.starts_by_return(rule):
-            each = frozen(np.arange(len(chunk) + 1), np.int64)
-            found.append(Visits(self.start, _zeros(len(chunk)), targets.take(chunk.offsets[:-1]), EQUAL, each))
+            firsts = chunk.offsets[:-1]
+            found.append(Visits(self.start, _zeros(len(chunk)), targets.take(firsts), EQUAL, _at(units, firsts)))
         return found
 
     def copies(self, chunk: Episodes, rule: Rule) -> list[Copies]:
@@ -106,16 +106,15 @@ class Layout:
         if self.start > self.states:
             following = chunk.going_on()
             known = np.flatnonzero((following >= 0) & (following < self.states))
-            cells, by_unit = frozen(chunk.state_codes[known], np.uint32), frozen(known.searchsorted(units), np.int64)
-            found.append(Copies(self.states, cells, following[known], by_unit))
+            found.append(Copies(self.states, _at(chunk.state_codes, known), following[known], _at(units, known)))
         if not self.starts_by_return(rule):
             firsts = chunk.offsets[:-1]
-            by_unit = frozen(firsts.searchsorted(units) if self.block else np.arange(len(units)), np.int64)
-            found.append(Copies(self.start, _zeros(len(chunk)), chunk.state_codes[firsts].astype(np.int64), by_unit))
+            sources = chunk.state_codes.take(firsts).astype(np.int64)
+            found.append(Copies(self.start, _zeros(len(chunk)), sources, _at(units, firsts)))
         return found
 
 
-def visit_weights(cells: Codes, units: Integers, visit: Visit, size: int) -> Floats:
+def visit_weights(cells: Codes, units: Codes, visit: Visit, size: int) -> Floats:
     """How much each visit counts: 1 for a unit's first to a cell, or an equal share of 1 along a path."""
     if visit == "every":
         return EQUAL
@@ -128,22 +127,25 @@ def _zeros(length: int) -> Codes:
     return frozen(np.zeros(length, np.uint32), np.uint32)
 
 
-@kernel
-def _first_visits(cells: Codes, units: Integers, last_seen: Codes, weights: Floats) -> None:
-    for unit in range(len(units) - 1):
-        first, stop = span(units, unit)
-        for t in range(first, stop):
-            weights[t] = last_seen[cells[t]] != unit + 1
-            last_seen[cells[t]] = unit + 1
+def _at(codes: Codes, steps: Integers) -> Codes:
+    return frozen(codes.take(steps), np.uint32)
 
 
 @kernel
-def _path_shares(cells: Codes, units: Integers, counts: Codes, weights: Floats) -> None:
-    for unit in range(len(units) - 1):
-        first, stop = span(units, unit)
-        for t in range(first, stop):
-            counts[cells[t]] += 1
-        for t in range(first, stop):
-            weights[t] = 1 / counts[cells[t]]
-        for t in range(first, stop):
-            counts[cells[t]] = 0
+def _first_visits(cells: Codes, units: Codes, last_seen: Codes, weights: Floats) -> None:
+    for t in range(len(cells)):
+        weights[t] = last_seen[cells[t]] != units[t] + 1
+        last_seen[cells[t]] = units[t] + 1
+
+
+@kernel
+def _path_shares(cells: Codes, units: Codes, counts: Codes, weights: Floats) -> None:
+    first = 0
+    for stop in range(1, len(cells) + 1):
+        counts[cells[stop - 1]] += 1
+        if stop == len(cells) or units[stop] != units[first]:
+            for t in range(first, stop):
+                weights[t] = 1 / counts[cells[t]]
+            for t in range(first, stop):
+                counts[cells[t]] = 0
+            first = stop

@@ -1,0 +1,39 @@
+"""Tests run with Numba's bounds checks on, and with a cache of their own."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parents[1]
+
+# Numba's cache notices neither the bounds checks nor a change in a kernel that another file calls.
+_sources = [path.read_bytes() for path in sorted((ROOT / "src").rglob("*.py"))]
+_digest = hashlib.sha256(b"".join(text for text in _sources if b"\n@kernel" in text or b"\n@inlined" in text))
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / _digest.hexdigest()[:12])
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Writes text to a file, and gives its path."""
+
+    def write(text, name="log.csv", encoding="utf-8"):
+        path = tmp_path / name
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return write
