@@ -7,11 +7,15 @@ from .core.model import Model as Model
 from .core.model import Outcome as Outcome
 from .core.policy import Policy as Policy
 from .logs.read import read as read
+from .prediction.auto import Auto as Auto
 from .prediction.batch_td import BatchTD as BatchTD
 from .prediction.dp import DP as DP
+from .prediction.learner import Learner as Learner
 from .prediction.mc import MC as MC
+from .prediction.n_step_td import NStepTD as NStepTD
 from .prediction.step_size import Decay as Decay
 from .prediction.td import TD as TD
+from .prediction.td_lambda import TDLambda as TDLambda
 from .verbs.evaluate import evaluate as evaluate
 from .verbs.sample import sample as sample
 from .verbs.sample import tabulate as tabulate

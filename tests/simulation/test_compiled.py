@@ -82,7 +82,8 @@ def test_memory_does_not_grow_with_the_number_of_episodes(monkeypatch):
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_ctrl_c_stops_a_run_that_would_take_hours():
     run = "vhat.evaluate('Taxi-v4', method=vhat.TD(), gamma=0.9, steps=%s)"
-    code = f"import signal, vhat; signal.signal(2, signal.default_int_handler); {run % 1e6}; print(flush=True); {run % 1e13}"
+    code = "import signal, vhat; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code += f"; {run % 1e6}; print(flush=True); {run % 1e13}"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.readline()
         time.sleep(0.3)

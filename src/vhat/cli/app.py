@@ -36,7 +36,7 @@ def evaluate(
     source: flags.Source,
     log: dict[str, Any],
     policy: flags.Policy = None,
-    method: Annotated[str, flags.flag("NAME[:k=v,...]", f"One of {', '.join(parsing.METHODS)}.")] = "mc:visit=every",
+    method: Annotated[str, flags.flag("NAME[:k=v,...]", f"One of {', '.join(parsing.METHODS)}.")] = "auto",
     gamma: flags.Gamma = None,
     episodes: flags.Episodes = None,
     steps: flags.Steps = None,
@@ -45,6 +45,7 @@ def evaluate(
     horizon: flags.Horizon = None,
     of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
     level: Annotated[float, flags.flag("X", "The confidence of the intervals. Default: 0.95.")] = 0.95,
+    precision: Annotated[float | None, flags.flag("X", "Simulate until the start's interval is this narrow.")] = None,
     seed: flags.Seed = None,
     format: flags.Format = "table",
     out: flags.Out = None,
@@ -64,6 +65,7 @@ def evaluate(
         horizon=horizon,
         of=of,
         level=level,
+        precision=precision,
         seed=seed,
     )
     results.deliver(estimate, format, out)

@@ -12,8 +12,11 @@ import vhat
 from vhat.core.errors import InputError, choice, hint, listing
 
 METHODS = {
+    "auto": "Auto",
     "mc": "MC",
     "td": "TD",
+    "n-step-td": "NStepTD",
+    "td-lambda": "TDLambda",
     "batch-td": "BatchTD",
     "dp": "DP",
 }

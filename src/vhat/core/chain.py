@@ -28,12 +28,13 @@ class Chain:
         if policy is not None:
             given = policy.over(model.states, model.actions)[model.observed]
             self.choices = np.where(options > 1, given, self.choices)
-        probability = self.choices.ravel()[model.pair] * model.probability
-        self.outcomes = np.flatnonzero(probability)
-        self.probability = probability[self.outcomes]
-        self.state = model.pair[self.outcomes] // len(model.actions)
+        probability = self.choices.ravel()[model.pair]
+        probability *= model.probability
+        self.outcomes = np.flatnonzero(probability).astype(np.int32)
+        self.probability = probability if probability.all() else probability[self.outcomes]
+        self.state = model.pair[self.outcomes] // np.int32(len(model.actions))
 
-        forbidden = ((self.choices > 0) & ~model.available).any(axis=1)
+        forbidden = (self.choices * ~model.available).sum(axis=1) > 0
         self._undefined = forbidden | (~self.choices.any(axis=1) & ~model.terminal)
         if self._undefined.any() and len(stuck := np.flatnonzero(self._undefined & self.reachable)):
             state = stuck[0]
@@ -53,7 +54,8 @@ class Chain:
     @cached_property
     def rewards(self) -> Floats:
         """The expected reward on leaving each state."""
-        return np.bincount(self.state, self.probability * self.model.reward[self.outcomes], self.model.size)
+        sums = np.bincount(self.state, self.probability * self.model.reward[self.outcomes], self.model.size)
+        return sums.astype(np.float64, copy=False)
 
     @cached_property
     def reachable(self) -> Flags:

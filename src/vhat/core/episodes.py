@@ -89,6 +89,7 @@ class Episodes:
     notes: tuple[str, ...] = ()
 
     model: ClassVar[None] = None
+    known_markov: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name, dtype in (*_PER_STEP.items(), *_PER_EPISODE.items(), ("offsets", np.int64)):
@@ -119,14 +120,14 @@ class Episodes:
             raise InputError("Episodes take a plain slice, such as episodes[:100]. For rows, use table().")
         first, stop, _ = episodes.indices(len(self))
         offsets = self.offsets[first : max(first, stop) + 1]
-        return self._select(episodes, slice(offsets[0], offsets[-1]), offsets=offsets - offsets[0])
+        return self.select(episodes, slice(offsets[0], offsets[-1]), offsets=offsets - offsets[0])
 
     def shortened(self, lengths: Integers) -> Episodes:
         """The first `lengths` steps of each episode. One that loses steps is cut, or dropped at 0."""
         stops, kept = self.offsets[:-1] + lengths, lengths > 0
         whole = stops == self.offsets[1:]
         final = np.where(whole, self.final, self.state_codes[np.minimum(stops, self.steps - 1)])
-        return self._select(
+        return self.select(
             kept,
             np.arange(self.steps) < np.repeat(stops, self.lengths),
             offsets=np.append(0, np.cumsum(lengths[kept])),
@@ -134,10 +135,16 @@ class Episodes:
             final=final[kept],
         )
 
-    def _select(self, episodes: slice | Flags, steps: slice | Flags, **changes: Any) -> Episodes:
+    def select(self, episodes: slice | Flags, steps: slice | Flags, **changes: Any) -> Episodes:
+        """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
         picks = dict.fromkeys(_PER_STEP, steps) | dict.fromkeys(_PER_EPISODE, episodes)
         arrays = {name: getattr(self, name) for name in picks}
         return replace(self, **{n: a[picks[n]] for n, a in arrays.items() if a is not None} | changes)
+
+    def relabelled(self, states: Labels, codes: Codes | Integers) -> Episodes:
+        """The same episodes under other labels, where `codes` has the new code of each state."""
+        finals = np.concatenate([codes, codes + np.int64(len(states)), [NOWHERE]])
+        return replace(self, states=states, state_codes=codes[self.state_codes], final=finals[self.final])
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:
         """The episodes in order, about `CHUNK_STEPS` steps at a time."""

@@ -11,7 +11,7 @@ import numpy as np
 from vhat.core import export, printing
 from vhat.core.errors import InputError, listing, plural
 from vhat.core.experience import Question
-from vhat.core.kernels import Floats, Integers
+from vhat.core.kernels import Codes, Floats, Integers
 from vhat.core.labels import Labels
 from vhat.core.output import PathLike
 
@@ -45,6 +45,23 @@ class Interval:
         return f"{value} ({100 * level:g}% interval {low} to {high})" if self.low < self.high else value
 
 
+@dataclass(frozen=True)
+class MarkovTest:
+    """The test that MC and batch TD agree, as they do when only the state matters for what follows.
+
+    Attributes:
+        p_value: the chance of so large a disagreement if the states are Markov.
+        weight: how far `Auto` moved from batch TD (0) toward MC (1); further for a state that stands out.
+        states: where the two disagree most, in that order.
+        tested: how many states had the data to take part.
+    """
+
+    p_value: float
+    weight: float
+    states: tuple[Any, ...]
+    tested: int
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Estimate:
     """Values of states, or of states and actions. ``estimate[state]`` gives one, and `table` all.
@@ -53,6 +70,8 @@ class Estimate:
         values, low, high, visits: arrays aligned with `states`, with a second axis for `actions`.
             A value is NaN where there are no data, and `visits` counts the targets that went into it.
         start: the expected return from an episode's first step, which is the policy's value.
+        markov: the test of whether the states are Markov, or None where it was not run.
+        verdict: what `Auto` did, and why. It is also the first of the notes.
         notes: sentences on what shaped the answer.
         episode_count, step_count: how much experience the answer rests on.
     """
@@ -68,7 +87,8 @@ class Estimate:
     method: str
     episode_count: int = 0
     step_count: int = 0
-    markov: None = None
+    markov: MarkovTest | None = None
+    verdict: str | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -84,6 +104,16 @@ class Estimate:
     def noting(self, *notes: str) -> Self:
         """The same estimate with more notes."""
         return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+    def explained(self, verdict: str) -> Self:
+        """The same estimate with a verdict."""
+        return replace(self, verdict=verdict, notes=(verdict, *self.notes))
+
+    def reordered(self, states: Labels, codes: Codes) -> Self:
+        """The same estimate with its states in another order, where `codes` has the new place of each."""
+        order = np.argsort(codes)
+        arrays = {name: getattr(self, name)[order] for name in ("values", "low", "high", "visits")}
+        return replace(self, state_labels=states, **arrays)
 
     def __getitem__(self, key: Any) -> Any:
         """``estimate[state]``, or for action values ``estimate[state, action]``.
@@ -124,13 +154,8 @@ class Estimate:
     def facts(self) -> dict[str, Any]:
         """Everything beside the table, as plain values."""
         counts = {"episodes": self.episode_count, "steps": self.step_count}
-        return {
-            "method": self.method,
-            **asdict(self.question),
-            **counts,
-            "start": asdict(self.start),
-            "notes": self.notes,
-        }
+        findings = {"start": asdict(self.start), "markov": self.markov and asdict(self.markov), "notes": self.notes}
+        return {"method": self.method, **asdict(self.question), **counts, **findings}
 
     def write(self, path: PathLike) -> None:
         """Save `table` as ``.csv`` or ``.parquet``, or with the rest of the answer as ``.json``."""
@@ -142,11 +167,14 @@ class Estimate:
         meaning = f"γ = {question.gamma:g}"
         if question.horizon:
             meaning += f", over the next {plural(question.horizon, 'step')}"
+        if self.verdict:
+            meaning += ", averaged over all visits"
         basis = f"{plural(self.episode_count, 'episode')} ({plural(self.step_count, 'step')})"
         return [
+            f"Expected return from the start: {self.start.describe(question.level)}.",
             f"{'Action' if self.action_labels else 'State'} values ({meaning}) by {self.method}, "
             f"from {basis if self.episode_count else 'the model'}.",
-            f"Expected return from the start: {self.start.describe(question.level)}.",
+            *filter(None, [self.verdict]),
         ]
 
     def page(self) -> printing.Page:
@@ -156,7 +184,8 @@ class Estimate:
             table = table.drop("low", "high")
         if not self.episode_count:
             table = table.drop("visits")
-        return printing.Page(self.summary(), table, self.notes, figures=("value", "low", "high"))
+        notes = [note for note in self.notes if note != self.verdict]
+        return printing.Page(self.summary(), table, notes, figures=("value", "low", "high"))
 
     def __repr__(self) -> str:
         return self.page().text()

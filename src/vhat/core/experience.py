@@ -1,6 +1,7 @@
 """What a prediction method may ask of a source, and the question that it is to answer."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Protocol, TypeAlias
@@ -31,6 +32,10 @@ class Experience(Protocol):
     def onward(self) -> Onward | None:
         """Where states lead, if some cut episodes do not show where they stopped."""
 
+    @property
+    def known_markov(self) -> bool:
+        """Whether it is certain that only the state matters for what follows."""
+
     def parts(self) -> Iterator[Callable[[], Episodes]]:
         """For each chunk, a function that gives it. Any thread may call one, once those before it have begun."""
 
@@ -40,15 +45,15 @@ Commit: TypeAlias = Callable[[], object]
 _MOST_THREADS = 8
 
 
-def read_chunks(experience: Experience, read: Callable[[Episodes], Commit]) -> None:
-    """One pass. `read` takes several chunks at once, and what it returns is called for each in order.
+def read_chunks(experience: Experience, read: Callable[[Episodes], Sequence[Commit]]) -> None:
+    """One pass. `read` takes several chunks at once, and the commits that it returns are called in order.
 
     So whatever the commits add up does not depend on the number of threads.
     """
 
-    def job(part: Callable[[], Episodes]) -> Commit:
+    def job(part: Callable[[], Episodes]) -> Sequence[Commit]:
         chunk = part()
-        return read(chunk) if len(chunk) else lambda: None
+        return read(chunk) if len(chunk) else ()
 
     relay((partial(job, part) for part in experience.parts()), _MOST_THREADS)
 
@@ -58,7 +63,7 @@ class Edited:
 
     def __init__(self, source: Experience, edit: Callable[[Episodes], Episodes]) -> None:
         self.states, self.actions, self.model = source.states, source.actions, source.model
-        self.onward = source.onward
+        self.onward, self.known_markov = source.onward, source.known_markov
         self._source, self._edit = source, edit
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:
@@ -89,6 +94,11 @@ class Question:
     def needs_an_end(self) -> bool:
         """Whether only the end of an episode keeps its return finite."""
         return self.gamma == 1 and self.horizon is None
+
+    @property
+    def reach(self) -> float:
+        """About how many steps a return looks ahead, unless its episode ends."""
+        return min(self.horizon or math.inf, 1 / (1 - self.gamma) if self.gamma < 1 else math.inf)
 
     def actions_of(self, source: Experience | Model) -> Labels | None:
         """The actions that get values of their own, or None where states are valued."""

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vhat.core.kernels import Flags, Integers, kernel
+from vhat.core.kernels import Flags, Integers, Places, kernel
 
 Sparse: TypeAlias = Any
 """A SciPy sparse array. SciPy is imported late, and has no type stubs of its own."""
@@ -13,7 +13,7 @@ Sparse: TypeAlias = Any
 def reached_from(graph: Sparse, sources: Flags) -> Flags:
     """The sources, and every node that a path leads to from one."""
     graph = graph.tocsr()
-    return _search(graph.indptr.astype(np.int64), graph.indices.astype(np.int64), sources.copy())
+    return _search(graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False), sources.copy())
 
 
 def leading_to(graph: Sparse, targets: Flags) -> Flags:
@@ -52,7 +52,7 @@ def on_cycles(graph: Sparse) -> Flags:
 
 
 @kernel
-def _search(offsets: Integers, neighbours: Integers, seen: Flags) -> Flags:
+def _search(offsets: Integers, neighbours: Places, seen: Flags) -> Flags:
     stack = np.empty(len(seen), np.int64)
     top = 0
     for node in range(len(seen)):

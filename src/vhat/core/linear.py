@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from vhat.core.errors import InputError
 from vhat.core.graph import Sparse
+from vhat.core.threads import one_blas_thread
 
 _DENSE_SIZE = 400
 _ROUND = 40
@@ -27,19 +28,28 @@ class Solver:
         matrix = matrix.tocsr()
         # An unknown that no equation refers to follows from the others.
         self._coupled = np.flatnonzero(np.bincount(matrix.indices, minlength=1))
-        self._to_coupled = matrix[:, self._coupled]
-        self._matrix = self._to_coupled[self._coupled]
-        self._iterate = len(self._coupled) > _DENSE_SIZE
+        if 2 * len(self._coupled) > matrix.shape[0] > _DENSE_SIZE:
+            self._coupled = np.arange(matrix.shape[0])
+            self._to_coupled = self._matrix = matrix
+        else:
+            self._to_coupled = matrix[:, self._coupled]
+            self._matrix = self._to_coupled[self._coupled]
+        size = len(self._coupled)
+        self._dense = size <= _DENSE_SIZE or (size <= 5 * _DENSE_SIZE and size**2 < 10 * self._matrix.nnz)
+        self._iterate = not self._dense
 
     def solve(self, b: NDArray[Any], tolerance: float = 1e-13) -> NDArray[Any]:
         """x for one right-hand side, or for a column of each, in the precision of `b`."""
         if not len(self._coupled):
             return b.copy()
-        coupled = b[self._coupled]
-        x = self._iterated(coupled, tolerance) if self._iterate else None
-        if x is None:
-            self._iterate = False
-            x = self._factored(coupled).astype(b.dtype, copy=False)
+        coupled = b if len(b) == len(self._coupled) else b[self._coupled]
+        with one_blas_thread():
+            x = self._iterated(coupled, tolerance) if self._iterate else None
+            if x is None:
+                self._iterate = False
+                x = self._factored(coupled).astype(b.dtype, copy=False)
+        if len(x) == len(b):
+            return np.ascontiguousarray(x)
         result = self._to_coupled.astype(b.dtype, copy=False) @ x
         result += b
         return result
@@ -69,7 +79,7 @@ class Solver:
     def _factored(self, b: NDArray[Any]) -> NDArray[Any]:
         try:
             return self._factors(b.astype(np.float64))
-        except (RuntimeError, np.linalg.LinAlgError):
+        except RuntimeError:
             raise InputError(
                 "Episodes end so rarely that the values are beyond floating-point precision. "
                 "Use a smaller gamma, or a horizon."
@@ -78,9 +88,13 @@ class Solver:
     @cached_property
     def _factors(self) -> Any:
         size = len(self._coupled)
-        if size <= _DENSE_SIZE:
-            dense = np.eye(size) - self._matrix.toarray()
-            return lambda b: np.linalg.solve(dense, b)
+        if self._dense:
+            from scipy.linalg.lapack import dgetrf, dgetrs
+
+            lu, pivots, singular = dgetrf(np.eye(size) - self._matrix.toarray())
+            if singular:
+                raise RuntimeError
+            return lambda b: dgetrs(lu, pivots, b)[0]
         from scipy import sparse
         from scipy.sparse.linalg import splu
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from vhat.core.errors import InputError, plural
 from vhat.core.graph import reached_from
-from vhat.core.kernels import Flags, Floats, Integers
+from vhat.core.kernels import Flags, Floats, Integers, Places
 from vhat.core.labels import Labels
 from vhat.core.probabilities import distribution, normalised, numbers
 
@@ -51,7 +51,7 @@ class Model:
     actions: Labels
     offsets: Integers
     probability: Floats
-    next_state: Integers
+    next_state: Places
     reward: Floats
     ends: Flags
     start: Floats
@@ -71,6 +71,7 @@ class Model:
             raise InputError(f"The reward in {place(self.pair[bad[0]])} is {self.reward[bad[0]]}. Make it finite.")
         if len(bad := np.flatnonzero((self.next_state >= self.size) | ((self.next_state < 0) & ~self.ends))):
             raise InputError(f"An outcome in {place(self.pair[bad[0]])} leads outside the states. Correct it.")
+        object.__setattr__(self, "next_state", self.next_state.astype(np.int32, copy=False))
         if self.terminal.any():
             object.__setattr__(self, "ends", self.ends | self.terminal[self.next_state])
         if len(bad := np.flatnonzero(self.terminal & (self.start > 0))):
@@ -127,8 +128,8 @@ class Model:
             states=states,
             actions=actions,
             offsets=np.append(0, np.cumsum(counts)),
-            probability=rows.data.astype(np.float64),
-            next_state=rows.indices.astype(np.int64),
+            probability=rows.data.astype(np.float64, copy=False),
+            next_state=rows.indices,
             reward=np.repeat(pay.ravel(), counts),
             ends=np.zeros(rows.nnz, bool),
             start=live / live.sum() if start is None else distribution(start, states, "start"),
@@ -184,9 +185,9 @@ class Model:
         return self.size == len(self.states)
 
     @cached_property
-    def pair(self) -> Integers:
+    def pair(self) -> Places:
         """For each outcome, ``state * len(actions) + action``."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
 
     @cached_property
     def available(self) -> Flags:

@@ -4,15 +4,21 @@ Pools last for one call, so that no thread outlives a run or is missing after a 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
+from queue import SimpleQueue
+from threading import RLock
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
 
 Result = TypeVar("Result")
+
+_blas_lock = RLock()  # The limit is global, so two threads must not each restore the other's.
 
 
 # Once glibc has freed one block of this size, it reuses smaller ones. Otherwise it returns each chunk's
@@ -25,10 +31,10 @@ def cores() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-def relay(jobs: Iterable[Callable[[], Callable[[], object]]], threads: int) -> None:
-    """Run jobs side by side. Each returns a last part, and those run one at a time, in the jobs' order.
+def relay(jobs: Iterable[Callable[[], Iterable[Callable[[], object]]]], threads: int) -> None:
+    """Run jobs side by side. Each returns some last parts, and a job's k-th runs after that of the job before.
 
-    A last part runs on its own job's thread, where its data are still in cache. Handing the data to another
+    Last parts run on their own job's thread, where its data are still in cache. Handing the data to another
     core would cost as much as a kernel does.
     """
     jobs = iter(jobs)
@@ -36,23 +42,35 @@ def relay(jobs: Iterable[Callable[[], Callable[[], object]]], threads: int) -> N
     threads = min(threads, cores())
     if threads == 1 or len(opening) < 2:
         for job in chain(opening, jobs):
-            job()()
+            for last_part in job():
+                last_part()
         return
 
-    def run(job: Callable[[], Callable[[], object]], turn: Future[None] | None) -> None:
-        last_part = job()
-        if turn:
-            turn.result()
-        last_part()
+    def run(
+        job: Callable[[], Iterable[Callable[[], object]]], turn: SimpleQueue[bool], next_turn: SimpleQueue[bool]
+    ) -> None:
+        """`turn` gets True as each part of the job before is done, and False when that job is over."""
+        waiting = True
+        try:
+            for last_part in job():
+                waiting = waiting and turn.get()
+                last_part()
+                next_turn.put(True)
+        finally:
+            while waiting:
+                waiting = turn.get()
+            next_turn.put(False)
 
-    pool = ThreadPoolExecutor(threads)
+    pool, turn = ThreadPoolExecutor(threads), SimpleQueue[bool]()
+    turn.put(False)
     pending: deque[Future[None]] = deque()
     try:
         for job in chain(opening, jobs):
-            pending.append(pool.submit(run, job, pending[-1] if pending else None))
+            pending.append(pool.submit(run, job, turn, turn := SimpleQueue()))
             if len(pending) > 2 * threads:
                 pending.popleft().result()
-        pending[-1].result()
+        for future in pending:
+            future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -63,3 +81,18 @@ def together(jobs: Sequence[Callable[[], Result]], threaded: bool = True) -> lis
         return [job() for job in jobs]
     with ThreadPoolExecutor(cores()) as pool:
         return list(pool.map(lambda job: job(), jobs))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's own threads change the order of its sums, and then spin on the cores that kernels need."""
+    with _blas_lock, _blas().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  It brings a BLAS of its own.
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

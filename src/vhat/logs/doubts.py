@@ -9,8 +9,8 @@ from vhat.logs import names, values
 from vhat.logs.roles import Roles, missing
 from vhat.logs.table import Table
 
-_ENDINGS = ("done", "terminal", "terminated", "end", "ended", "finished", "complete", "completed", "closed")
-_ENDINGS += ("resolved", "churn", "churned", "cancelled", "canceled", "last", "over")
+_ENDINGS = {"done", "terminal", "terminated", "end", "ended", "finished", "complete", "completed", "closed"}
+_ENDINGS |= {"resolved", "churn", "churned", "cancelled", "canceled", "last", "over"}
 _CUTS = ("truncated", "timeout", "censored", "open", "active", "ongoing")
 
 
@@ -23,7 +23,10 @@ def require_enough(roles: Roles, table: Table, *, has_terminal: bool, has_elapse
     if "truncated" not in roles or "episode" not in roles:
         _ask_about_unused_flags(roles, table)
     if not any(role in roles for role in ("episode", "truncated", "next_state")):
-        remedy = ' Name an episode column, a terminated flag, terminal states or a next_state; if each row is a whole episode, give terminated="true".'
+        remedy = (
+            " Name an episode column, a terminated flag, terminal states or a next_state; "
+            'if each row is a whole episode, give terminated="true".'
+        )
         raise missing("how to tell episodes apart", table, remedy)
 
 

@@ -1,5 +1,6 @@
 """Monte Carlo prediction: a value is the average of the returns that followed."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,17 +39,26 @@ class MC(Online):
         choice("visit", self.visit, ("first", "every", "path"))
         object.__setattr__(self, "burn_in", count("burn_in", self.burn_in, least=0))
 
-    def estimate(self, experience: Experience, question: Question) -> Estimate:
-        notes = []
-        if self.burn_in:
-            experience = Edited(experience, lambda chunk: chunk[max(self.burn_in - chunk.first, 0) :])
-            notes.append(f"The burn-in skipped the first {plural(self.burn_in, 'episode')}.")
-        if self.alpha is not None:
-            return super().estimate(experience, question).noting(*notes)
-        (average,) = fit(experience, question, [Rule(lam=1.0, visit=self.visit)])
-        return average.estimate(self).noting(*notes)
+    @property
+    def stepwise(self) -> bool:
+        return self.alpha is not None
 
-    def learn(self, table: Table, chunk: Episodes, gamma: float) -> None:
+    @property
+    def lookahead(self) -> int:
+        return sys.maxsize
+
+    def counted(self, chunk: Episodes) -> Episodes:
+        return chunk[self.burn_in - chunk.first :] if self.burn_in > chunk.first else chunk
+
+    def estimate(self, experience: Experience, question: Question) -> Estimate:
+        if not self.stepwise:
+            (average,) = fit(Edited(experience, self.counted), question, [Rule(lam=1.0, visit=self.visit)])
+            estimate = average.estimate(self)
+        else:
+            estimate = super().estimate(experience, question)
+        return estimate.noting(f"The burn-in skipped {plural(self.burn_in, 'episode')}.") if self.burn_in else estimate
+
+    def learn(self, table: Table, chunk: Episodes, gamma: float, until: int) -> None:
         steps = steps_of(chunk, table)
         weights = visit_weights(steps.cells, chunk.numbers, self.visit, len(table.values))
         _learn(table, steps, weights, gamma, schedule(self.alpha))

@@ -8,23 +8,29 @@ import numpy as np
 from vhat.core.episodes import Episodes, Onward
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Commit, Experience, Question, read_chunks
+from vhat.core.experience import Commit, Edited, Experience, Question, read_chunks
 from vhat.core.kernels import Codes, Flags, Floats, Integers, kernel
 from vhat.prediction.census import Census
 from vhat.prediction.initial import InitialValues, initial_values
 from vhat.prediction.method import Predictor
 from vhat.prediction.step_size import StepSize, schedule
+from vhat.prediction.traces import Traces
 
-_NO_ONWARD = Onward(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+NO_ONWARD = Onward(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
 class Table(NamedTuple):
-    """A value and a count of updates for each cell: a state, or ``state * width + action``."""
+    """A value and a count of updates for each cell: a state, or ``state * width + action``.
+
+    `traces` and `old_value` carry TD(λ) from one step of an episode to the next.
+    """
 
     values: Floats
     visits: Integers
     width: int
     onward: Onward
+    traces: Traces
+    old_value: Floats
 
 
 class Steps(NamedTuple):
@@ -46,43 +52,64 @@ class Online(Predictor):
     def __post_init__(self) -> None:
         schedule(self.alpha)
 
+    def check(self, question: Question) -> None:
+        """Refuse a question that a table of values cannot answer."""
+        if question.horizon:
+            raise InputError(
+                f"{self} keeps one value per state, so it cannot take a horizon. "
+                "Use Auto, BatchTD, DP, or MC with no step size."
+            )
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether these settings call for step-by-step updates."""
+        return True
+
+    @property
+    def lookahead(self) -> int:
+        """How many further steps of its episode a step's update may need."""
+        return 1
+
+    def counted(self, chunk: Episodes) -> Episodes:
+        """The episodes of a chunk that the method learns from."""
+        return chunk
+
     @abstractmethod
-    def learn(self, table: Table, chunk: Episodes, gamma: float) -> None:
-        """Update the table with each step in turn."""
+    def learn(self, table: Table, chunk: Episodes, gamma: float, until: int) -> None:
+        """Update the table with each of the first `until` steps in turn."""
 
     def estimate(self, experience: Experience, question: Question) -> Estimate:
-        run = OnlineRun(self, experience, question)
-        read_chunks(experience, run.read)
+        self.check(question)
+        run = OnlineRun(self, experience, question, self.init)
+        read_chunks(Edited(experience, self.counted), run.read)
         return run.estimate()
 
 
 class OnlineRun:
     """A table as it is being learned."""
 
-    def __init__(self, method: Online, experience: Experience, question: Question) -> None:
-        if question.horizon:
-            raise InputError(
-                f"{method} keeps one value per state, so it cannot take a horizon. "
-                "Use Auto, BatchTD, DP, or MC with no step size."
-            )
+    def __init__(self, method: Online, experience: Experience, question: Question, init: InitialValues) -> None:
         self.method, self.census = method, Census(experience, question)
-        initial = initial_values(method.init, experience.states, self.census.actions)
-        visits = np.zeros(initial.size, np.int64)
-        self.table = Table(initial.ravel(), visits, initial.shape[1], experience.onward or _NO_ONWARD)
-        self.starts = np.zeros(initial.size)
+        initial = initial_values(init, experience.states, self.census.actions)
+        size, width, onward = initial.size, initial.shape[1], experience.onward or NO_ONWARD
+        self.table = Table(initial.ravel(), np.zeros(size, np.int64), width, onward, Traces.empty(size), np.zeros(1))
+        self.starts = np.zeros(size)
 
-    def read(self, chunk: Episodes) -> Commit:
+    def read(self, chunk: Episodes) -> list[Commit]:
         def commit() -> None:
             self.census.add(chunk)
-            _count_starts(steps_of(chunk, self.table).cells, chunk.offsets, self.starts)
-            self.method.learn(self.table, chunk, self.census.question.gamma)
+            self.count_starts(chunk)
+            self.method.learn(self.table, chunk, self.census.question.gamma, chunk.steps)
 
-        return commit
+        return [commit]
+
+    def count_starts(self, chunk: Episodes) -> None:
+        _count_starts(steps_of(chunk, self.table).cells, chunk.offsets, self.starts)
 
     def estimate(self) -> Estimate:
         self.census.require_data()
         values = self.table.values
-        if not np.isfinite(values).all():
+        if not np.abs(values).max() < 1e150:
             raise InputError(f"The values grew without bound under {self.method}. Use a smaller alpha.")
         none = np.full(len(values), np.nan)
         start = Interval(float((self.starts * values).sum() / self.starts.sum()))

@@ -16,20 +16,21 @@ class TD(Online):
     alpha: StepSize = 0.1
     init: InitialValues = 0
 
-    def learn(self, table: Table, chunk: Episodes, gamma: float) -> None:
-        _learn(table, steps_of(chunk, table), gamma, schedule(self.alpha))
+    def learn(self, table: Table, chunk: Episodes, gamma: float, until: int) -> None:
+        _learn(table, steps_of(chunk, table), until, gamma, schedule(self.alpha))
 
 
 @kernel
-def _learn(table: Table, steps: Steps, gamma: float, alpha: Schedule) -> None:
+def _learn(table: Table, steps: Steps, until: int, gamma: float, alpha: Schedule) -> None:
     values, visits = table.values, table.visits
     states, rewards, offsets, ended, final = steps
     for episode in range(len(ended)):
         first, stop = span(offsets, episode)
         for t in range(first, stop - 1):
             _update(values, visits, states[t], rewards[t], gamma, values[states[t + 1]], alpha)
-        last_value = 0.0 if ended[episode] else value_at_cut(table, final[episode])
-        _update(values, visits, states[stop - 1], rewards[stop - 1], gamma, last_value, alpha)
+        if stop <= until:
+            last_value = 0.0 if ended[episode] else value_at_cut(table, final[episode])
+            _update(values, visits, states[stop - 1], rewards[stop - 1], gamma, last_value, alpha)
 
 
 @inlined

@@ -54,8 +54,8 @@ def _lambda_returns(
     if on_return:
         following = returns[-1]
         for step in range(len(rewards) - 1, 0, -1):
-            t = np.uint64(step - 1)
-            returns[t] = following = returns[t] + on_return * (numbers[t] == numbers[np.uint64(step)]) * following
+            here, after = np.uint64(step - 1), np.uint64(step)
+            returns[here] = following = returns[here] + on_return * (numbers[here] == numbers[after]) * following
 
 
 @kernel

@@ -26,8 +26,6 @@ class Budget:
     """Whether `max_steps` was chosen here, because episodes might not end."""
 
     def __post_init__(self) -> None:
-        if self.episodes is None and self.steps is None:
-            object.__setattr__(self, "episodes", DEFAULT_EPISODES)
         for name, most in (("episodes", 10**15), ("steps", 10**15), ("max_steps", LONGEST_EPISODE)):
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, count(name, value, most=most))
@@ -55,9 +53,10 @@ class Budget:
             return chunk.shortened(np.minimum(chunk.lengths, self.steps - done - chunk.offsets[:-1]))
         return chunk
 
-    def limited_to(self, max_steps: int | None) -> "Budget":
-        """The same under another time limit too."""
-        return replace(self, max_steps=min(filter(None, (max_steps, self.max_steps)), default=None))
+    def settled(self, max_steps: int | None) -> "Budget":
+        """The same under an environment's own time limit too, and with a size if it had none."""
+        episodes = self.episodes or (None if self.steps else DEFAULT_EPISODES)
+        return replace(self, episodes=episodes, max_steps=min(filter(None, (max_steps, self.max_steps)), default=None))
 
     def for_endless_episodes(self) -> "Budget":
         """The same, with a time limit if nothing else would stop an episode."""

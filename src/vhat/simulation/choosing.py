@@ -15,7 +15,7 @@ from vhat.core.labels import Labels, plain
 from vhat.core.model import Model
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry
 from vhat.core.probabilities import TOLERANCE, normalised, numbers
-from vhat.simulation.spaces import Numbering
+from vhat.simulation.spaces import Members
 
 
 def uniforms(rng: np.random.Generator) -> Iterator[float]:
@@ -33,7 +33,7 @@ class Chooser:
     def __init__(
         self,
         policy: Policy | None,
-        states: Numbering,
+        states: Members,
         actions: Labels | None,
         space: Any,
         model: Model | None,

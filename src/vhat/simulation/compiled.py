@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from itertools import chain as joined
 
@@ -23,7 +24,7 @@ class CompiledRun:
     def __init__(self, chain: Chain, budget: Budget, key: int, with_actions: bool) -> None:
         self.model = chain.model
         self.states, self.actions = chain.model.states, chain.model.actions
-        self.longest_cut = 0
+        self.known_markov, self.longest_cut = chain.model.fully_observed, 0
         self.budget = budget
         self._episodes = budget.episodes or budget.total
         self._sampler = Sampler(chain, key, budget.limit, with_actions)
@@ -43,7 +44,7 @@ class CompiledRun:
         spent = deque([Future[int]()])  # How much of the budget is used before each part.
         spent[0].set_result(0)
         with progress("Sampling", total) as advance:
-            for draw in joined([lambda: self._first], draws):
+            for draw in joined([partial(replace, self._first)], draws):
                 spent.append(Future())
                 yield partial(self._within_budget, draw, spent[-2], spent[-1])
                 while len(spent) > 1 and spent[1].done():

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from vhat.core.chain import Chain
 from vhat.core.episodes import CHUNK_STEPS, NOWHERE, Episodes
-from vhat.core.kernels import Codes, Floats, Integers, Words, inlined, kernel, span
+from vhat.core.kernels import Codes, Floats, Integers, Places, Words, inlined, kernel, span
 
 Word: TypeAlias = np.uint64
 
@@ -51,21 +51,21 @@ class Sampler:
         rows = (counts[1:].astype(Word) << _HALF) | offsets[1:-1].astype(Word)
         self.start_row = rows[-1]
 
-        probability = np.concatenate([[1], chain.probability, model.start[starts]])
-        threshold, alias = _alias_tables(offsets, probability)
-        column = np.stack([np.arange(len(alias)), alias], axis=1)
-        goes_to = np.where(model.ends[chain.outcomes], _END, rows[model.next_state[chain.outcomes]])
-        goes_to = np.concatenate([[_PARKED], goes_to, rows[starts]])
-        self.table = np.column_stack([threshold, goes_to[column], threshold]).ravel()
+        table = np.zeros((offsets[-1], 4), Word)
+        alias = _alias_tables(offsets, np.concatenate([[1], chain.probability, model.start[starts]]), table[:, 0])
+        leads_to = np.where(model.ends, np.int32(-1), model.next_state)[chain.outcomes]
+        table[:, 1] = np.concatenate([[_PARKED], np.append(rows, _END)[leads_to], rows[starts]])
+        table[:, 2] = table[alias, 1]
+        self.table = table.ravel()
 
-        outcome = np.append(0, chain.outcomes)[column[: len(chain.outcomes) + 1].ravel()]
-        state, action = np.divmod(model.pair[outcome], len(model.actions))
-        self.state = model.observed[state].astype(np.uint32)
-        self.action = action.astype(np.uint32) if with_actions else None
-        self.reward = model.reward[outcome]
-        self.noise = None if model.noise is None else model.noise[outcome]
-        self.ends = model.ends[outcome]
-        self.final = np.append(model.observed, NOWHERE)[model.next_state[outcome]]
+        outcomes = np.append(np.int32(0), chain.outcomes)
+        self.outcome = np.stack([outcomes, outcomes[alias[: len(outcomes)]]], axis=1).ravel()
+        pair, width = model.pair[self.outcome].view(np.uint32), np.uint32(len(model.actions))
+        self.state = model.observed.astype(np.uint32)[pair // width]
+        self.action = pair % width if with_actions else None
+        self.reward = model.reward[self.outcome]
+        self.noise = None if model.noise is None else model.noise[self.outcome]
+        self.observed = np.append(model.observed, NOWHERE)
 
     def draw(self, first: int, most: int, enough_steps: int = _NEVER) -> Episodes:
         """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""
@@ -85,7 +85,9 @@ class Sampler:
         states, rewards, last = looked_up(self.state, self.reward)
         if self.noise is not None:
             _add_noise(rewards, looked_up(self.state, self.noise)[1], offsets, ~self.key, first)
-        episodes = self.model.states, states, rewards, offsets, self.ends.take(last), self.final.take(last)
+        last = self.outcome.take(last).astype(np.intp)
+        ended, final = self.model.ends.take(last), self.observed.take(self.model.next_state.take(last))
+        episodes = self.model.states, states, rewards, offsets, ended, final
         if self.action is None:
             return Episodes(*episodes, first=first)
         return Episodes(*episodes, self.model.actions, looked_up(self.action, self.reward)[0], first=first)
@@ -152,20 +154,20 @@ def _walk(
     last_turn = len(trail) // lanes - LANES - _BLOCK
     while turn < last_turn:
         for i in range(freed):
-            lane = Word(free[i])
+            at = Word(free[i])
             if turn:
-                lengths[episodes[lane]] = turn - (deadlines[lane] - limit)
+                lengths[episodes[at]] = turn - (deadlines[at] - limit)
             if started == len(begins) or turn * lanes >= enough_steps:
-                rows[lane], deadlines[lane] = _PARKED, _NEVER
+                rows[at], deadlines[at] = _PARKED, _NEVER
                 busy -= 1
             else:
-                episodes[lane], deadlines[lane], begins[started] = (
+                episodes[at], deadlines[at], begins[started] = (
                     started,
                     turn + limit,
                     turn * lanes + free[i],
                 )
                 counter = _first_counter(key, first + started)
-                counters[lane], rows[lane] = counter - clock, _step(table, start_row, counter)[1]
+                counters[at], rows[at] = counter - clock, _step(table, start_row, counter)[1]
                 started += 1
         if not busy:
             for k in range(turn * lanes, (turn + _BLOCK) * lanes):
@@ -229,16 +231,17 @@ def _add_noise(rewards: Floats, deviations: Floats, offsets: Integers, key: Word
 
 
 @kernel
-def _alias_tables(offsets: Integers, probability: Floats) -> tuple[Words, Integers]:
-    """Vose's construction, for each row: a column keeps its own outcome below the threshold."""
-    size = len(probability)
-    threshold, alias = np.empty(size, np.uint64), np.empty(size, np.int64)
-    mass, waiting = np.empty(size), np.empty(size, np.int64)
+def _alias_tables(offsets: Integers, mass: Floats, threshold: Words) -> Places:
+    """Vose's construction, for each row: a column keeps its own outcome below the threshold.
+
+    `mass` starts as the probabilities, and is used up.
+    """
+    alias, waiting = np.empty(len(mass), np.int32), np.empty(len(mass), np.int32)
     for row in range(len(offsets) - 1):
         first, stop = offsets[row], offsets[row + 1]
         light, heavy = first, stop  # Two stacks, which grow from the ends of waiting[first:stop].
         for k in range(first, stop):
-            mass[k], alias[k], threshold[k] = probability[k] * (stop - first), k, 0
+            mass[k], alias[k] = mass[k] * (stop - first), k
             if mass[k] < 1:
                 waiting[light] = k
                 light += 1
@@ -254,4 +257,4 @@ def _alias_tables(offsets: Integers, probability: Floats) -> tuple[Words, Intege
                 heavy += 1
                 waiting[light] = donor
                 light += 1
-    return threshold, alias
+    return alias

@@ -11,11 +11,12 @@ import numpy as np
 from vhat.core.episodes import NOWHERE, Episodes
 from vhat.core.errors import InputError
 from vhat.core.kernels import Codes, Flags, Floats, Integers
+from vhat.core.labels import Labels
 from vhat.core.model import Model
 from vhat.core.probabilities import numbers
 from vhat.core.progress import progress
 from vhat.simulation.budget import Budget
-from vhat.simulation.spaces import Numbering
+from vhat.simulation.spaces import Members
 from vhat.simulation.stepping import Played
 
 _IN_MEMORY = 64 << 20
@@ -25,13 +26,13 @@ _IN_MEMORY = 64 << 20
 class LiveRun:
     """A recording. Its states get their final codes only when all have been seen."""
 
-    onward = None
+    onward, known_markov = None, False
 
     def __init__(
         self,
         played: Iterable[Played],
-        states: Numbering,
-        actions: Numbering | None,
+        states: Members,
+        actions: Members | None,
         budget: Budget,
         model: Model | None,
     ) -> None:
@@ -46,7 +47,10 @@ class LiveRun:
                 self._record(batch)
                 advance(len(batch.states if budget.steps else batch.stops))
         self.states, self._state_codes = states.in_order()
-        self.actions, self._action_codes = actions.in_order() if actions is not None else (None, None)
+        self.actions: Labels | None = None
+        self._action_codes: Codes | None = None
+        if actions is not None:
+            self.actions, self._action_codes = actions.in_order()
 
     def _record(self, batch: Played) -> None:
         states, actions = np.fromiter(batch.states, np.uint32), None

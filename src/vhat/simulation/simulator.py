@@ -15,7 +15,7 @@ from vhat.simulation.choosing import Chooser
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun
 from vhat.simulation.model_env import ModelEnv
-from vhat.simulation.spaces import Numbering, listed, part_names
+from vhat.simulation.spaces import Members, listed, part_names
 from vhat.simulation.stepping import play, play_many
 
 
@@ -65,7 +65,7 @@ class Simulator:
         """Episodes under a policy. With `must_end`, refuse one that is known to earn rewards for ever."""
         # One seed shared by the environment and the policy would correlate their draws.
         world_seed, policy_seed = _seeds(seed)
-        budget = budget.limited_to(self.time_limit)
+        budget = budget.settled(self.time_limit)
         if self.model is None or isinstance(policy, FunctionPolicy):
             return self._step(policy, budget, world_seed, policy_seed, with_actions)
         chain = Chain(self.model, policy if isinstance(policy, TablePolicy) else None)
@@ -76,11 +76,11 @@ class Simulator:
         return CompiledRun(chain, budget, world_seed, with_actions)
 
     def _step(self, policy: Policy | None, budget: Budget, seed: int, policy_seed: int, with_actions: bool) -> LiveRun:
-        actions: Numbering | None
+        actions: Members | None
         if self.env is None:
             model = self.known_model("Sampling")
             env, space = ModelEnv(model), None
-            states, actions = (Numbering(labels.names, labels) for labels in (model.states, model.actions))
+            states, actions = (Members(labels.names, labels) for labels in (model.states, model.actions))
             if Chain(model, None).may_never_end:
                 budget = budget.for_endless_episodes()
         else:
@@ -90,9 +90,9 @@ class Simulator:
                     f"Observations from {observations} are not discrete, so no table can hold their values. "
                     "Wrap the environment to discretise them."
                 )
-            states = Numbering(self.states.names if self.states else names, listed(observations, "state"), observations)
+            states = Members(self.states.names if self.states else names, listed(observations, "state"), observations)
             action_names = part_names(space, "action")
-            actions = Numbering(action_names, self.actions, space) if action_names else None
+            actions = Members(action_names, self.actions, space) if action_names else None
         chooser = Chooser(policy, states, self.actions, space, self.model, policy_seed)
         played = (play_many if hasattr(env, "single_action_space") else play)(env, chooser, states, budget, seed)
         return LiveRun(played, states, actions if with_actions else None, budget, self.model if states.known else None)

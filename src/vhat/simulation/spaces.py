@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vhat.core.errors import InputError, listing
-from vhat.core.kernels import Codes
 from vhat.core.labels import Labels, plain
+from vhat.core.numbering import Numbering
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -55,22 +55,18 @@ def label_of(member: Any, space: Space[Any] | None) -> Any:
     return plain(member)
 
 
-class Numbering(dict[Any, int]):
-    """Numbers labels in order of first sight, at the cost of one dict lookup for each later sight."""
+class Members(Numbering):
+    """Numbers the members of a space, or the labels that are `known`, as they turn up."""
 
     def __init__(self, names: Sequence[str], known: Labels | None, space: Space[Any] | None = None) -> None:
-        self.names, self.known, self.space = names, known, space
-        self.labels: list[Any] = []
+        super().__init__(names)
+        self.known, self.space = known, space
 
     def __missing__(self, member: Any) -> int:
-        label = plain(member)
-        width = len(label) if isinstance(label, tuple) else 1
-        if width != len(self.names) or (self.known and self.known.find(label) is None):
-            expected = self.space or listing(self.known or ())
+        if self.known and self.known.find(member) is None:
+            expected = self.space or listing(self.known)
             raise InputError(f"{member!r} lies outside its space, {expected}. Correct the one or the other.")
-        self.labels.append(label)
-        self[member] = len(self.labels) - 1
-        return len(self.labels) - 1
+        return super().__missing__(member)
 
     def encoder(self, example: Any) -> Callable[[Any], int]:
         """The fastest function that numbers members like `example`."""
@@ -78,10 +74,8 @@ class Numbering(dict[Any, int]):
             return self.__getitem__
         return lambda member: self[label_of(member, self.space)]
 
-    def in_order(self) -> tuple[Labels, Codes]:
-        """The labels in their proper order, and the code among them of each number given out."""
-        labels = self.known or Labels(self.names, sorted(self.labels))
-        return labels, np.array([labels.find(label) for label in self.labels], np.uint32)
+    def ordered(self) -> Labels:
+        return self.known or super().ordered()
 
 
 def _hashes(example: Any) -> bool:

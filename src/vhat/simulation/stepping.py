@@ -12,14 +12,14 @@ from vhat.core.episodes import NOWHERE
 from vhat.core.errors import InputError
 from vhat.simulation.budget import Budget
 from vhat.simulation.choosing import Chooser
-from vhat.simulation.spaces import Numbering
+from vhat.simulation.spaces import Members
 
 BATCH_STEPS = 1 << 14
 
 
 @dataclass(slots=True)
 class Played:
-    """Episodes as they were played, with states as `Numbering` gave them out. `stops` are their offsets."""
+    """Episodes as they were played, with states as `Members` gave them out. `stops` are their offsets."""
 
     states: list[int] = field(default_factory=list)
     actions: list[Any] = field(default_factory=list)
@@ -34,7 +34,7 @@ class Played:
         self.stops.append(len(self.states))
 
 
-def play(env: Any, chooser: Chooser, numbering: Numbering, budget: Budget, seed: int) -> Iterator[Played]:
+def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: int) -> Iterator[Played]:
     """The episodes of a single environment, a batch at a time."""
     step, reset, draws, call, forget = env.step, env.reset, chooser.draws, chooser.call, chooser.reset
     steps_left, episodes_left = budget.steps or 1 << 62, budget.episodes or 1 << 62
@@ -67,7 +67,7 @@ def play(env: Any, chooser: Chooser, numbering: Numbering, budget: Budget, seed:
         yield batch
 
 
-def play_many(env: Any, chooser: Chooser, numbering: Numbering, budget: Budget, seed: int) -> Iterator[Played]:
+def play_many(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: int) -> Iterator[Played]:
     """The episodes of a vector environment, in the order in which they began.
 
     Taking the first ones to finish would favour short episodes.
@@ -92,7 +92,8 @@ def play_many(env: Any, chooser: Chooser, numbering: Numbering, budget: Budget, 
             chooser.reset(starting)
         states = list(map(encode, observations))
         actions |= chooser.choose_many(states, observations, batch, resetting)
-        stacked = concatenate(space, list(actions.values()), create_empty_array(space, copies))
+        blank: Any = create_empty_array(space, copies)
+        stacked = concatenate(space, list(actions.values()), blank)
         batch, rewards, terminated, truncated, info = env.step(stacked)
         observations = list(iterate(env.observation_space, batch))
         done, stopped = np.logical_or(terminated, truncated), np.zeros(copies, bool)

@@ -5,18 +5,19 @@ from typing import Any, Literal
 
 from vhat.core.chain import Chain
 from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
+from vhat.core.errors import InputError, positive
 from vhat.core.estimate import Estimate
 from vhat.core.experience import Question
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.prediction.auto import Auto
 from vhat.prediction.dp import DP
-from vhat.prediction.mc import MC
 from vhat.prediction.method import Method, Predictor
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
+from vhat.verbs.precision import until_narrow
 from vhat.verbs.sources import as_policy, opened
 
-_DEFAULT = MC(visit="every")
+_DEFAULT = Auto()
 
 
 def evaluate(
@@ -32,6 +33,7 @@ def evaluate(
     horizon: int | None = None,
     of: Literal["states", "actions"] = "states",
     level: float = 0.95,
+    precision: float | None = None,
     seed: int | None = None,
 ) -> Estimate:
     """Estimate what each state, and the policy as a whole, is worth.
@@ -47,6 +49,7 @@ def evaluate(
         horizon: count only this many rewards.
         of: `"actions"` estimates q in place of v.
         level: the confidence of the intervals.
+        precision: simulate until the interval of `start` is at most this wide; `episodes` or `steps` is a cap.
         seed: the same seed gives the same result, on any number of threads.
     """
     if not isinstance(method, Predictor | DP):
@@ -55,7 +58,9 @@ def evaluate(
         own_gamma = world.model.gamma if world.model else 1.0
         question = Question(own_gamma if gamma is None else gamma, horizon, of, level)
         if isinstance(world, Episodes):
-            _refuse_for_a_log(policy=policy, episodes=episodes, steps=steps, start=start, max_steps=max_steps)
+            _refuse_for_a_log(
+                policy=policy, episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision
+            )
             if isinstance(method, DP):
                 raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
             estimate = method.estimate(world, question)
@@ -67,9 +72,15 @@ def evaluate(
         )
         if isinstance(method, DP):
             return _exactly(world, target, method, question)
-        run = world.run(target, budget, seed, with_actions=of == "actions", must_end=question.needs_an_end)
-        estimate = method.estimate(run, question)
-        return estimate.noting(*run.budget.notes(run.longest_cut, suggest_horizon=not horizon))
+
+        def simulated(budget: Budget) -> Estimate:
+            run = world.run(target, budget, seed, with_actions=of == "actions", must_end=question.needs_an_end)
+            return method.estimate(run, question).noting(*run.budget.notes(run.longest_cut, not horizon))
+
+        if precision is None:
+            return simulated(budget)
+        most_steps = 1e8 if world.model is None or isinstance(target, FunctionPolicy) else 1e10
+        return until_narrow(simulated, positive("precision", precision), budget, most_steps)
 
 
 def _exactly(simulator: Simulator, policy: Policy | None, method: DP, question: Question) -> Estimate:

@@ -31,7 +31,7 @@ def sample(
         f"sample keeps every step in memory, and is limited to {MOST_STEPS:,}. Sample in parts with "
         "different seeds, or call evaluate on the simulator, which keeps nothing."
     )
-    if min(filter(None, (budget.episodes, budget.steps))) > MOST_STEPS:
+    if min(filter(None, (budget.episodes, budget.steps)), default=0) > MOST_STEPS:
         raise too_many
     with opened(source) as simulator:
         if isinstance(simulator, Episodes):
@@ -44,7 +44,7 @@ def sample(
             if sum(kept.steps for kept in chunks) > MOST_STEPS:
                 raise too_many
 
-        read_chunks(run, lambda chunk: partial(keep, chunk))
+        read_chunks(run, lambda chunk: [partial(keep, chunk)])
     return replace(Episodes.join(chunks), notes=run.budget.notes(run.longest_cut))
 
 

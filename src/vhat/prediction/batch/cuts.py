@@ -53,8 +53,9 @@ def cut_before(experience: Experience, unusable: Flags) -> Experience:
 def note(experience: Experience, stopped_in: Flags, steps_lost: int) -> str:
     """Say what `cut_before` left out."""
     codes = np.unique(np.flatnonzero(stopped_in) % len(experience.states))
+    states = listing(map(experience.states.__getitem__, codes), 3)
     return (
-        f"Some episodes were cut in states whose value the data cannot give ({listing(map(experience.states.__getitem__, codes), 3)}), "
+        f"Some episodes were cut in states whose value the data cannot give ({states}), "
         f"so they were cut earlier, which left out {plural(steps_lost, 'step')}."
     )
 

@@ -10,8 +10,8 @@ from vhat.core.episodes import Episodes
 from vhat.core.experience import Experience, read_chunks
 from vhat.core.graph import Sparse, leading_to
 from vhat.core.kernels import Flags, Floats
+from vhat.core.sparse_sum import Entries, SparseSum
 from vhat.prediction.batch import links
-from vhat.prediction.batch.links import Entries, Links
 from vhat.prediction.batch.sums import Moments, Sums
 from vhat.prediction.batch.visits import Layout, Rule, Visits
 from vhat.prediction.census import Census
@@ -34,18 +34,19 @@ def read_through(
     """One pass over the experience for all of these readers. Returns the number of units."""
     units = 0
 
-    def read(chunk: Episodes) -> Callable[[], None]:
-        commits = [reader(chunk) for reader in readers]
+    def read(chunk: Episodes) -> list[Callable[[], None]]:
+        first_unit = 0
 
-        def commit_all() -> None:
-            nonlocal units
-            for commit in commits:
-                commit(units)
-            units += int(layout.units(chunk)[-1]) + 1 if layout.block else len(chunk)
+        def count() -> None:
+            nonlocal units, first_unit
+            first_unit, units = units, units + (int(layout.units(chunk)[-1]) + 1 if layout.block else len(chunk))
             if census:
                 census.add(chunk)
 
-        return commit_all
+        def numbered(commit: Commit) -> Callable[[], None]:
+            return lambda: commit(first_unit)
+
+        return [count, *(numbered(reader(chunk)) for reader in readers)]
 
     read_chunks(experience, read)
     return units
@@ -55,7 +56,7 @@ def committing(
     found: Sequence[Visits],
     tallies: Sequence[Tally],
     entries: Iterable[Entries] = (),
-    into: Links | None = None,
+    into: SparseSum | None = None,
 ) -> Commit:
     """The commit that adds visits to some tallies, and entries to some links."""
 
@@ -76,7 +77,7 @@ class Equations:
     def __init__(self, layout: Layout, gamma: float, rule: Rule, with_moments: bool = False) -> None:
         self.layout, self.gamma, self.rule = layout, gamma, rule
         self.sums = Moments(layout.size) if with_moments else Sums(layout.size)
-        self.links = Links()
+        self.links = SparseSum(layout.size, layout.start)
         self._zeros = np.zeros(layout.size)
 
     def visits(self, chunk: Episodes, values: Floats) -> list[Visits]:
@@ -104,7 +105,7 @@ class Equations:
 
     @cached_property
     def matrix(self) -> Sparse:
-        return self.links.matrix((self.layout.size,) * 2, self.sums.weight)
+        return self.links.matrix(self.sums.weight, columns=self.layout.size)
 
     @cached_property
     def exits(self) -> Flags:

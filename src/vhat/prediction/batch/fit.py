@@ -14,12 +14,15 @@ from vhat.core.linear import Solver
 from vhat.prediction.batch import cuts
 from vhat.prediction.batch.equations import Commit, Equations, Tally, committing, read_through
 from vhat.prediction.batch.horizon import fit_horizon
+from vhat.prediction.batch.intervals import Coupling
+from vhat.prediction.batch.markov import LEAST_EPISODES
 from vhat.prediction.batch.result import Fit, groups_for
 from vhat.prediction.batch.sums import GroupResiduals, Moments
 from vhat.prediction.batch.visits import Layout, Rule
 from vhat.prediction.census import Census
 
 _FEW_EPISODES = 10
+_MOST_COMPARED_EXACTLY = 1 << 15
 
 
 def fit(experience: Experience, question: Question, rules: Sequence[Rule], compared: bool = False) -> list[Fit]:
@@ -28,8 +31,9 @@ def fit(experience: Experience, question: Question, rules: Sequence[Rule], compa
     Only the first rule gets intervals. With `compared`, all get the influences that a comparison needs.
     """
     data = _Usable(experience, question, rules)
+    compared = compared and data.units >= LEAST_EPISODES
     if question.horizon:
-        fits = fit_horizon(data.experience, data.census, data.equations, data.units, compared)
+        fits = fit_horizon(data.experience, data.census, data.equations, data.units)
     else:
         solved = [_Solved(each, data, compared, each is data.equations[0]) for each in data.equations]
         if readers := [each.read for each in solved if each.tallies]:
@@ -80,8 +84,7 @@ class _Usable:
         census, question = self.census, self.census.question
         if not census.cut or census.episodes >= _FEW_EPISODES or question.needs_an_end:
             return None
-        reach = min(question.horizon or math.inf, 1 / (1 - question.gamma) if question.gamma < 1 else math.inf)
-        block = round(max(20 * reach, math.sqrt(census.steps)))
+        block = round(max(20 * question.reach, math.sqrt(census.steps)))
         return block if census.steps >= 2 * block * census.episodes else None
 
     def _undetermined(self, census: Census) -> Flags:
@@ -122,10 +125,15 @@ class _Solved:
 
     def fit(self) -> Fit:
         weight = self.equations.sums.weight
-        direct = influence = None
+        influence = coupling = None
         if self.groups:
-            direct = influence = np.ascontiguousarray(self.groups.sums.T)
-            direct /= np.maximum(weight, 1e-300)[:, None]
-            if self.solver:
-                influence = self.solver.solve(direct, tolerance=1e-3)
-        return Fit.of(self.data.layout, self.data.census, self.values, weight, self.moments, direct, influence)
+            direct = influence = np.divide(self.groups.sums.T, np.maximum(weight, 1e-300)[:, None], order="C")
+            # Without the solve, a comparison overstates the noise in a difference, which only makes it cautious.
+            if self.solver and (self.moments or len(weight) <= _MOST_COMPARED_EXACTLY):
+                influence = self.solver.solve(direct, tolerance=3e-3)
+                if self.moments:
+                    staying = self.equations.matrix.diagonal() * ~self.data.idle
+                    coupling = Coupling.of(direct, influence, 1 / (1 - staying))
+        return Fit(
+            self.data.layout, self.data.census, self.data.units, self.values, weight, self.moments, influence, coupling
+        )

@@ -13,8 +13,10 @@ from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
 from vhat.core.experience import Experience
 from vhat.core.kernels import Floats, Integers
+from vhat.core.sparse_sum import Entries, SparseSum
 from vhat.prediction.batch.equations import Commit, Equations, committing, read_through
-from vhat.prediction.batch.links import Entries, Links, of_copies
+from vhat.prediction.batch.intervals import Coupling
+from vhat.prediction.batch.links import of_copies
 from vhat.prediction.batch.result import Fit, groups_for
 from vhat.prediction.batch.sums import GroupResiduals, Moments, Sums
 from vhat.prediction.batch.visits import EQUAL, Layout, Rule, Visits
@@ -25,9 +27,7 @@ _MOST_VALUES = 100_000_000
 _ONE_STEP = Rule(lam=0.0)
 
 
-def fit_horizon(
-    experience: Experience, census: Census, equations: Sequence[Equations], units: int, compared: bool
-) -> list[Fit]:
+def fit_horizon(experience: Experience, census: Census, equations: Sequence[Equations], units: int) -> list[Fit]:
     """Fit each of the equations' rules for the horizon of the question."""
     layout, rules = equations[0].layout, [each.rule for each in equations]
     if any(0 < rule.lam < 1 for rule in rules):
@@ -35,7 +35,9 @@ def fit_horizon(
     groups = min(groups_for(units, layout.size), 61)
     chain = _Chain(experience, census, layout, groups) if census.cut or _ONE_STEP in rules else None
     return [
-        chain.fit() if chain and rule == _ONE_STEP else _Windows(experience, census, layout, rule, chain).fit(groups)
+        chain.fit(units)
+        if chain and rule == _ONE_STEP
+        else _Windows(experience, census, layout, rule, chain).fit(units, groups)
         for rule in rules
     ]
 
@@ -49,13 +51,13 @@ class _Chain:
         self.experience, self.census, self.layout, self.groups = experience, census, layout, groups
         self.gamma, self.horizon = census.question.gamma, census.question.horizon or 0
         size = layout.size
-        self._sums, self._links = Sums(size * groups), Links()
+        self._sums, self._links = Sums(size * groups), SparseSum(size * groups, size)
         read_through(experience, layout, [self._read])
         weights, totals = self._sums.weight.reshape(size, groups), self._sums.total.reshape(size, groups)
         self.weight = weights.sum(axis=1)
         divisor = np.maximum(self.weight, 1e-300)
         self._shares, self._rewards = weights / divisor[:, None], totals / divisor[:, None]
-        self._by_group = self._links.matrix((size * groups, size), divisor.repeat(groups))
+        self._by_group = self._links.matrix(divisor.repeat(groups))
         self._matrix = sparse.kron(sparse.eye_array(size), np.ones((1, groups)), format="csr") @ self._by_group
 
     def _read(self, chunk: Episodes) -> Commit:
@@ -90,7 +92,7 @@ class _Chain:
             influence = direct + self._matrix @ influence
             influence[copied] = direct[copied] + copied_matrix @ influence
 
-    def fit(self) -> Fit:
+    def fit(self, units: int) -> Fit:
         layout, moments = self.layout, Moments(self.layout.size)
         (before, _, _), (values, direct, influence) = islice(self.sweeps(), self.horizon - 1, self.horizon + 1)
 
@@ -99,7 +101,7 @@ class _Chain:
             return committing(found + [each.at(values) for each in layout.copies(chunk, _ONE_STEP)], [moments])
 
         read_through(self.experience, layout, [read])
-        return Fit.of(layout, self.census, values, self.weight, moments, direct, influence)
+        return Fit(layout, self.census, units, values, self.weight, moments, influence, Coupling.of(direct, influence))
 
 
 class _Windows:
@@ -145,9 +147,10 @@ class _Windows:
             used = weights > 0
             yield Entries.at(places[steps][used], visits.cells[used] + np.uint32(visits.base), weights[used])
 
-    def fit(self, groups: int) -> Fit:
+    def fit(self, units: int, groups: int) -> Fit:
         layout = self.layout
-        sums, uses, copied = Sums(layout.size), Links(), Links()
+        sums, copied = Sums(layout.size), SparseSum(layout.size, layout.size)
+        uses = SparseSum(len(self.completions), layout.size)
 
         def read(chunk: Episodes) -> Commit:
             found, copies = self._visits(chunk), layout.copies(chunk, self.rule)
@@ -157,7 +160,7 @@ class _Windows:
             return lambda unit: first(unit) or second(unit)
 
         read_through(self.experience, layout, [read])
-        copying = copied.matrix((layout.size,) * 2, sums.weight)
+        copying = copied.matrix(sums.weight)
         values = sums.means() + copying @ sums.means()
         moments, residuals = Moments(layout.size), GroupResiduals(values, groups)
 
@@ -169,9 +172,9 @@ class _Windows:
         divisor = np.maximum(sums.weight, 1e-300)[:, None]
         influence = direct = residuals.sums.T / divisor
         if self.chain:
-            used = uses.matrix((len(self.completions), layout.size), np.ones(len(self.completions)))
+            used = uses.matrix()
             for left, (_, _, of_chain) in enumerate(islice(self.chain.sweeps(), self.horizon)):
                 users = used[left * layout.start : (left + 1) * layout.start].T
                 influence = influence + users @ of_chain[: layout.start] / divisor
             influence += copying @ influence
-        return Fit.of(layout, self.census, values, sums.weight, moments, direct, influence)
+        return Fit(layout, self.census, units, values, sums.weight, moments, influence, Coupling.of(direct, influence))

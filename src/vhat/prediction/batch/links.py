@@ -1,56 +1,14 @@
 """How much each cell's targets refer to the value of each other cell."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vhat.core.episodes import CHUNK_STEPS, Episodes
-from vhat.core.graph import Sparse
-from vhat.core.hashing import KeyIndex
-from vhat.core.kernels import Codes, Flags, Floats, Integers, Words, inlined, kernel, span
+from vhat.core.kernels import Codes, Flags, Floats, Integers, Words, kernel, span
+from vhat.core.sparse_sum import Entries, key
 from vhat.prediction.batch.visits import Copies, Visits
 from vhat.prediction.traces import FADED, Traces, fade, place_of
-
-_HALF = np.uint64(32)
-
-
-class Entries(NamedTuple):
-    """Weights to add to a matrix. A key packs a row and a column."""
-
-    keys: Words
-    weights: Floats | float
-
-    @classmethod
-    def at(cls, rows: NDArray[np.integer], columns: NDArray[np.integer], weights: Floats | float) -> "Entries":
-        return cls((rows.astype(np.uint64) << _HALF) | columns.astype(np.uint64), weights)
-
-
-class Links:
-    """A sparse matrix that is summed up entry by entry."""
-
-    def __init__(self) -> None:
-        self._index, self._weights = KeyIndex(), np.zeros(0)
-
-    def __bool__(self) -> bool:
-        return self._index.size > 0
-
-    def add(self, entries: Entries) -> None:
-        numbers = self._index.number(entries.keys)
-        if self._index.size > len(self._weights):
-            self._weights = np.pad(self._weights, (0, 2 * self._index.size - len(self._weights)))
-        _add(self._weights, numbers, np.atleast_1d(entries.weights))
-
-    def matrix(self, shape: tuple[int, int], row_totals: Floats) -> Sparse:
-        """The sums, each divided by its row's total."""
-        from scipy import sparse
-
-        keys, weights = self._index.keys, self._weights[: self._index.size]
-        rows, columns = (keys >> _HALF).astype(np.int32), keys.astype(np.int32)
-        matrix = sparse.csr_array((weights / row_totals[rows], (rows, columns)), shape)
-        matrix.eliminate_zeros()
-        return matrix
 
 
 def of_copies(copies: Copies) -> Entries:
@@ -86,18 +44,7 @@ def of_returns(chunk: Episodes, visits: Visits, gamma: float, lam: float) -> Ite
 def of_first_returns(chunk: Episodes, cell: int, gamma: float) -> Entries:
     """What the returns from the episodes' first steps refer to."""
     cut = np.flatnonzero(~chunk.ended)
-    return Entries.at(np.full(len(cut), cell), chunk.final[cut], gamma ** chunk.lengths[cut])
-
-
-@inlined
-def _key(row: int, column: int) -> np.uint64:
-    return (np.uint64(row) << _HALF) | np.uint64(column)
-
-
-@kernel
-def _add(sums: Floats, numbers: Codes, weights: Floats) -> None:
-    for i in range(len(numbers)):
-        sums[numbers[i]] += weights[i] if len(weights) > 1 else weights[0]
+    return Entries.at(np.full(len(cut), cell), chunk.final[cut], np.float_power(gamma, chunk.lengths[cut]))
 
 
 @kernel
@@ -108,9 +55,9 @@ def _to_next(
     for episode in range(len(ended)):
         first, stop = span(offsets, episode)
         for t in range(first, stop - 1):
-            keys[used] = _key(base + cells[t], states[t + 1])
+            keys[used] = key(base + cells[t], states[t + 1])
             used += np.uint64(1)
-        keys[used] = _key(base + cells[stop - 1], final[episode])
+        keys[used] = key(base + cells[stop - 1], final[episode])
         used += np.uint64(not ended[episode])
     return int(used)
 
@@ -132,7 +79,7 @@ def _to_final(
         reach = 0.0 if ended[episode] else decay
         t = offsets[episode + 1] - 1
         while t >= offsets[episode] and reach > 1e-20:
-            keys[used] = _key(base + cells[t], final[episode])
+            keys[used] = key(base + cells[t], final[episode])
             weights[used] = reach * counted[t] if len(counted) else reach
             used += np.uint64(weights[used] > 0)
             reach *= decay
@@ -158,7 +105,7 @@ def _along_traces(
         traces.weights[place_of(traces, cells[t])] += 1
         if following[t] >= 0:
             for k in range(traces.size[0]):
-                keys[used], weights[used] = _key(base + traces.cells[k], following[t]), traces.weights[k]
+                keys[used], weights[used] = key(base + traces.cells[k], following[t]), traces.weights[k]
                 used += 1
         fade(traces, 0.0 if lasts[t] else decay, FADED)
         t += 1

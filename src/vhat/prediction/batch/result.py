@@ -1,12 +1,14 @@
 """A batch method's answer for every cell, with what its intervals are made from."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.kernels import Floats
-from vhat.prediction.batch.intervals import intervals
+from vhat.prediction.batch.intervals import Coupling, Spread, intervals
 from vhat.prediction.batch.sums import Moments
 from vhat.prediction.batch.visits import Layout
 from vhat.prediction.census import Census
@@ -26,33 +28,34 @@ class Fit:
 
     layout: Layout
     census: Census
+    units: int
     values: Floats
     weight: Floats
     moments: Moments | None
     influence: Floats | None
-    direct_variance: Floats | None
+    coupling: Coupling | None
     notes: tuple[str, ...] = ()
 
-    @classmethod
-    def of(
-        cls,
-        layout: Layout,
-        census: Census,
-        values: Floats,
-        weight: Floats,
-        moments: Moments | None,
-        direct: Floats | None,
-        influence: Floats | None,
-    ) -> "Fit":
-        """`direct` is the part of the influence that comes through a cell's own residuals."""
-        own = None if direct is None or direct is influence else np.einsum("cg,cg->c", direct, direct)
-        return cls(layout, census, values, weight, moments, influence, own)
+    @cached_property
+    def spread(self) -> Spread:
+        assert self.moments is not None
+        return Spread(self.values, self.moments, self.census, self.units)
+
+    def label(self, cell: int) -> Any:
+        """The state, or the state and the action, that a cell of the answer stands for."""
+        states, actions = self.census.states, self.census.actions
+        state, action = divmod(int(cell) - self.layout.answer.start, self.layout.width or 1)
+        return (states[state], actions[action]) if actions else states[state]
+
+    def agrees_with(self, other: "Fit") -> bool:
+        """Whether two answers differ only by rounding."""
+        own, others = self.values[self.layout.answer], other.values[self.layout.answer]
+        return bool(np.abs(own - others).max() <= 1e-9 * np.abs(own).max())
 
     def estimate(self, method: object, values: Floats | None = None) -> Estimate:
         """The answer with its intervals. Given other `values`, the intervals stretch to contain them."""
-        assert self.moments is not None
         values = self.values if values is None else values
-        low, high = intervals(self.values, self.moments, self.influence, self.direct_variance, self.census)
+        low, high = intervals(self.values, self.spread, self.coupling, self.census)
         low, high = np.minimum(low, values), np.maximum(high, values)
         cells, start = self.layout.answer, self.layout.start
         visits = self.weight[cells].round().astype(np.int64)

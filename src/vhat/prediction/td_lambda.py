@@ -1,0 +1,64 @@
+"""TD(λ): each error is shared among the states that led to it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from vhat.core.episodes import Episodes
+from vhat.core.errors import choice, fraction
+from vhat.core.kernels import kernel, span
+from vhat.prediction.initial import InitialValues
+from vhat.prediction.online import Online, Steps, Table, steps_of, value_at_cut
+from vhat.prediction.step_size import Schedule, StepSize, at, schedule
+from vhat.prediction.traces import FADED, fade, place_of
+
+KINDS = ("true-online", "accumulating", "replacing")
+_TRUE_ONLINE, _ACCUMULATING, _REPLACING = range(3)
+
+
+@dataclass(frozen=True)
+class TDLambda(Online):
+    """TD(λ) with `"true-online"` (Sutton & Barto, section 12.5), `"accumulating"` (12.2) or `"replacing"` traces."""
+
+    lam: float
+    alpha: StepSize = 0.1
+    traces: Literal["true-online", "accumulating", "replacing"] = "true-online"
+    init: InitialValues = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fraction("lam", self.lam)
+        choice("traces", self.traces, KINDS)
+
+    def learn(self, table: Table, chunk: Episodes, gamma: float, until: int) -> None:
+        settings = gamma, float(self.lam), KINDS.index(self.traces), schedule(self.alpha)
+        _learn(table, steps_of(chunk, table), until, *settings)
+
+
+@kernel
+def _learn(table: Table, steps: Steps, until: int, gamma: float, lam: float, kind: int, alpha: Schedule) -> None:
+    # The traces include the step size, which keeps the rules right when it varies from visit to visit.
+    values, visits, traces, z = table.values, table.visits, table.traces, table.traces.weights
+    states, rewards, offsets, ended, final = steps
+    for episode in range(len(ended)):
+        first, stop = span(offsets, episode)
+        for t in range(first, min(stop, until)):
+            s = states[t]
+            if t + 1 < stop:
+                next_value = values[states[t + 1]]
+            else:
+                next_value = 0.0 if ended[episode] else value_at_cut(table, final[episode])
+            error = rewards[t] + gamma * next_value - values[s]
+            visits[s] += 1
+            step = at(alpha, visits[s])
+            drift = values[s] - table.old_value[0] if kind == _TRUE_ONLINE and traces.size[0] else 0.0
+
+            own = place_of(traces, s)
+            if kind == _TRUE_ONLINE:
+                z[own] += step * (1 - z[own])  # The dutch trace (eq. 12.11).
+            else:
+                z[own] = step if kind == _REPLACING else z[own] + step
+            for k in range(traces.size[0]):
+                values[traces.cells[k]] += (error + drift) * z[k]
+            values[s] -= step * drift
+            table.old_value[0] = next_value
+            fade(traces, gamma * lam if t + 1 < stop else 0.0, FADED * step)

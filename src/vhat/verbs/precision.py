@@ -1,0 +1,37 @@
+"""Sample until the interval of the start is narrow enough."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from vhat.core.errors import InputError, plural
+from vhat.core.estimate import Estimate
+from vhat.simulation.budget import Budget
+
+_PILOT = 200
+_SPARE = 1.15
+"""Aim this much past the size that seems to be needed, so that one more round is usually the last."""
+
+
+def until_narrow(estimate_from: Callable[[Budget], Estimate], width: float, cap: Budget, most_steps: float) -> Estimate:
+    """Repeat with more episodes, each round sized from the one before. The user's own `cap` ends it early."""
+    episodes = _PILOT
+    while True:
+        budget = replace(cap, episodes=min(episodes, cap.episodes or episodes))
+        estimate = estimate_from(budget)
+        found = estimate.start.high - estimate.start.low
+        if found <= width:
+            return estimate
+        if math.isnan(found):
+            raise InputError(f"precision needs an interval, and {estimate.method} gives none. Use Auto, MC or BatchTD.")
+        if budget.episodes == cap.episodes or estimate.step_count == cap.steps:
+            return estimate.noting(f"The budget ran out with the start's interval {found:.3g} wide, above {width:g}.")
+        growth = _SPARE * min(found / width, 1e9) ** 2 if math.isfinite(found) else 10
+        # A small sample may overstate the need, so it is trusted only so far.
+        sure = episodes >= 100 * _PILOT
+        if sure and not (cap.episodes or cap.steps) and growth * estimate.step_count > most_steps:
+            raise InputError(
+                f"After {plural(episodes, 'episode')} the start's interval is {found:.3g} wide, and precision "
+                f"{width:g} would take over {most_steps:,.0f} steps. Ask for less, or set episodes as a cap."
+            )
+        episodes = min(math.ceil(episodes * (growth if sure and growth * episodes < 1e15 else min(growth, 10))), 10**15)
