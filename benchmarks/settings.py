@@ -71,9 +71,7 @@ SETTINGS = [
     Setting("FrozenLake", gym.make("FrozenLake-v1"), gamma=0.99),
     Setting("log-normal rewards", scattered(30, ending=0.3), disturb=log_normal),
     Setting("cut episodes", scattered(30, seed=1), limits=lambda size: {"episodes": size, "max_steps": 5}),
-    Setting(
-        "one long run", vhat.problems.gridworld(), gamma=0.9, limits=lambda size: {"steps": min(100 * size, 10**6)}
-    ),
+    Setting("one long run", vhat.problems.gridworld(), gamma=0.9, limits=lambda size: {"steps": 10_000 + 10 * size}),
     Setting("no hidden state", corridor(0)),
     Setting("mild hidden state", corridor(0.3), markov=False),
     Setting("strong hidden state", corridor(3), markov=False),

@@ -3,6 +3,8 @@ from .core.episodes import Episodes as Episodes
 from .core.errors import InputError as InputError
 from .core.estimate import Estimate as Estimate
 from .core.estimate import Interval as Interval
+from .core.estimate import MarkovTest as MarkovTest
+from .core.grouped import Estimates as Estimates
 from .core.model import Model as Model
 from .core.model import Outcome as Outcome
 from .core.policy import Policy as Policy

@@ -9,6 +9,7 @@ import typer
 
 import vhat
 from vhat.cli import flags, parsing, results
+from vhat.core import export
 from vhat.core.errors import InputError
 from vhat.core.export import FORMATS
 
@@ -44,17 +45,24 @@ def evaluate(
     max_steps: flags.MaxSteps = None,
     horizon: flags.Horizon = None,
     of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
+    by: Annotated[str | None, flags.flag("COLUMNS", "One estimate for each value of a log's column.")] = None,
     level: Annotated[float, flags.flag("X", "The confidence of the intervals. Default: 0.95.")] = 0.95,
     precision: Annotated[float | None, flags.flag("X", "Simulate until the start's interval is this narrow.")] = None,
     seed: flags.Seed = None,
     format: flags.Format = "table",
     out: flags.Out = None,
+    steps_out: Annotated[
+        Path | None, flags.flag("FILE", "Write each logged step's value, return and TD error.")
+    ] = None,
 ) -> None:
     """Estimate what each state, and the policy as a whole, is worth."""
-    _begin([(out, FORMATS)], [source, policy])
+    _begin([(out, FORMATS), (steps_out, FORMATS)], [source, policy])
     chosen = parsing.method(method)
+    opened = parsing.source(source, log)
+    if steps_out and not isinstance(opened, vhat.Episodes):
+        raise InputError("--steps-out needs a log. Save one with vhat sample, and evaluate that.")
     estimate = vhat.evaluate(
-        parsing.source(source, log),
+        opened,
         policy,
         method=chosen,
         gamma=gamma,
@@ -64,10 +72,13 @@ def evaluate(
         max_steps=max_steps,
         horizon=horizon,
         of=of,
+        by=by and parsing.columns(by),
         level=level,
         precision=precision,
         seed=seed,
     )
+    if steps_out:
+        export.write(estimate.steps(opened), {}, steps_out)
     results.deliver(estimate, format, out)
 
 

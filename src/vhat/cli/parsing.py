@@ -39,7 +39,7 @@ def source(text: str, log: dict[str, Any]) -> Any:
     if "=" in rest and name and not os.path.exists(text) and not is_log(name) and not log:
         problem = vhat.problems.BY_NAME.get(name)
         return _called(problem, name, [], settings(rest)) if problem else make_env(name, **settings(rest))
-    if not log:
+    if not log and not is_log(text):
         return text
     if not is_log(text) and (text in vhat.problems.BY_NAME or re.search(r"-v\d+$", text)):
         raise InputError(f"--{next(iter(log)).replace('_', '-')} describes a log, and {text} is not one. Leave it out.")

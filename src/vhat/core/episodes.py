@@ -68,6 +68,7 @@ class Episodes:
         propensities: for each step, the probability with which its action was chosen, if recorded.
         ids, id_codes: the log's own id for each episode.
         origin, rows: the log, and the position in it of each step.
+        timed: whether the rewards are elapsed times, so that a cut episode's last step is a wait under way.
         first: in a chunk, how many episodes come before it.
         notes: what the reader or the simulator has to say about the data.
     """
@@ -85,6 +86,7 @@ class Episodes:
     id_codes: Codes | None = None
     origin: Origin | None = None
     rows: Codes | None = None
+    timed: bool = False
     first: int = 0
     notes: tuple[str, ...] = ()
 
@@ -135,13 +137,28 @@ class Episodes:
             final=final[kept],
         )
 
-    def select(self, episodes: slice | Flags, steps: slice | Flags, **changes: Any) -> Episodes:
+    def taken(self, episodes: Integers) -> Episodes:
+        """The episodes with these numbers."""
+        firsts = self.offsets[episodes]
+        lengths = self.offsets[episodes + 1] - firsts
+        offsets = np.append(0, lengths.cumsum())
+        return self.select(episodes, np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(lengths), offsets=offsets)
+
+    def settled(self) -> Episodes:
+        """The same, where a cut episode that went on from a state with no other step onward stays there."""
+        if self.onward is None:
+            return self
+        size = len(self.states)
+        stays = (self.final >= size) & (np.diff(self.onward.offsets)[self.final % size] == 0)
+        return replace(self, final=self.final - size * stays) if stays.any() else self
+
+    def select(self, episodes: slice | Flags | Integers, steps: slice | Flags | Integers, **changes: Any) -> Episodes:
         """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
         picks = dict.fromkeys(_PER_STEP, steps) | dict.fromkeys(_PER_EPISODE, episodes)
         arrays = {name: getattr(self, name) for name in picks}
         return replace(self, **{n: a[picks[n]] for n, a in arrays.items() if a is not None} | changes)
 
-    def relabelled(self, states: Labels, codes: Codes | Integers) -> Episodes:
+    def relabelled(self, states: Labels, codes: Any) -> Episodes:
         """The same episodes under other labels, where `codes` has the new code of each state."""
         finals = np.concatenate([codes, codes + np.int64(len(states)), [NOWHERE]])
         return replace(self, states=states, state_codes=codes[self.state_codes], final=finals[self.final])
@@ -197,6 +214,17 @@ class Episodes:
         counts = sparse.csr_array((np.ones(known.sum()), (self.state_codes[known], following[known])), (size, size))
         shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
         return Onward(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
+
+    @property
+    def rarely_repeats(self) -> bool:
+        """Whether nearly every step has a state of its own."""
+        return self.steps >= 20 and len(self.states) > 0.8 * self.steps
+
+    def continuous_columns(self) -> list[str]:
+        """If states rarely repeat, their columns of fractional numbers."""
+        columns = self.states.frame.get_columns() if self.rarely_repeats else []
+        fractional = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
+        return [c.name for c in columns if (c.head(100).cast(str).str.contains(fractional).mean() or 0) > 0.5]  # type: ignore[operator]
 
     def step_ids(self) -> tuple[Labels, Codes]:
         """The log's ids, or else numbers from 0, and the code among them of each step's episode."""

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from vhat.core import export, printing
+from vhat.core import printing
+from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, listing, plural
 from vhat.core.experience import Question
 from vhat.core.kernels import Codes, Floats, Integers
 from vhat.core.labels import Labels
-from vhat.core.output import PathLike
+from vhat.core.result import Result
 
 if TYPE_CHECKING:
     import polars as pl
@@ -63,7 +64,7 @@ class MarkovTest:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimate:
+class Estimate(Result):
     """Values of states, or of states and actions. ``estimate[state]`` gives one, and `table` all.
 
     Attributes:
@@ -152,14 +153,18 @@ class Estimate:
         return printing.side_by_side(labels, [pl.Series(name, x.ravel()) for name, x in figures.items()])
 
     def facts(self) -> dict[str, Any]:
-        """Everything beside the table, as plain values."""
         counts = {"episodes": self.episode_count, "steps": self.step_count}
         findings = {"start": asdict(self.start), "markov": self.markov and asdict(self.markov), "notes": self.notes}
         return {"method": self.method, **asdict(self.question), **counts, **findings}
 
-    def write(self, path: PathLike) -> None:
-        """Save `table` as ``.csv`` or ``.parquet``, or with the rest of the answer as ``.json``."""
-        export.write(self.table(), self.facts(), path)
+    def steps(self, episodes: Episodes) -> pl.DataFrame:
+        """A row per step: its `reward`, `value`, `return`, `td_target` and `td_error`, and its `row` in the log.
+
+        The TD error is what the step added to the outlook, such as RE24 or expected points added.
+        """
+        from vhat.core.credit import steps_table
+
+        return steps_table(self, episodes)
 
     def summary(self) -> list[str]:
         """What the values mean and what the policy is worth, in sentences."""
@@ -178,7 +183,6 @@ class Estimate:
         ]
 
     def page(self) -> printing.Page:
-        """The summary, the table's telling columns, and the notes."""
         table = self.table()
         if not (self.low < self.high).any():
             table = table.drop("low", "high")
@@ -186,9 +190,3 @@ class Estimate:
             table = table.drop("visits")
         notes = [note for note in self.notes if note != self.verdict]
         return printing.Page(self.summary(), table, notes, figures=("value", "low", "high"))
-
-    def __repr__(self) -> str:
-        return self.page().text()
-
-    def _repr_html_(self) -> str:
-        return self.page().html()

@@ -1,6 +1,5 @@
 """From a log's rows to episodes: where each one stops, whether it ended, and which rows are steps."""
 
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -55,8 +54,9 @@ class Assembly:
         ended, rewards = self._ended(), self._rewards()
         marks = self._marks(ended, rewards)
         final = np.where(marks, self.last_state, self.final)
-        if self.until is not None:
-            final = np.where(ended | (final >= 0), final, self.last_state)
+        # A cut that shows no final state is still waiting in its last one, or else went on from there.
+        unseen = self.last_state + (len(self.fields.states) if self.until is None else 0)
+        final = np.where(ended | (final >= 0), final, unseen)
         lengths = np.diff(self.lasts, prepend=-1) - marks
         kept = lengths > 0
         if not kept.any():
@@ -77,7 +77,7 @@ class Assembly:
         self._check(rewards, is_step)
         steps = slice(None) if is_step is None else is_step
         fields = self.fields
-        episodes = Episodes(
+        return Episodes(
             states=fields.states,
             state_codes=self.state[steps],
             rewards=rewards[steps],
@@ -90,9 +90,9 @@ class Assembly:
             ids=fields.ids,
             id_codes=None if fields.episode is None else self.id_codes[self.lasts[kept]],
             origin=origin,
+            timed=self.until is not None,
             rows=self.rows.positions(self.order)[steps],
         )
-        return self._led_onward(episodes)
 
     def _sorted(self, by_row: Array) -> Array:
         return by_row if self.order is None else by_row.take(self.order)  # type: ignore[return-value]
@@ -219,16 +219,6 @@ class Assembly:
                     "is not in (0, 1]",
                     remedy,
                 )
-
-    def _led_onward(self, episodes: Episodes) -> Episodes:
-        """A cut that shows no final state leads where its last state's other steps did, or else stays."""
-        unknown = ~episodes.ended & (episodes.final < 0)
-        if not unknown.any():
-            return episodes
-        size = len(episodes.states)
-        goes_on = np.bincount(episodes.state_codes[episodes.going_on() >= 0], minlength=size) > 0
-        last = episodes.state_codes[episodes.offsets[1:] - 1].astype(np.int64)
-        return replace(episodes, final=np.where(unknown, last + size * goes_on[last], episodes.final))
 
 
 def _order(fields: Fields, clock: Clock | None) -> Integers | None:

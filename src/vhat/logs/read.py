@@ -114,6 +114,11 @@ class _Reading:
         assembly = Assembly(rows, roles, fields, terminal, clock, until)
         episodes = assembly.episodes(LogOrigin(rows.tables, rows.ends))
         notes += [*(clock.notes if clock else ()), *assembly.notes, *doubts.differing_in_case(fields.states)]
+        if episodes.rarely_repeats:
+            notes.append(
+                "Nearly every state is distinct, as if its column were continuous or an id, so few are seen often "
+                "enough to average. Group the states into fewer."
+            )
         return replace(episodes, notes=tuple(notes))
 
     def _clock(self, rows: Rows, every_row: Rows) -> tuple[Clock, float | None]:

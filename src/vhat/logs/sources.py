@@ -11,10 +11,14 @@ import numpy as np
 import polars as pl
 
 from vhat.core.errors import InputError, listing
+from vhat.logs import minari_dataset
+from vhat.logs.json_lines import open_json
 from vhat.logs.table import Table, explained
 from vhat.logs.text import COMPRESSED, open_text
 
 _PARQUET = (".parquet", ".pq", ".parq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_JSON = (".jsonl", ".ndjson", ".json")
 _TEXT = (".csv", ".tsv", ".tab", ".psv")
 
 
@@ -36,7 +40,7 @@ def paths(source: str) -> list[Path]:
     if os.path.isdir(path):
         hidden = (".", "_", "~")
         inside = [p for p in path.rglob("*") if not any(part.startswith(hidden) for part in p.relative_to(path).parts)]
-        found = [p for p in inside if _ending(p) in (*_PARQUET, *_TEXT)]
+        found = [p for p in inside if _ending(p) in (*_PARQUET, *_TEXT, *_WORKBOOKS, *_JSON[:2])]
     elif os.path.exists(path):
         return [path]
     else:
@@ -60,6 +64,12 @@ def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separa
         if _ending(path) in _PARQUET:
             frame = pl.scan_parquet(path.absolute(), glob=False)
             return Table(str(path), frame, frame.collect_schema().names(), first_row=1)
+        if _ending(path) in _WORKBOOKS:
+            from vhat.logs.workbook import open_workbook
+
+            return open_workbook(path, wanted)
+        if _ending(path) in _JSON:
+            return open_json(path, encoding)
         return open_text(path, wanted, encoding, separator)
 
 
@@ -70,8 +80,15 @@ def _as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:
         if any(name is not None and name not in source.columns for name in source.index.names):
             source = source.reset_index()
         source = {name: _from_pandas(column) for name, column in source.items()}
+    if minari_dataset.is_dataset(source):
+        source = minari_dataset.columns(source)
     if isinstance(source, Mapping):
-        columns = [_as_series(str(name), values) for name, values in source.items()]
+        # D4RL files also hold groups of other things, such as the weights of the policy.
+        columns = [
+            _as_series(str(name), values)
+            for name, values in source.items()
+            if not ("observations" in source and str(name).startswith(("metadata", "infos")))
+        ]
         if len({len(column) for column in columns}) > 1:
             lengths = listing((f"{column.name}: {len(column)}" for column in columns), 40)
             raise InputError(f"The columns differ in length ({lengths}). Give each a value for every step.")

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from vhat.core.episodes import Episodes
 from vhat.core.estimate import Estimate, MarkovTest
 from vhat.core.experience import Experience, Question
+from vhat.prediction.batch import censoring
 from vhat.prediction.batch.fit import fit
 from vhat.prediction.batch.markov import LEAST_EPISODES, compare
 from vhat.prediction.batch.visits import Rule
@@ -35,7 +37,15 @@ class Auto(Predictor):
                 f"MC and TD differ only in states seen in under {LEAST_EPISODES} episodes, too few to test "
                 "whether history matters, so Auto used batch TD, which has less noise."
             )
-        return replace(mc.estimate(self, values), markov=test).explained(verdict)
+        if known or not mc.census.cut or not censoring.is_in_doubt(experience, test):
+            return replace(mc.estimate(self, values), markov=test).explained(verdict)
+
+        estimate = mc.estimate(self, values, wider=censoring.allowances(experience, mc)).noting(
+            censoring.note(mc.census)
+        )
+        if isinstance(experience, Episodes) and experience.timed and question.needs_an_end:
+            estimate = replace(estimate, start=censoring.mean_duration(experience, estimate.start, question.level))
+        return replace(estimate, markov=test).explained(verdict)
 
 
 def _verdict(test: MarkovTest) -> str:

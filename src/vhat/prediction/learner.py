@@ -97,7 +97,7 @@ class Learner:
             return self._run.estimate(self._under_way).reordered(states, codes)
         self._kept = [self._joined(self._kept)] if self._kept else []
         everything = self._joined([*self._kept, *filter(None, [self._under_way])])
-        return self.method.estimate(everything.relabelled(states, codes), self.question)
+        return self.method.estimate(everything.relabelled(states, codes).settled(), self.question)
 
     def _labels(self) -> Labels:
         return Labels(self._numbers.names, list(self._numbers.labels))
@@ -141,6 +141,6 @@ class Learner:
 
     def _learn(self, episodes: Episodes) -> None:
         if episodes and self._run:
-            self._run.learn(episodes)
+            self._run.learn(episodes.settled())
         elif episodes:
             self._kept.append(episodes)

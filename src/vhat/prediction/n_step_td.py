@@ -7,10 +7,10 @@ import numpy as np
 from vhat.core.episodes import Episodes
 from vhat.core.errors import count
 from vhat.core.kernels import Floats, kernel, span
+from vhat.core.targets import window_sums
 from vhat.prediction.initial import InitialValues
 from vhat.prediction.online import Online, Steps, Table, steps_of, value_at_cut
 from vhat.prediction.step_size import Schedule, StepSize, at, schedule
-from vhat.returns.episodic import window_sums
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The verb `evaluate`."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from vhat.core.chain import Chain
@@ -14,6 +14,7 @@ from vhat.prediction.dp import DP
 from vhat.prediction.method import Method, Predictor
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
+from vhat.verbs.by_group import by_group
 from vhat.verbs.precision import until_narrow
 from vhat.verbs.sources import as_policy, opened
 
@@ -32,10 +33,11 @@ def evaluate(
     max_steps: int | None = None,
     horizon: int | None = None,
     of: Literal["states", "actions"] = "states",
+    by: str | Sequence[str] | None = None,
     level: float = 0.95,
     precision: float | None = None,
     seed: int | None = None,
-) -> Estimate:
+) -> Any:
     """Estimate what each state, and the policy as a whole, is worth.
 
     Args:
@@ -48,6 +50,7 @@ def evaluate(
         max_steps: cuts episodes without ending them. The environment's own limit holds too.
         horizon: count only this many rewards.
         of: `"actions"` estimates q in place of v.
+        by: a column of the log. The result is then `Estimates`, with an `Estimate` for each of its values.
         level: the confidence of the intervals.
         precision: simulate until the interval of `start` is at most this wide; `episodes` or `steps` is a cap.
         seed: the same seed gives the same result, on any number of threads.
@@ -63,8 +66,14 @@ def evaluate(
             )
             if isinstance(method, DP):
                 raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
-            estimate = method.estimate(world, question)
-            return replace(estimate, notes=world.notes + estimate.notes)
+            _refuse_continuous(world)
+
+            def logged(log: Episodes) -> Estimate:
+                return method.estimate(log, question).noting(*log.notes)
+
+            return logged(world.settled()) if by is None else by_group(world, by, logged)
+        if by is not None:
+            raise InputError("by names a column of a log, and this source is a simulator. Leave it out.")
         world, target, budget = (
             world.starting_from(start),
             as_policy(policy, world),
@@ -102,3 +111,11 @@ def _refuse_for_a_log(**arguments: Any) -> None:
             raise InputError(
                 f"{name} applies to a simulator, and this source is a log. Leave it out, or slice the log."
             )
+
+
+def _refuse_continuous(log: Episodes) -> None:
+    if measured := log.continuous_columns():
+        raise InputError(
+            f"The state column {measured[0]!r} looks continuous: nearly every value is distinct, so no state is "
+            "seen often enough to average. Round it or group it into bins."
+        )

@@ -11,11 +11,11 @@ from vhat.core.experience import Experience, read_chunks
 from vhat.core.graph import Sparse, leading_to
 from vhat.core.kernels import Flags, Floats
 from vhat.core.sparse_sum import Entries, SparseSum
+from vhat.core.targets import lambda_returns
 from vhat.prediction.batch import links
 from vhat.prediction.batch.sums import Moments, Sums
 from vhat.prediction.batch.visits import Layout, Rule, Visits
 from vhat.prediction.census import Census
-from vhat.returns.episodic import lambda_returns
 
 Commit = Callable[[int], None]
 """Adds one chunk's share to some sums, given the number of its first unit."""

@@ -14,6 +14,7 @@ from vhat.core.errors import InputError
 from vhat.core.experience import Experience
 from vhat.core.kernels import Floats, Integers
 from vhat.core.sparse_sum import Entries, SparseSum
+from vhat.core.targets import lambda_returns, window_sums
 from vhat.prediction.batch.equations import Commit, Equations, committing, read_through
 from vhat.prediction.batch.intervals import Coupling
 from vhat.prediction.batch.links import of_copies
@@ -21,7 +22,6 @@ from vhat.prediction.batch.result import Fit, groups_for
 from vhat.prediction.batch.sums import GroupResiduals, Moments, Sums
 from vhat.prediction.batch.visits import EQUAL, Layout, Rule, Visits
 from vhat.prediction.census import Census
-from vhat.returns.episodic import lambda_returns, window_sums
 
 _MOST_VALUES = 100_000_000
 _ONE_STEP = Rule(lam=0.0)

@@ -52,11 +52,11 @@ class Fit:
         own, others = self.values[self.layout.answer], other.values[self.layout.answer]
         return bool(np.abs(own - others).max() <= 1e-9 * np.abs(own).max())
 
-    def estimate(self, method: object, values: Floats | None = None) -> Estimate:
+    def estimate(self, method: object, values: Floats | None = None, wider: tuple[Any, Any] = (0, 0)) -> Estimate:
         """The answer with its intervals. Given other `values`, the intervals stretch to contain them."""
         values = self.values if values is None else values
         low, high = intervals(self.values, self.spread, self.coupling, self.census)
-        low, high = np.minimum(low, values), np.maximum(high, values)
+        low, high = np.minimum(low - wider[0], values), np.maximum(high + wider[1], values)
         cells, start = self.layout.answer, self.layout.start
         visits = self.weight[cells].round().astype(np.int64)
         at_start = Interval(float(values[start]), float(low[start]), float(high[start]))

@@ -1,0 +1,208 @@
+import gymnasium as gym
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+
+import vhat
+from tests.truth import as_log, as_rows, random_episodes, seeds
+from vhat import MC, BatchTD, InputError
+
+
+@given(seeds)
+def test_shuffled_rows_are_put_back_by_episode_and_order(seed):
+    episodes = random_episodes(seed, cut=0.3)
+    shuffled = (
+        pl.DataFrame(as_rows(episodes), infer_schema_length=None)
+        .with_row_index("t")
+        .sample(fraction=1, shuffle=True, seed=seed)
+    )
+    found = vhat.read(shuffled.with_columns(pl.col("t").cast(pl.String)), order="t").table()
+    assert found.sort("episode", maintain_order=True).equals(as_log(episodes).table())
+
+
+@given(seeds)
+def test_shuffled_transitions_need_no_episodes_for_batch_td(seed):
+    episodes = random_episodes(seed, cut=0.3)
+    buffer = (
+        pl.DataFrame(as_rows(episodes), infer_schema_length=None)
+        .drop("episode")
+        .sample(fraction=1, shuffle=True, seed=seed)
+    )
+    expected = vhat.evaluate(as_log(episodes), method=BatchTD()).values
+    assert vhat.evaluate(vhat.read(buffer), method=BatchTD()).values == pytest.approx(expected)
+
+
+def test_ties_in_order_keep_the_order_of_the_file():
+    log = vhat.read({"episode": [1] * 4, "t": [2, 1, 2, 1], "state": list("CADB"), "reward": [0] * 4}, order="t")
+    assert "".join(log.table()["state"]) == "ABCD"
+
+
+def test_rows_after_a_terminal_state_start_a_new_episode(file):
+    log = vhat.read(file("episode,state,reward\n1,A,1\n1,end,50\n1,B,2\n1,end,\n2,A,3\n2,B,40\n"), terminal="end")
+    assert log.table().select("state", "reward", "next_state", "terminated").rows() == [
+        ("A", 1, "end", True),
+        ("B", 2, "end", True),
+        ("A", 3, "B", False),
+    ]
+    assert "2 such rows" in log.notes[0]
+
+
+def test_a_misspelled_terminal_state_is_an_error(file):
+    with pytest.raises(InputError, match="Did you mean 'Closed'"):
+        vhat.read(file("episode,state,reward\n1,A,1\n1,Closed,0\n"), terminal=["closed"])
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("N >= 9.5", "BC"),
+        ("bases = '010'", "A"),
+        ("at < '2016-03-01'", "AB"),
+        ("ok AND price > 1000", "C"),
+        ("state IN ('A', 'C')", "AC"),
+    ],
+)
+def test_conditions_see_numbers_and_dates_for_what_they_are(file, where, kept):
+    rows = ["A;9;010;9/2/2016;FALSE;2,5", "B;10;10;28/2/2016;true;999", "C;11;100;1/3/2016;True;1.000,5"]
+    path = file("state;n;bases;at;ok;price;reward\n" + "".join(f"{row};1\n" for row in rows))
+    assert "".join(vhat.read(path, where=where, terminated="true").states) == kept
+
+
+@pytest.mark.parametrize(
+    ("where", "words"),
+    [("n =", "condition"), ("m = 1", "no column 'm'"), ("n > 5", "No row"), ("state = 010", "'010'")],
+)
+def test_a_faulty_condition_is_an_error(where, words):
+    with pytest.raises(InputError, match=words):
+        vhat.read({"episode": [1], "state": ["010"], "reward": [1], "n": [1]}, where=where)
+
+
+TICKETS = {
+    "episode": [1, 1, 2, 3, 3],
+    "state": ["Open", "Closed", "Open", "Open", "Closed"],
+    "at": [f"2016-02-{day}" for day in (13, 15, 14, 20, 24)],
+    "team": ["a", "b", "a", None, "c"],
+}
+TIMED = {"order": "at", "elapsed": "days", "terminal": "Closed"}
+
+
+def test_an_open_ticket_has_waited_until_the_export():
+    def value(**options):
+        return vhat.evaluate(vhat.read(TICKETS, **TIMED, **options), method=BatchTD())["Open"]
+
+    assert value() == pytest.approx((2 + 10 + 4) / 2)
+    assert value(as_of="28/02/2016") == pytest.approx((2 + 14 + 4) / 2)
+    assert value(where="episode < 3") == pytest.approx(2 + 10)
+    assert value(where="at <= '2016-02-16'") == pytest.approx(2 + 1)
+    with pytest.raises(InputError, match="after as_of"):
+        value(as_of="2016-02-21")
+
+
+def test_tickets_that_seem_open_are_asked_about():
+    with pytest.raises(InputError, match=r"terminal=\['Closed'\]"):
+        vhat.read(TICKETS, order="at", elapsed="days")
+
+
+def test_by_groups_episodes_by_their_first_row():
+    log = vhat.read(TICKETS | {"team": ["a", "b", "z", None, "c"]}, **TIMED)
+    found = vhat.evaluate(log, by="Team")
+    assert (list(found), found["a"]["Open"], found[None]["Open"]) == (["a", "z", None], 2, 4)
+    assert np.isnan(found["z"]["Open"])
+    assert "'z': No episode gets" in str(found)
+    assert found.table().columns[:3] == ["Team", "state", "value"]
+
+
+def test_an_open_episode_is_not_paid_its_outcome(file):
+    path = file("game,state,won,over\n1,tied,,0\n1,ahead,Yes,1\n2,tied,no,1\n3,tied,,0\n")
+    log = vhat.read(path, episode="game", outcome="won", terminated="over")
+    assert vhat.evaluate(log, method=MC())["tied"] == pytest.approx(2 / 3)
+    with pytest.raises(InputError, match=r"row 5: the outcome"):
+        vhat.read(path, episode="game", outcome="won", truncated="false")
+
+
+def test_customers_seen_for_three_months_have_their_whole_lifetime():
+    months = np.random.default_rng(0).geometric(0.05, 50_000)
+    customer = np.arange(len(months)).repeat(np.minimum(months, 3))
+    month = np.arange(len(customer)) - customer.searchsorted(customer) + 1
+    columns = {"episode": customer, "state": ["active"] * len(month), "reward": np.ones(len(month))}
+    start = vhat.evaluate(vhat.read(columns | {"terminated": month == months[customer]})).start
+    assert 19 < start.low < 20 < start.high < 21
+
+
+@pytest.mark.parametrize(("shape", "widest"), [(1, 0.1), (0.6, 0.9)], ids=["memoryless", "heavy-tailed"])
+def test_the_interval_for_open_tickets_widens_only_if_waiting_has_a_memory(shape, widest):
+    rng = np.random.default_rng(0)
+    opened, lasting = rng.uniform(0, 500, 8000), 100 * rng.weibull(shape, 8000)
+    events = pl.DataFrame(
+        {
+            "episode": np.tile(np.arange(8000), 2),
+            "state": np.repeat(["Open", "Closed"], 8000),
+            "at": np.append(opened, opened + lasting),
+        }
+    )
+    log = vhat.read(events.filter(pl.col("at") < 500), order="at", elapsed="hours", terminal="Closed", as_of=500)
+    start = vhat.evaluate(log).start
+    assert start.low < lasting.mean() < start.high < start.low + widest * lasting.mean()
+
+
+def test_steps_credit_each_row_with_what_it_changed(file):
+    log = vhat.read(file("episode,state,reward,next_state,terminated\n1,A,1,B,0\n2,A,3,B,0\n1,B,10,end,1\n"))
+    steps = vhat.evaluate(log, method=MC(), gamma=0.5).steps(log)
+    assert steps.columns == ["episode", "state", "reward", "value", "return", "td_target", "td_error", "row"]
+    assert steps.rows() == [(1, "A", 1, 7, 6, 6, -1, 2), (1, "B", 10, 10, 10, 10, 0, 4), (2, "A", 3, 7, 8, 8, 1, 3)]
+
+
+def test_steps_of_other_episodes_are_nan_only_where_a_state_is_unknown():
+    estimate = vhat.evaluate(vhat.read({"episode": [1, 1], "state": ["B", "C"], "reward": [1, 2]}))
+    other = vhat.read({"episode": [1, 1, 2], "state": ["A", "B", "C"], "reward": [5, 0, 0]})
+    assert estimate.steps(other)["td_error"].to_list() == pytest.approx([np.nan, -3, -2], nan_ok=True)
+
+
+def test_states_that_differ_only_in_case_stay_distinct_with_a_note():
+    log = vhat.read({"episode": [1, 2, 3], "state": ["open", "Open", "x"], "reward": [1, 2, 3]})
+    estimate = vhat.evaluate(log)
+    assert (estimate["open"], estimate["Open"], "'Open', 'open'" in estimate.notes[-1]) == (1, 2, True)
+
+
+def test_a_continuous_state_is_named():
+    log = vhat.read(
+        {"episode": np.arange(99) // 9, "speed": np.sqrt(np.arange(99) + 0.5), "reward": np.ones(99)}, state="speed"
+    )
+    with pytest.raises(InputError, match="'speed' looks continuous"):
+        vhat.evaluate(log)
+
+
+def test_arrays_in_the_d4rl_layout_need_no_names():
+    arrays = {
+        "observations": np.array([[0, 1], [1, 1], [0, 1], [1, 1]]),
+        "actions": np.zeros(4, int),
+        "rewards": np.float32([1, 10, 3, 0]),
+    }
+    log = vhat.read(arrays | {"terminals": np.array([0, 1, 0, 0], bool), "timeouts": np.array([0, 0, 0, 1], bool)})
+    estimate = vhat.evaluate(log, method=BatchTD())
+    assert (log.ended.tolist(), estimate[0, 1]) == ([True, False], pytest.approx(12))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1"])
+def test_a_minari_dataset_reads_as_it_was_played(tmp_path, monkeypatch, name):
+    import minari
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = minari.DataCollector(gym.make(name, max_episode_steps=2))
+    played = vhat.sample(env, episodes=30, seed=0)
+    dataset = env.create_dataset("test/played-v0")
+    assert not played.ended.all()
+    assert vhat.read(dataset).table().rows() == played.table().rows()
+
+
+def test_a_minari_episode_without_its_final_observation_is_named():
+    from minari import EpisodeData
+
+    class Dataset:
+        def iterate_episodes(self):
+            yield EpisodeData(7, np.zeros(2), np.zeros(2), np.zeros(2), np.zeros(2), np.ones(2), {})
+
+    with pytest.raises(InputError, match=r"Episode 7 .* final"):
+        vhat.read(Dataset())

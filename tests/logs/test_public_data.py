@@ -1,0 +1,109 @@
+"""Retrosheet's plays and the UCI incident log, against plain computations and published tables."""
+
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+import vhat
+from vhat import MC, BatchTD
+
+INNINGS = {"episode": ["game_id", "inning", "batting_side"], "state": ["bases", "outs"], "reward": "runs"}
+NOT_IDLE = "runs > 0 OR bases <> bases_after OR outs <> outs_after"
+INCIDENTS = {"episode": "number", "state": "incident_state", "order": "sys_updated_at", "elapsed": "hours"}
+METHODS = {"every_visit": MC("every"), "first_visit": MC(), "batch_td": BatchTD()}
+
+
+def table(path):
+    if path.suffix == ".parquet":
+        return pl.read_parquet(path)
+    return pl.read_csv(path, infer_schema=False).with_columns(
+        pl.exclude("^(bases|bases_after|case|game_id|batt.*_(side|id|hand)|.*state|quantity)$").cast(pl.Float64)
+    )
+
+
+def complete(path):
+    return table(path).filter(pl.col("outs_after").max().over(INNINGS["episode"]) == 3)
+
+
+def season(shared, case):
+    folder = shared / "baseball"
+    return {
+        "2015_all_rows": lambda: vhat.read(folder / "plays_2015.csv.gz", **INNINGS),
+        "2015_albert": lambda: vhat.read(folder / "plays_2015.csv.gz", **INNINGS, where=NOT_IDLE),
+        "2010_2015_tango": lambda: vhat.read(
+            complete(folder / "plays_2010_2015.parquet"), **INNINGS, where=f"inning <= 8 AND ({NOT_IDLE})"
+        ),
+        "2016_complete": lambda: vhat.read(complete(folder / "plays_2016.csv.gz"), **INNINGS, where=NOT_IDLE),
+    }[case]()
+
+
+@pytest.mark.parametrize("case", ["2015_all_rows", "2015_albert", "2010_2015_tango", "2016_complete"])
+def test_run_expectancies_equal_the_reference(shared, case):
+    log, reference = season(shared, case), table(shared / "baseball/reference_values.csv").filter(case=case)
+    for column, method in METHODS.items():
+        estimate = vhat.evaluate(log, method=method)
+        found = [estimate[state] for state in reference.select("bases", "outs").rows()]
+        assert found == pytest.approx(reference[column].to_list(), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "largest", "next_largest"),
+    [("2015_albert", "albert_2015", 0.0035, 0.001), ("2010_2015_tango", "tango_2010_2015", 0.0425, 0.012)],
+)
+def test_run_expectancies_are_near_the_published_ones(shared, case, name, largest, next_largest):
+    estimate = vhat.evaluate(season(shared, case), method=MC("every"))
+    gaps = sorted(
+        abs(estimate[bases, outs] - runs)
+        for bases, outs, runs in table(shared / f"baseball/published_{name}.csv").rows()
+    )
+    assert (len(gaps), gaps[-1] < largest, gaps[-2] < next_largest) == (24, True, True)
+
+
+def test_the_published_markov_chain_follows_from_unlinked_transitions(shared):
+    def runners(column):
+        return pl.col(column).str.count_matches("1")
+
+    plays = complete(shared / "baseball/plays_2016.csv.gz").with_columns(
+        implied=(runners("bases") + pl.col("outs") + 1 - runners("bases_after") - pl.col("outs_after"))
+        * (pl.col("outs_after") < 3)
+    )
+    columns = {"state": ["bases", "outs"], "next_state": ["bases_after", "outs_after"], "terminated": "outs_after = 3"}
+    log = vhat.read(plays, **columns, reward="implied", where=f"batter_event = 1 AND ({NOT_IDLE})")
+    estimate = vhat.evaluate(log, method=BatchTD())
+    book = table(shared / "baseball/published_markov_2016.csv").filter(quantity="simulated_runs")
+    assert (log.steps, len(book)) == (183_817, 24)
+    for state, published, computed in book.select("from_state", "published", "computed").rows():
+        value = estimate[state.split()]
+        assert (value, value) == (pytest.approx(computed, abs=1e-6), pytest.approx(published, abs=0.05))
+
+
+def test_baseball_passes_for_markov_and_incidents_do_not(shared):
+    assert vhat.evaluate(season(shared, "2015_all_rows")).markov.p_value > 0.05
+    incidents = vhat.evaluate(vhat.read(shared / "incidents/incident_events.csv.gz", **INCIDENTS))
+    assert (incidents.markov.p_value < 0.001, incidents.start.value) == (True, pytest.approx(315.242873))
+
+
+@pytest.mark.parametrize(("events", "values"), [(".csv.gz", ".csv"), ("_sample.csv", "_sample.csv")])
+def test_the_raw_incident_log_gives_the_reference_hours(shared, events, values):
+    log = vhat.read(shared / f"incidents/incident_events{events}", **INCIDENTS)
+    reference = table(shared / f"incidents/reference_values{values}")
+    for column, method in METHODS.items():
+        estimate = vhat.evaluate(log, method=method)
+        found = [estimate[state] for state in reference["incident_state"]]
+        assert found == pytest.approx(reference[f"{column}_hours"].to_list(), abs=1e-5)
+
+
+def test_earlier_exports_of_the_incident_log_cover_the_durations_that_followed(shared):
+    at = pl.col("sys_updated_at")
+    events = pl.read_csv(shared / "incidents/incident_events.csv.gz", infer_schema=False).with_columns(
+        at.str.to_datetime("%d/%m/%Y %H:%M")
+    )
+    tickets = events.group_by("number").agg(opened=at.min(), hours=(at.max() - at.min()).dt.total_minutes() / 60)
+    for export in pl.datetime_range(datetime(2016, 3, 4), datetime(2016, 8, 1), "4d", eager=True):
+        start = vhat.evaluate(
+            vhat.read(events.filter(at <= export), **INCIDENTS, terminal="Closed", as_of=export)
+        ).start
+        truth = tickets.filter(pl.col("opened") <= export)["hours"].mean()
+        assert start.low < truth < start.high, export
+        assert export < datetime(2016, 4, 15) or start.high - start.low < 0.3 * truth
