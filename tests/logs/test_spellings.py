@@ -214,3 +214,12 @@ def test_a_faulty_file_gets_an_error_that_names_the_place(file, text, words):
 def test_a_file_that_is_not_what_its_name_says_is_an_error(file, name):
     with pytest.raises(InputError, match="Cannot read"):
         vhat.read(file(CLEAN, name))
+
+
+def test_a_letter_is_the_same_however_it_is_composed(file):
+    assert vhat.read(file(CLEAN.replace("é", "e\u0301", 1))) == EXPECTED
+
+
+def test_broken_json_is_named_by_its_line(file):
+    with pytest.raises(InputError, match="line 2"):
+        vhat.read(file('{"state": "A"}\r{"state": NaN}\r', "log.jsonl"))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from vhat.core.episodes import Episodes
+from vhat.core.episodes import Episodes, selected
 from vhat.core.errors import InputError, listing
 from vhat.core.kernels import Floats, Integers
 from vhat.core.labels import Labels
@@ -51,7 +52,11 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
         labels += episodes.actions.frame[episodes.action_codes]
     figures = {"reward": episodes.rewards, "value": values, "return": returns}
     figures |= {"td_target": targets, "td_error": targets - values}
-    where = episodes.origin.row_numbers(episodes.rows) if episodes.origin and episodes.rows is not None else []
+    where: Iterable[pl.Series] = (
+        episodes.origin.row_numbers(selected(episodes.rows, np.arange(episodes.steps)))
+        if episodes.origin and episodes.rows is not None
+        else []
+    )
     return side_by_side(labels, [*(pl.Series(name, column) for name, column in figures.items()), *where])
 
 

@@ -44,6 +44,13 @@ class Origin(Protocol):
         """The numbers by which the user knows these rows, and their files if there are several."""
 
 
+def selected(values: Any, pick: slice | Flags | Integers) -> Any:
+    """``values[pick]``, also for a range, which stands in for an array that would only count the rows."""
+    return (
+        np.arange(values.start, values.stop) if isinstance(values, range) and not isinstance(pick, slice) else values
+    )[pick]
+
+
 class Onward(NamedTuple):
     """The steps that went on from state s led to ``states[offsets[s]:offsets[s + 1]]``, in these `shares`."""
 
@@ -85,7 +92,7 @@ class Episodes:
     ids: Labels | None = None
     id_codes: Codes | None = None
     origin: Origin | None = None
-    rows: Codes | None = None
+    rows: Codes | range | None = None
     timed: bool = False
     first: int = 0
     notes: tuple[str, ...] = ()
@@ -95,7 +102,7 @@ class Episodes:
 
     def __post_init__(self) -> None:
         for name, dtype in (*_PER_STEP.items(), *_PER_EPISODE.items(), ("offsets", np.int64)):
-            if (array := getattr(self, name)) is not None:
+            if (array := getattr(self, name)) is not None and not isinstance(array, range):
                 object.__setattr__(self, name, frozen(array, dtype))
 
     def __len__(self) -> int:
@@ -156,7 +163,7 @@ class Episodes:
         """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
         picks = dict.fromkeys(_PER_STEP, steps) | dict.fromkeys(_PER_EPISODE, episodes)
         arrays = {name: getattr(self, name) for name in picks}
-        return replace(self, **{n: a[picks[n]] for n, a in arrays.items() if a is not None} | changes)
+        return replace(self, **{n: selected(a, picks[n]) for n, a in arrays.items() if a is not None} | changes)
 
     def relabelled(self, states: Labels, codes: Any) -> Episodes:
         """The same episodes under other labels, where `codes` has the new code of each state."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vhat.core import printing
-from vhat.core.episodes import Episodes
+from vhat.core.episodes import Episodes, selected
 from vhat.core.errors import InputError, listing
 from vhat.core.estimate import Estimate, UnknownLabel
 from vhat.core.labels import Labels
@@ -28,7 +28,7 @@ def split(episodes: Episodes, by: str | Sequence[str]) -> tuple[Labels, Iterator
         raise InputError(f"by must name one or more columns, not {by!r}.")
     if not isinstance(episodes, Episodes) or episodes.origin is None or episodes.rows is None:
         raise InputError("by names a column of a log, and this source has none. Evaluate a log, or leave it out.")
-    codes, groups = episodes.origin.labels(columns, episodes.rows[episodes.offsets[:-1]])
+    codes, groups = episodes.origin.labels(columns, selected(episodes.rows, episodes.offsets[:-1]))
     if len(groups) > MOST_GROUPS or len(groups) * len(episodes.states) > MOST_GROUPS**2:
         raise InputError(
             f"by={by!r} makes {len(groups):,} groups of {len(episodes.states):,} states, above the limit of "

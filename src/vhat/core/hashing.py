@@ -2,72 +2,85 @@
 
 import numpy as np
 
-from vhat.core.kernels import Codes, Integers, Words, frozen, kernel
+from vhat.core.kernels import AHEAD, Codes, Integers, Words, frozen, inlined, kernel, prefetch
 
 
 class KeyIndex:
-    """A hash table with linear probing, which grows as keys arrive."""
+    """A hash table with linear probing, which grows as keys arrive.
+
+    A slot is two words: a key, and its number plus 1, or 0 where the slot is empty.
+    """
 
     def __init__(self) -> None:
         self.size = 0
-        self._seen = 0
-        self._slots = np.zeros(1 << 10, np.uint32)  # A key's number plus 1, or 0 where empty.
-        self._keys, self._firsts = np.empty(1 << 8, np.uint64), np.empty(1 << 8, np.int64)
+        self._slots = np.zeros(2 << 10, np.uint64)
 
     @property
     def keys(self) -> Words:
         """The distinct keys, by number."""
-        return self._keys[: self.size]
+        keys, numbers = self._slots.reshape(-1, 2).T
+        by_number = np.empty(self.size + 1, np.uint64)
+        by_number[numbers] = keys
+        return by_number[1:]
 
-    @property
-    def firsts(self) -> Integers:
-        """Where each key first stood, among all the keys that were ever given."""
-        return self._firsts[: self.size]
-
-    def number(self, keys: Words, out: Codes | None = None) -> Codes:
-        """The number of each key, new ones included."""
-        keys, done = frozen(keys, np.uint64), 0
+    def number(self, keys: Words, out: Codes | None = None) -> tuple[Codes, Integers]:
+        """The number of each key, and the positions at which new ones first stand."""
+        keys, done, known = frozen(keys, np.uint64), 0, self.size
         numbers = np.empty(len(keys), np.uint32) if out is None else out
+        firsts = np.empty(len(keys), np.int64)
         while True:
-            done, self.size = _number(keys, done, self._seen, self._slots, self._keys, self._firsts, self.size, numbers)
+            # A sparse table rarely has to probe twice, but a large one costs memory.
+            small = len(self._slots) < 1 << 17
+            room = len(self._slots) // (32 if small else 4)
+            done, self.size = _number(keys, done, self._slots, self.size, room, numbers, firsts[self.size - known :])
             if done == len(keys):
-                self._seen += done
-                return numbers
-            self._grow()
+                return numbers, firsts[: self.size - known]
+            old, self._slots = (
+                self._slots,
+                np.zeros(len(self._slots) * (4 if len(self._slots) < 1 << 22 else 2), np.uint64),
+            )
+            _move(old, self._slots)
 
-    def _grow(self) -> None:
-        keys, firsts = frozen(self.keys, np.uint64), self.firsts
-        small = len(keys) < 1 << 20  # A sparse table rarely has to probe twice, but a large one costs memory.
-        room = len(keys) * (4 if small else 2)
-        self._slots = np.zeros(room * (4 if small else 2), np.uint32)
-        self._keys, self._firsts = np.empty(room, np.uint64), np.empty(room, np.int64)
-        _number(keys, 0, 0, self._slots, self._keys, self._firsts, 0, np.empty(len(keys), np.uint32))
-        self._firsts[: len(keys)] = firsts
+
+@inlined
+def _home(key: np.uint64, slots: Words) -> np.uint64:
+    return ((key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(30)) & np.uint64(len(slots) - 2)
+
+
+@inlined
+def _slot(key: np.uint64, slots: Words) -> np.uint64:
+    """Where a key is, or would go."""
+    slot = _home(key, slots)
+    while slots[slot] != key and slots[slot + np.uint64(1)]:
+        slot = (slot + np.uint64(2)) & np.uint64(len(slots) - 2)
+    return slot
 
 
 @kernel
 def _number(
-    keys: Words,
-    first: int,
-    seen: int,
-    slots: Codes,
-    known: Words,
-    firsts: Integers,
-    size: int,
-    numbers: Codes,
+    keys: Words, first: int, slots: Words, size: int, room: int, numbers: Codes, firsts: Integers
 ) -> tuple[int, int]:
-    """Number `keys[first:]` until `known` is full. Returns how far it got, and the new size."""
-    mask = np.uint64(len(slots) - 1)
+    """Number `keys[first:]` until there are `room` keys. Returns how far it got, and the new size."""
+    known = size
     for i in range(max(first, 0), len(keys)):
-        key = keys[i]
-        slot = ((key ^ (key >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
-        while slots[slot] and known[slots[slot] - np.uint32(1)] != key:
-            slot = (slot + np.uint64(1)) & mask
-        if not slots[slot]:
-            if size == len(known):
+        if size > 1 << 13 and i + AHEAD < len(keys):
+            prefetch(slots, _home(keys[i + AHEAD], slots))
+        slot = _slot(keys[i], slots)
+        if not slots[slot + np.uint64(1)]:
+            if size >= room:
                 return i, size
-            known[size], firsts[size] = key, seen + i
+            firsts[size - known] = i
             size += 1
-            slots[slot] = size
-        numbers[i] = slots[slot] - 1
+            slots[slot], slots[slot + np.uint64(1)] = keys[i], size
+        numbers[i] = slots[slot + np.uint64(1)] - np.uint64(1)
     return len(keys), size
+
+
+@kernel
+def _move(old: Words, slots: Words) -> None:
+    for i in range(0, len(old), 2):
+        if i + 2 * AHEAD < len(old):
+            prefetch(slots, _home(old[i + 2 * AHEAD], slots))
+        if old[i + 1]:
+            slot = _slot(old[i], slots)
+            slots[slot], slots[slot + np.uint64(1)] = old[i], old[i + 1]

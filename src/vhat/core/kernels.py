@@ -5,6 +5,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -25,12 +27,13 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a small function into the kernels that call it."""
+    """Compile a small function into the kernels that call it. It may not create arrays."""
     return _compile(function, inline=True)
 
 
 def _compile(function: Function, inline: bool) -> Function:
     options = {"nogil": True, "error_model": "numpy", "forceinline": inline, "no_cfunc_wrapper": True}
+    options["_nrt"] = not inline  # Counting references to its arrays would cost more than a small function does.
     options["fastmath"] = {"contract"}  # Fused multiply-adds only: the other flags would break NaN.
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
@@ -52,6 +55,27 @@ def on_first_compile(action: Callable[[], object]) -> None:
         def on_end(self, _: object) -> None: ...
 
     event.register("numba:compile", Listener())
+
+
+AHEAD = 16
+"""How many items ahead to `prefetch`."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to fetch the item at a flat index, so that a table too large for the cache does not stall a loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        item = builder.gep(data, [context.cast(builder, arguments[1], index, numba.uintp)])
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        hint = builder.module.declare_intrinsic(
+            "llvm.prefetch", [byte], ir.FunctionType(ir.VoidType(), [byte, *[word] * 3])
+        )
+        builder.call(hint, [builder.bitcast(item, byte), word(1), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return numba.void(array, index), generate
 
 
 def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:

@@ -54,7 +54,7 @@ class SparseSum:
         if self._dense is not None:
             _add_by_key(self._dense, keys, weights)
         elif self._index.size < _MOST_HASHED:
-            numbers = self._index.number(keys)
+            numbers, _ = self._index.number(keys)
             if self._index.size > len(self._hashed):
                 self._hashed = np.append(self._hashed, np.zeros(2 * self._index.size - len(self._hashed)))
             _add_by_number(self._hashed, numbers, weights)

@@ -1,21 +1,21 @@
 """From a log's rows to episodes: where each one stops, whether it ended, and which rows are steps."""
 
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from vhat.core.episodes import NOWHERE, Episodes, Origin
+from vhat.core.episodes import NOWHERE, Episodes, Origin, selected
 from vhat.core.errors import InputError, listing, plural
-from vhat.core.kernels import Flags, Floats, Integers
+from vhat.core.kernels import Codes, Flags, Floats, Integers
+from vhat.core.threads import together
 from vhat.logs.clock import Clock
 from vhat.logs.fields import Fields, refuse_blank
-from vhat.logs.labelling import BLANK, grouped
+from vhat.logs.labelling import BLANK, Array, counted, gathered, grouped
 from vhat.logs.roles import Roles
 from vhat.logs.rows import Rows
-
-Array = TypeVar("Array", bound=NDArray[Any])
 
 LARGEST_REWARD = 1e100
 
@@ -37,14 +37,16 @@ class Assembly:
         self.clock, self.until = clock, until
         self.notes: list[str] = []
         self.order = _order(fields, clock)
-        self.state = self._sorted(fields.state)
-        self.following = None if fields.next_state is None else self._sorted(fields.next_state)
+        columns = fields.reward, fields.state, fields.next_state
+        jobs = [partial(lambda column: None if column is None else self._sorted(column), each) for each in columns]
+        self.given_rewards, self.state, self.following = together(jobs, threaded=self.order is not None)
 
         id_ends = np.zeros(len(rows), bool)
         id_ends[-1] = True
-        if fields.episode is not None:
-            self.id_codes = self._sorted(fields.episode)
-            np.not_equal(self.id_codes[1:], self.id_codes[:-1], out=id_ends[:-1])
+        if fields.episode is not None and self.order is None:
+            np.not_equal(fields.episode[1:], fields.episode[:-1], out=id_ends[:-1])
+        elif fields.episode is not None:
+            id_ends[counted(fields.episode, len(fields.ids or ())).cumsum() - 1] = True
         self.lasts = np.flatnonzero(self._stops(id_ends))
         self.last_of_id = id_ends[self.lasts]
         self.last_state = self.state[self.lasts].astype(np.int64)
@@ -76,7 +78,7 @@ class Assembly:
             is_step[self.lasts[marks]] = False
         self._check(rewards, is_step)
         steps = slice(None) if is_step is None else is_step
-        fields = self.fields
+        fields, positions = self.fields, self.rows.positions(self.order)
         return Episodes(
             states=fields.states,
             state_codes=self.state[steps],
@@ -88,14 +90,14 @@ class Assembly:
             action_codes=None if fields.action is None else self._sorted(fields.action)[steps],
             propensities=None if fields.propensity is None else self._sorted(fields.propensity)[steps],
             ids=fields.ids,
-            id_codes=None if fields.episode is None else self.id_codes[self.lasts[kept]],
+            id_codes=None if fields.episode is None else self._on_last_rows(fields.episode)[kept],
             origin=origin,
             timed=self.until is not None,
-            rows=self.rows.positions(self.order)[steps],
+            rows=positions if is_step is None else selected(positions, is_step),
         )
 
     def _sorted(self, by_row: Array) -> Array:
-        return by_row if self.order is None else by_row.take(self.order)  # type: ignore[return-value]
+        return by_row if self.order is None else gathered(by_row, self.order)
 
     def _as_filed(self, marked: Flags | Integers) -> Flags:
         """A mask over the rows in the order of the file."""
@@ -107,7 +109,10 @@ class Assembly:
         """A flag on each episode's last row."""
         if flags is None:
             return np.zeros(len(self.lasts), bool)
-        return flags[self.lasts if self.order is None else self.order[self.lasts]]
+        return self._on_last_rows(flags)
+
+    def _on_last_rows(self, by_row: NDArray[Any]) -> NDArray[Any]:
+        return by_row[self.lasts if self.order is None else self.order[self.lasts]]
 
     def _is_terminal(self, states: NDArray[Any]) -> Flags:
         if self.terminal is None:
@@ -162,7 +167,7 @@ class Assembly:
 
     def _rewards(self) -> Floats:
         if self.clock is None or self.until is None:
-            return np.zeros(len(self.rows)) if self.fields.reward is None else self._sorted(self.fields.reward)
+            return np.zeros(len(self.rows)) if self.given_rewards is None else self.given_rewards
         ticks = self._sorted(self.clock.ticks)
         waits = np.append(np.diff(ticks), 0).astype(np.float64)
         open_ended = self.lasts[self.last_of_id]
@@ -221,7 +226,7 @@ class Assembly:
                 )
 
 
-def _order(fields: Fields, clock: Clock | None) -> Integers | None:
+def _order(fields: Fields, clock: Clock | None) -> Codes | None:
     """The rows by episode and then by time, with ties as filed; None if that is the file's own order."""
     ids, count = fields.episode, len(fields.ids or ())
     order = None if ids is None else grouped(ids, count)
@@ -235,4 +240,4 @@ def _order(fields: Fields, clock: Clock | None) -> Integers | None:
         return order
     by_time = pl.DataFrame({"t": clock.ticks}).select(pl.arg_sort_by("t", maintain_order=True))["t"].to_numpy()
     order = None if ids is None else grouped(ids[by_time], count)
-    return (by_time if order is None else by_time[order]).astype(np.int64)
+    return by_time if order is None else gathered(by_time, order)

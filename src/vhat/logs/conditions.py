@@ -8,6 +8,7 @@ import polars as pl
 from vhat.core.errors import InputError
 from vhat.core.kernels import Flags
 from vhat.logs import times, values
+from vhat.logs.columns import Raw
 from vhat.logs.labelling import BLANK, labelled
 from vhat.logs.rows import Rows
 from vhat.logs.spelling import Spelling
@@ -31,8 +32,7 @@ def columns(condition: str) -> list[str]:
 def met(rows: Rows, condition: str, spelling: Spelling) -> tuple[Flags, Flags]:
     """Which rows meet a condition, and which have a blank that leaves it undecided."""
     names = list(dict.fromkeys(columns(condition)))
-    as_text = [name for name in names if rows[name].dtype in (pl.String, pl.Categorical, pl.Enum)]
-    typed = rows.frame.select(names or pl.first()).with_columns(_typed(rows, name, spelling) for name in as_text)
+    typed = pl.DataFrame([_typed(rows, name, spelling) for name in names] or {"any": [0]})
     try:
         result = typed.sql(f"SELECT ({condition}) AS met FROM self").to_series()
     except pl.exceptions.PolarsError as error:
@@ -45,7 +45,9 @@ def met(rows: Rows, condition: str, spelling: Spelling) -> tuple[Flags, Flags]:
 
 def _typed(rows: Rows, name: str, spelling: Spelling) -> pl.Series:
     """Text as what it spells, so that 9 is below 10, and 9/2/2016 before 1/3/2016."""
-    codes, labels = labelled(rows.frame.select(name), in_order=False)
+    if isinstance(held := rows.columns[name], Raw) and held.values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return rows[name]
+    codes, labels = labelled(*rows.distinct([name]), in_order=False)
     distinct = labels.to_series()
     if distinct.dtype == pl.String and len(distinct):
         if times.are_dates(distinct):

@@ -7,6 +7,7 @@ from vhat.core.errors import InputError, listing
 from vhat.core.labels import Labels
 from vhat.logs import names, values
 from vhat.logs.roles import Roles, missing
+from vhat.logs.rows import Rows
 from vhat.logs.table import Table
 
 _ENDINGS = {"done", "terminal", "terminated", "end", "ended", "finished", "complete", "completed", "closed"}
@@ -38,7 +39,7 @@ def _ask_about_unused_flags(roles: Roles, table: Table) -> None:
             word = word.removeprefix(prefix)
         word = word.removesuffix("_flag").removesuffix("s")
         if word in (*_ENDINGS, *_CUTS) and names.folded(column) not in used:
-            found = values.truths(table.load(table.column(column)).to_series())
+            found = values.truths(Rows.load([table], [column], labels=[column]), column)
             if not (found < 0).any() and not np.isnan(found).all():
                 role = "terminated" if word in _ENDINGS else "truncated"
                 raise InputError(
@@ -48,14 +49,14 @@ def _ask_about_unused_flags(roles: Roles, table: Table) -> None:
                 )
 
 
-def differing_in_case(states: Labels) -> list[str]:
-    """A note on labels that may be one state typed in two ways."""
+def differing_in_case(labels: Labels | None, noun: str) -> list[str]:
+    """A note on labels that may be one and the same, typed in two ways."""
     notes = []
-    for column in states.frame:
+    for column in labels.frame if labels else ():
         if column.dtype == pl.String:
-            labels = column if len(states.names) == 1 else column.unique().sort()
-            folded = labels.str.to_lowercase()
-            if not folded.equals(labels) and (alike := folded.hash().is_duplicated()).any():
-                named = labels.filter(alike).to_frame().sort(folded.filter(alike), maintain_order=True).to_series()
-                notes.append(f"These states differ only in letter case, and were kept apart: {listing(named, 12)}.")
+            texts = column if labels and len(labels.names) == 1 else column.unique()
+            folded = texts.str.to_lowercase()
+            if not folded.equals(texts) and folded.hash().n_unique() < len(texts):
+                named = sorted(texts.filter(folded.is_duplicated()), key=lambda text: (text.lower(), text))
+                notes.append(f"These {noun} differ only in letter case, and were kept apart: {listing(named, 12)}.")
     return notes

@@ -13,7 +13,7 @@ from vhat.core.kernels import Codes, Flags, Floats, Integers
 from vhat.core.labels import Labels
 from vhat.core.threads import together
 from vhat.logs import conditions, values
-from vhat.logs.labelling import BLANK, labelled, parts
+from vhat.logs.labelling import BLANK, gathered, labelled, tidied
 from vhat.logs.roles import Roles
 from vhat.logs.rows import Rows
 from vhat.logs.spelling import Spelling
@@ -58,8 +58,7 @@ def convert(rows: Rows, roles: Roles, spelling: Spelling) -> Fields:
 
 def labels_of(rows: Rows, roles: Roles, role: str) -> tuple[Codes, Labels]:
     """The codes and the labels of a role. Episodes keep the order of the file."""
-    frame = _frame(rows, roles.columns[role], roles.label_names(role))
-    codes, labels = labelled(frame, in_order=role != "episode")
+    codes, labels = labelled(*rows.distinct(roles.columns[role], roles.label_names(role)), in_order=role != "episode")
     return codes, Labels(labels.columns, labels)
 
 
@@ -67,33 +66,32 @@ def refuse_blank(rows: Rows, roles: Roles, role: str, blank: Flags, remedy: str)
     """Name the first row, and the column of a role, in which a label is missing."""
     if blank.any():
         row = int(blank.argmax())
-        alone = (name for name in roles.columns[role] if labelled(_frame(rows, [name])[row])[0][0] == BLANK)
+        alone = (name for name in roles.columns[role] if labelled(*rows.distinct([name]), False)[0][row] == BLANK)
         rows.refuse(blank, role, next(alone), "has a missing part", remedy)
 
 
-def _frame(rows: Rows, columns: list[str], names: list[str] | None = None) -> pl.DataFrame:
-    named = (rows[column].alias(name) for column, name in zip(columns, names or columns, strict=True))
-    return pl.DataFrame([part for column in named for part in parts(column)])
-
-
 def _states(rows: Rows, roles: Roles, spelling: Spelling, role: str) -> dict[str, Any]:
-    frame = _frame(rows, roles.columns["state"], roles.label_names("state"))
-    if "next_state" in roles:
-        following = _frame(rows, roles.columns["next_state"])
-        if following.width != frame.width:
-            raise InputError(f"A state has {frame.width} parts, and a next_state {following.width}. Make them alike.")
-        frame = pl.concat(
-            [frame, pl.DataFrame(dict(zip(frame.columns, following, strict=True)))], how="vertical_relaxed"
+    found: dict[str, Any] = {}
+    if "next_state" not in roles:
+        found["state"], found["states"] = labels_of(rows, roles, role)
+    else:
+        (here, own), (there, next_ones) = (
+            rows.distinct(roles.columns[r], roles.label_names(role)) for r in (role, "next_state")
         )
-    codes, labels = labelled(frame)
-    state, next_state = (
-        codes[: len(rows)],
-        codes[len(rows) :].view(np.int32).astype(np.int64),
-    )  # BLANK is NOWHERE.
-    if state.max() == BLANK:
-        refuse_blank(rows, roles, role, state == BLANK, "Fill it in or remove the episode.")
-    found = {"states": Labels(labels.columns, labels), "state": state}
-    return found | {"next_state": next_state} if len(next_state) else found
+        if own.width != next_ones.width:
+            raise InputError(f"A state has {own.width} parts, and a next_state {next_ones.width}. Make them alike.")
+        next_ones.columns = own.columns
+        codes, labels = tidied(pl.concat([own, next_ones], how="vertical_relaxed"), in_order=True, repeats=True)
+        assert codes is not None
+        following = codes[own.height :].view(np.int32).astype(np.int64)  # `BLANK` becomes `NOWHERE`.
+        found = {
+            "state": gathered(codes, here),
+            "next_state": gathered(following, there),
+            "states": Labels(labels.columns, labels),
+        }
+    if found["state"].max() == BLANK:
+        refuse_blank(rows, roles, role, found["state"] == BLANK, "Fill it in or remove the episode.")
+    return found
 
 
 def _labels(rows: Rows, roles: Roles, spelling: Spelling, role: str) -> dict[str, Any]:
@@ -109,7 +107,7 @@ def _numbers(rows: Rows, roles: Roles, spelling: Spelling, role: str) -> dict[st
 
 def _outcomes(rows: Rows, roles: Roles, spelling: Spelling, role: str) -> dict[str, Any]:
     """Numbers, or words such as yes and no."""
-    found = values.truths(rows[roles[role]])
+    found = values.truths(rows, roles[role])
     if (found < 0).any():
         blank, found = np.isnan(found), values.numbers(rows, roles[role], spelling.decimal)
         remedy = "Write a number, or yes or no, or leave it blank until the episode ends."

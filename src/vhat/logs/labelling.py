@@ -1,11 +1,10 @@
-"""Columns of labels become integer codes.
+"""Labels become integer codes. Only the distinct ones are tidied and sorted, so each row costs one lookup."""
 
-Only the distinct labels are tidied and sorted, so the cost for each row is one hash and one lookup. Rows
-are told apart by a 64-bit hash: two of a million labels would share one once in 30 million logs.
-"""
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from vhat.core.errors import InputError
 from vhat.core.hashing import KeyIndex
@@ -14,42 +13,43 @@ from vhat.core.kernels import Codes, Integers, frozen, kernel
 BLANK = np.uint32(0xFFFFFFFF)
 """The code of a row whose label, or a part of it, is missing."""
 
+Array = TypeVar("Array", bound=NDArray[Any])
+
 _BATCH = 1 << 17
 
 
 def distinct(frame: pl.DataFrame) -> tuple[Codes, pl.DataFrame]:
     """A number for each row, in order of first sight, and the rows that the numbers stand for."""
-    index, numbers = KeyIndex(), np.empty(frame.height, np.uint32)
+    index, numbers, firsts = KeyIndex(), np.empty(frame.height, np.uint32), [np.zeros(0, np.int64)]
     for first in range(0, frame.height, _BATCH):
         columns = frame.slice(first, _BATCH).get_columns()
         keys = columns[0].hash().to_numpy()
         for seed, column in enumerate(columns[1:], 1):
             keys = keys * np.uint64(0x9E3779B97F4A7C15) + column.hash(seed).to_numpy()
-        index.number(keys, out=numbers[first : first + _BATCH])
-    return numbers, frame[index.firsts]
+        firsts.append(first + index.number(keys, out=numbers[first : first + _BATCH])[1])
+    return numbers, frame[np.concatenate(firsts)]
 
 
-def labelled(frame: pl.DataFrame, in_order: bool = True) -> tuple[Codes, pl.DataFrame]:
-    """The code of each row, or `BLANK`, and the tidy labels: sorted, or else in order of first sight."""
-    numbers, raw = distinct(frame)
-    labels = pl.DataFrame([_stripped(column) for column in raw])
-    codes = np.arange(raw.height, dtype=np.uint32)
-    if not labels.equals(raw) or any(column.has_nulls() for column in labels):
+def labelled(numbers: Codes, raw: pl.DataFrame, in_order: bool = True) -> tuple[Codes, pl.DataFrame]:
+    """From `distinct`, the code of each row, or `BLANK`, and the tidy labels: sorted, or else as they came."""
+    codes, labels = tidied(raw, in_order)
+    return numbers if codes is None else gathered(codes, numbers), labels
+
+
+def tidied(raw: pl.DataFrame, in_order: bool, repeats: bool = False) -> tuple[Codes | None, pl.DataFrame]:
+    """The code of each raw label, or None if that is its position, and the tidy labels."""
+    codes, labels = None, pl.DataFrame([_stripped(column) for column in raw])
+    if repeats or not labels.equals(raw) or any(column.has_nulls() for column in labels):
         whole = labels.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
-        codes[:] = BLANK
+        codes = np.full(raw.height, BLANK)
         codes[whole.to_numpy()], labels = distinct(labels.filter(whole))
-    elif not in_order:
-        return numbers, pl.DataFrame([typed(column) for column in labels])
     labels = pl.DataFrame([typed(column) for column in labels])
-    if in_order:
-        order = (
-            labels.select(pl.arg_sort_by([pl.nth(i).alias(str(i)) for i in range(labels.width)])).to_series().to_numpy()
-        )
-        rank = np.full(len(order) + 1, BLANK)
-        rank[order] = np.arange(len(order))
-        codes, labels = rank[np.minimum(codes, len(order))], labels[order]
-    _recode(numbers, codes)
-    return numbers, labels
+    if not in_order or (labels.width == 1 and labels.to_series().is_sorted()):
+        return codes, labels
+    order = labels.select(pl.arg_sort_by([pl.nth(i).alias(str(i)) for i in range(labels.width)])).to_series().to_numpy()
+    rank = np.full(len(order) + 1, BLANK)
+    rank[order] = np.arange(len(order), dtype=np.uint32)
+    return rank[:-1] if codes is None else rank[np.minimum(codes, len(order))], labels[order]
 
 
 def parts(column: pl.Series) -> list[pl.Series]:
@@ -91,31 +91,49 @@ def _stripped(labels: pl.Series) -> pl.Series:
     if labels.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
         return labels
     text = labels.cast(pl.String).str.strip_chars()
+    if text.str.len_bytes().sum() != text.str.len_chars().sum():
+        text = text.str.normalize("NFC")  # é is one letter on Windows, and may be two on a Mac.
     return text.set(text == "", None)
 
 
-def grouped(codes: Codes, count: int) -> Integers | None:
+def grouped(codes: Codes, count: int) -> Codes | None:
     """The stable order that brings equal codes together, or None if they already are."""
-    codes = frozen(codes, np.uint32)
     if (codes[1:] >= codes[:-1]).all():
         return None
-    order = np.empty(len(codes), np.int64)
-    _counting_sort(codes, np.zeros(count + 1, np.uint32), order)
+    order = np.empty(len(codes), np.uint32)
+    _counting_sort(frozen(codes, np.uint32), np.append(0, counted(codes, count).cumsum()), order)
     return order
 
 
-@kernel
-def _recode(numbers: Codes, codes: Codes) -> None:
-    for i in range(len(numbers)):
-        numbers[i] = codes[numbers[i]]
+def counted(codes: Codes, count: int) -> Integers:
+    """``np.bincount``, without a copy in 64 bits."""
+    counts = np.zeros(count, np.int64)
+    _count(frozen(codes, np.uint32), counts)
+    return counts
+
+
+def gathered(values: Array, places: Codes, out: Array | None = None) -> Array:
+    """``values[places]``, without the copy of the places in 64 bits that NumPy would make."""
+    found = np.empty(len(places), values.dtype) if out is None else out
+    bits = f"u{values.itemsize}"
+    _gather(frozen(values, values.dtype).view(bits), frozen(places, np.uint32), found.view(bits))
+    return cast(Array, found)
 
 
 @kernel
-def _counting_sort(codes: Codes, places: Codes, order: Integers) -> None:
-    for code in codes:
-        places[code + 1] += 1
-    for code in range(1, len(places)):
-        places[code] += places[code - 1]
+def _gather(values: NDArray[Any], places: Codes, found: NDArray[Any]) -> None:
+    for i in range(len(places)):
+        found[i] = values[places[i]]
+
+
+@kernel
+def _count(codes: Codes, counts: Integers) -> None:
+    for i in range(len(codes)):
+        counts[codes[i]] += 1
+
+
+@kernel
+def _counting_sort(codes: Codes, places: Integers, order: Codes) -> None:
     for row in range(len(codes)):
         order[places[codes[row]]] = row
         places[codes[row]] += 1

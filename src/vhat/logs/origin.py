@@ -23,12 +23,13 @@ class LogOrigin:
 
     def labels(self, columns: list[str], rows: Codes) -> tuple[Codes, Labels]:
         """A blank is a label too: None, which comes last."""
-        loaded = Rows.load(self.tables, columns)
+        loaded = Rows.load(self.tables, columns, labels=columns)
         if not np.array_equal(loaded.ends, self.ends):
             raise InputError(f"{self.tables[0].name} has changed since it was read. Read it again.")
         parts = []
-        for column in loaded.frame[rows]:
-            codes, labels = labelled(column.to_frame())
+        for name in columns:
+            codes, labels = labelled(*loaded.distinct([name]), in_order=False)
+            codes = codes[rows]
             parts.append(labels.to_series().gather(pl.Series(codes).set(pl.Series(codes == BLANK), None)))
         frame = pl.DataFrame(parts)
         labels = frame.unique().sort(pl.all(), nulls_last=True)

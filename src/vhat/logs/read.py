@@ -13,6 +13,7 @@ from vhat.core.labels import Labels
 from vhat.logs import conditions, doubts, names
 from vhat.logs.assembly import Assembly
 from vhat.logs.clock import MICROS, Clock
+from vhat.logs.columns import Coded
 from vhat.logs.fields import convert
 from vhat.logs.origin import LogOrigin
 from vhat.logs.roles import Roles, assign, wanted
@@ -77,7 +78,11 @@ def read(
     if elapsed:
         roles = replace(roles, columns={role: some for role, some in roles.columns.items() if role != "reward"})
     doubts.require_enough(roles, tables[0], has_terminal=terminal is not None, has_elapsed=bool(elapsed))
-    rows = Rows.load(tables, roles.used)
+    labels = roles.of("episode", "state", "action", "next_state", "terminated", "truncated", "outcome")
+    rows = Rows.load(tables, roles.used, labels, numbers=roles.of("reward", "propensity"))
+    for name in roles.of("state", "action"):
+        if isinstance(column := rows.columns[name], Coded) and name not in roles.of("episode"):
+            column.sort()
     reading = _Reading(roles, terminal, elapsed, as_of, Spelling(decimal, day_first))
     try:
         return reading.episodes(rows)
@@ -113,7 +118,9 @@ class _Reading:
         terminal = None if self.terminal is None else _terminal(self.terminal, fields.states)
         assembly = Assembly(rows, roles, fields, terminal, clock, until)
         episodes = assembly.episodes(LogOrigin(rows.tables, rows.ends))
-        notes += [*(clock.notes if clock else ()), *assembly.notes, *doubts.differing_in_case(fields.states)]
+        notes += [*(clock.notes if clock else ()), *assembly.notes]
+        for labels, noun in ((fields.states, "states"), (fields.actions, "actions"), (fields.ids, "episode ids")):
+            notes += doubts.differing_in_case(labels, noun)
         if episodes.rarely_repeats:
             notes.append(
                 "Nearly every state is distinct, as if its column were continuous or an id, so few are seen often "
@@ -143,7 +150,7 @@ class _Reading:
 
 
 def _among(rows: Rows, some: Rows) -> Flags:
-    return np.isin(rows.positions(None), some.positions(None), kind="table")
+    return np.isin(np.arange(len(rows)) if rows.kept is None else rows.kept, some.positions(None), kind="table")
 
 
 def _terminal(given: Any, states: Labels) -> Flags:

@@ -46,6 +46,10 @@ class Roles:
             for name in some
         ]
 
+    def of(self, *roles: str) -> list[str]:
+        """The columns of those of these roles that are filled."""
+        return [name for role in roles for name in self.columns.get(role, ())]
+
     def label_names(self, role: str) -> list[str]:
         """What to call the columns of a role in a result."""
         return [role if name in _UNNAMED[role] else name.removeprefix(f"{role}.") for name in self.columns[role]]

@@ -1,7 +1,8 @@
 """Loaded columns that remember where each row came from, so that an error can name it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -9,47 +10,105 @@ import polars as pl
 
 from vhat.core.errors import InputError
 from vhat.core.kernels import Codes, Flags, Integers
+from vhat.logs.columns import Coded, Column, Parsed, Raw
+from vhat.logs.labelling import distinct, parts
 from vhat.logs.table import Table, explained
+
+MOST_ROWS = 2_000_000_000
 
 
 @dataclass(frozen=True)
 class Rows:
     """Rows of some tables, whose ends among all their rows are `ends`. `kept` is None if all are here."""
 
-    frame: pl.DataFrame
+    columns: Mapping[str, Column]
     tables: Sequence[Table]
     ends: Integers
     kept: Integers | None = None
 
     @classmethod
-    def load(cls, tables: Sequence[Table], columns: Sequence[str]) -> Self:
-        frames = [table.load(*map(table.column, dict.fromkeys(columns))) for table in tables]
+    def load(
+        cls, tables: Sequence[Table], names: Sequence[str], labels: Collection[str] = (), numbers: Collection[str] = ()
+    ) -> Self:
+        """One pass over the tables. Columns that are known to hold `labels` or `numbers` are kept as such."""
         with explained(tables[0].name):
-            frame = pl.concat(frames, how="vertical_relaxed")
-        return cls(frame, tables, np.cumsum([frame.height for frame in frames]))
+            empty = [table.frame.select(map(table.column, dict.fromkeys(names))).clear() for table in tables]
+            schema = pl.concat(empty, how="vertical_relaxed").collect_schema()
+        expected = sum(table.expected_rows for table in tables)
+        columns: dict[str, Column] = {}
+        for name, dtype in schema.items():
+            if name in labels and (dtype == pl.String or dtype.is_integer()):
+                columns[name] = Coded(expected)
+            elif name in numbers and name not in labels and (dtype == pl.String or dtype.is_numeric()):
+                columns[name] = Parsed(expected)
+            else:
+                columns[name] = Raw([pl.Series(dtype=dtype)])
+        ends, parsed = [0], [name for name, column in columns.items() if isinstance(column, Parsed)]
+        for table in (table.parsing(parsed) for table in tables):
+            wanted = [
+                column.wanted(table.column(name) if name in parsed else table.column(name).cast(schema[name]))
+                for name, column in columns.items()
+            ]
+            ends.append(ends[-1])
+            for batch in table.batches([part for some in wanted for part in some]):
+                ends[-1] += len(batch[0])
+                if ends[-1] > MOST_ROWS:
+                    raise InputError(f"{table.name} takes the log over {MOST_ROWS:,} rows. Read it in parts.")
+                found = iter(batch)
+                for column, some in zip(columns.values(), wanted, strict=True):
+                    column.add(list(islice(found, len(some))))
+        return cls(columns, tables, np.array(ends[1:]))
 
     def __len__(self) -> int:
-        return self.frame.height
+        return int(self.ends[-1]) if self.kept is None else len(self.kept)
 
-    def __getitem__(self, column: str) -> pl.Series:
-        return self.frame[column]
+    def __getitem__(self, name: str) -> pl.Series:
+        """A column as the file has it."""
+        column = self.columns[name]
+        if isinstance(column, Raw):
+            return column.values.alias(name)
+        if isinstance(column, Coded):
+            return column.distinct.gather(column.codes).alias(name)
+        values = Rows.load(self.tables, [name])[name]
+        return values if self.kept is None else values.gather(self.kept)
+
+    def distinct(self, names: Sequence[str], aliases: Sequence[str] | None = None) -> tuple[Codes, pl.DataFrame]:
+        """A number for each row, in order of first sight, and the values of these columns that each stands for."""
+        named = list(zip(map(self.columns.__getitem__, names), names, aliases or names, strict=True))
+        if len(named) == 1 and isinstance(only := named[0][0], Coded):
+            return only.codes, only.distinct.alias(named[0][2]).to_frame()
+        keys = [
+            [pl.Series(alias, c.codes)] if isinstance(c, Coded) else parts(self[name].alias(alias))
+            for c, name, alias in named
+        ]
+        numbers, found = distinct(pl.DataFrame([part for some in keys for part in some]))
+        return numbers, found.with_columns(
+            c.distinct.gather(found[alias]).alias(alias) for c, _, alias in named if isinstance(c, Coded)
+        )
 
     def where(self, keep: Flags) -> Self:
         kept = np.flatnonzero(keep) if self.kept is None else self.kept[keep]
-        return replace(self, frame=self.frame.filter(keep), kept=kept)
+        return replace(self, columns={name: column.where(keep) for name, column in self.columns.items()}, kept=kept)
 
     def without_empty(self) -> Self | None:
         """The same without the rows that are blank in every column, loaded or not; None if there are none."""
-        if not self.frame.select(_all_blank(self.frame.schema).any()).item():
-            return None
-        empty = pl.concat([table.load(_all_blank(table.frame.collect_schema())) for table in self.tables])
-        keep = ~empty.to_series().to_numpy()[slice(None) if self.kept is None else self.kept]
+        for name in self.columns:
+            if isinstance(self.columns[name], Coded):
+                found = self.distinct([name])[1]
+                if not found.select(_all_blank(found.schema).any()).item():
+                    return None
+        batches = [
+            batch for table in self.tables for batch in table.batches([_all_blank(table.frame.collect_schema())])
+        ]
+        keep = ~np.concatenate([np.zeros(0, bool), *(empty.to_numpy() for (empty,) in batches)])
+        keep = keep if self.kept is None else keep[self.kept]
         return None if keep.all() else self.where(keep)
 
-    def positions(self, order: Integers | None) -> Codes:
+    def positions(self, order: Codes | None) -> Codes | range:
         """Where these rows, in this order, stand among all the rows of the tables."""
-        positions = np.arange(len(self), dtype=np.uint32) if order is None else order
-        return (positions if self.kept is None else self.kept[positions]).astype(np.uint32, copy=False)
+        if self.kept is None:
+            return range(len(self)) if order is None else order
+        return (self.kept if order is None else self.kept[order]).astype(np.uint32)
 
     def place(self, row: int | np.integer[Any]) -> str:
         """Such as ``plays.csv, row 1204``."""
@@ -63,7 +122,7 @@ class Rows:
         if bad.any():
             row = int(bad.argmax())
             value = self[column][row]
-            blank = value is None or value != value or not str(value).strip()
+            blank = not isinstance(value, pl.Series) and (value is None or value != value or not str(value).strip())
             what = (
                 f'in column "{column}" is missing' if blank else f'{str(value)[:80]!r} in column "{column}" {problem}'
             )
@@ -82,4 +141,4 @@ def _all_blank(schema: pl.Schema) -> pl.Expr:
             return (cell.str.strip_chars().str.strip_chars("\x1a") == "").fill_null(True)
         return cell.is_null() | cell.is_nan() if dtype.is_float() else cell.is_null()
 
-    return pl.all_horizontal(blank(*each) for each in enumerate(schema.dtypes())).alias("blank")
+    return pl.all_horizontal(blank(*each) for each in enumerate(schema.dtypes()))

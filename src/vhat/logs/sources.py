@@ -30,8 +30,9 @@ def open_tables(source: Any, wanted: Collection[str], encoding: str | None, sepa
             raise InputError(f'separator must be one character, such as ";" or "tab", not {separator!r}.')
     if isinstance(source, str | os.PathLike):
         return [_open_file(path, wanted, encoding, separator) for path in paths(os.fspath(source))]
-    frame = _as_frame(source).lazy()
-    return [Table("the table", frame, frame.collect_schema().names(), first_row=0)]
+    frame = _as_frame(source)
+    frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+    return [Table("the table", frame.lazy(), frame.columns, 0, frame.height)]
 
 
 def paths(source: str) -> list[Path]:
@@ -63,7 +64,7 @@ def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separa
     with explained(str(path)):
         if _ending(path) in _PARQUET:
             frame = pl.scan_parquet(path.absolute(), glob=False)
-            return Table(str(path), frame, frame.collect_schema().names(), first_row=1)
+            return Table(str(path), frame, frame.collect_schema().names(), 1, frame.select(pl.len()).collect().item())
         if _ending(path) in _WORKBOOKS:
             from vhat.logs.workbook import open_workbook
 

@@ -1,8 +1,8 @@
 """One file, sheet or frame, opened but not yet loaded."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -12,6 +12,8 @@ from vhat.logs import names
 HEADER_ROWS = 100
 """How far down the header may be."""
 
+_ONE_BATCH = 200_000
+
 SURPLUS = "\0surplus"
 """In a text table, the column after the last one. A value there means that a row has too many fields."""
 
@@ -20,34 +22,49 @@ SURPLUS = "\0surplus"
 class Table:
     """`header` has the user's name for each of the first columns of `frame`.
 
-    `first_row` is the number that the user's own tools show for the first row of data.
+    `first_row` is the number that the user's own tools show for the first row of data, and
+    `expected_rows` is a generous guess.
     """
 
     name: str
     frame: pl.LazyFrame
     header: Sequence[str]
     first_row: int
+    expected_rows: int
     separator: str | None = None
     notes: tuple[str, ...] = ()
+    scan: Callable[..., pl.LazyFrame] | None = None
+
+    def parsing(self, columns: Sequence[str]) -> "Table":
+        """The same table, where these columns of text are parsed as numbers, or null, while they are read."""
+        if self.scan is None:
+            return self
+        numeric = {str(names.require(name, self.header, self.name)): pl.Float64 for name in columns}
+        return replace(
+            self, frame=self.scan(schema={**self.frame.collect_schema(), **numeric}, ignore_errors=bool(numeric))
+        )
 
     def column(self, name: str) -> pl.Expr:
         """The column that a name means, under that name."""
         return pl.nth(names.require(name, self.header, self.name)).alias(name)
 
-    def load(self, *columns: pl.Expr) -> pl.DataFrame:
-        """These columns, from rows that all fit the header."""
+    def batches(self, wanted: Sequence[pl.Expr]) -> Iterator[list[pl.Series]]:
+        """What is wanted, a batch of rows at a time, from rows that all fit the header."""
+        surplus = [pl.col(SURPLUS)] if self.separator else []
+        query, row = self.frame.select(*(part.alias(str(i)) for i, part in enumerate(wanted)), *surplus), self.first_row
         with explained(self.name):
-            if not self.separator:
-                return self.frame.select(columns).collect()
-            frame = self.frame.select(*columns, pl.col(SURPLUS).is_not_null()).collect()
-            if frame[SURPLUS].any():
-                surplus = self.frame.select(SURPLUS).collect().to_series().str.strip_chars()
-                if (rows := (surplus != "").arg_true()).len():
+            for batch in query.collect_batches() if self.expected_rows > _ONE_BATCH else [query.collect()]:
+                if (
+                    surplus
+                    and batch[SURPLUS].count()
+                    and len(over := (batch[SURPLUS].str.strip_chars() != "").arg_true())
+                ):
                     raise InputError(
-                        f"{self.name}, row {rows[0] + self.first_row}: there are more fields than the header's "
+                        f"{self.name}, row {row + over[0]}: there are more fields than the header's "
                         f"{len(self.header)}. Put quotes around values that contain {self.separator!r}."
                     )
-        return frame.drop(SURPLUS)
+                row += batch.height
+                yield batch.get_columns()[: len(wanted)]
 
 
 def best_header(candidates: Sequence[Sequence[str]], wanted: Collection[str]) -> int:

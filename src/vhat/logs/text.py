@@ -5,6 +5,7 @@ import csv
 import io
 import zipfile
 from collections.abc import Collection
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -49,9 +50,9 @@ def open_text(path: Path, wanted: Collection[str], encoding: str | None, separat
         rows = csv.reader(io.StringIO(head, newline=None), delimiter=option, skipinitialspace=option != " ")
         candidates += [(cells, option, rows.line_num) for cells in islice(rows, HEADER_ROWS)]
     cells, separator, line = candidates[best_header([cells for cells, _, _ in candidates], wanted)]
-    frame = pl.scan_csv(
+    scan = partial(
+        pl.scan_csv,
         content,
-        schema=dict.fromkeys([*map(str, range(len(cells))), SURPLUS], pl.String),
         has_header=False,
         skip_lines=line,
         separator=separator,
@@ -62,7 +63,10 @@ def open_text(path: Path, wanted: Collection[str], encoding: str | None, separat
         raise_if_empty=False,
         glob=False,
     )
-    return Table(str(path), frame, [cell.strip() for cell in cells], line + 1, separator, notes)
+    frame = scan(schema=dict.fromkeys([*map(str, range(len(cells))), SURPLUS], pl.String))
+    size = len(content) if isinstance(content, bytes) else content.stat().st_size
+    expected = int(1.5 * size * len(head.splitlines()) / len(head))
+    return Table(str(path), frame, [cell.strip() for cell in cells], line + 1, expected, separator, notes, scan)
 
 
 def _opened(path: Path) -> IO[bytes]:

@@ -5,7 +5,8 @@ import polars as pl
 
 from vhat.core.errors import InputError
 from vhat.core.kernels import Flags, Floats
-from vhat.logs.labelling import distinct
+from vhat.logs.columns import Parsed, Raw
+from vhat.logs.labelling import distinct, gathered
 from vhat.logs.rows import Rows
 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
@@ -16,17 +17,19 @@ _THOUSANDS = {".": ",", ",": "."}
 
 def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
     """A column as numbers, with NaN for whatever is not one. The caller knows which rows need one."""
+    held = rows.columns[column]
+    point_is_plain = decimal == "." or (decimal is None and rows.tables[0].separator in (",", None))
+    if isinstance(held, Parsed) and held.plain and point_is_plain:
+        return held.numbers
     values = rows[column]
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
         return values.cast(pl.Float64).to_numpy()
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         raise InputError(f'The column "{column}" of {rows.tables[0].name} holds {values.dtype}, not numbers.')
     text = values.cast(pl.String)
-    point_is_plain = decimal == "." or (decimal is None and rows.tables[0].separator in (",", None))
-    if point_is_plain:
-        plain = text.to_frame().select(pl.all().cast(pl.Float64, strict=False)).to_series()
-        if plain.null_count() == text.null_count():
-            return plain.to_numpy()
+    plain = text.cast(pl.Float64, strict=False)
+    if plain.null_count() == text.null_count() and (point_is_plain or not text.str.contains(r"\.\d{3}$").any()):
+        return plain.to_numpy()
     codes, spellings = distinct(text.to_frame())
     bare = _bare(spellings.to_series())
     readings = {mark: _read(bare, mark) for mark in decimal or ".,"}
@@ -44,23 +47,23 @@ def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
     return best[codes]
 
 
-def truths(values: pl.Series) -> Floats:
+def truths(rows: Rows, column: str) -> Floats:
     """1 or 0 for each flag, NaN for a blank, and −1 for anything else."""
-    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-        found = values.cast(pl.Float64).to_numpy()
-        return np.where((found == 0) | (found == 1) | np.isnan(found), found, -1)
-    if values.dtype.is_nested() or values.dtype == pl.Object:
-        return np.full(len(values), -1.0)
-    codes, spellings = distinct(values.cast(pl.String).to_frame())
-    words = spellings.to_series().str.strip_chars().str.to_lowercase().fill_null("")
-    return words.replace_strict(_WORDS | {"": np.nan}, default=-1.0).to_numpy()[codes]
+    codes, spellings = rows.distinct([column])
+    values = spellings.to_series()
+    if spellings.width > 1:
+        return np.full(len(rows), -1.0)
+    words = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).fill_null("")
+    meanings = words.str.strip_chars().str.to_lowercase().replace_strict(_WORDS | {"": np.nan}, default=-1.0)
+    return gathered(meanings.to_numpy(), codes)
 
 
 def flags(rows: Rows, column: str, role: str) -> Flags:
     """A column of flags. A blank is "no" where only the yeses are marked, and is missing otherwise."""
-    if rows[column].dtype == pl.Boolean and not rows[column].has_nulls():
-        return rows[column].to_numpy()
-    found = truths(rows[column])
+    held = rows.columns[column]
+    if isinstance(held, Raw) and held.values.dtype == pl.Boolean and not held.values.has_nulls():
+        return held.values.to_numpy()
+    found = truths(rows, column)
     bad = (found < 0) | (np.isnan(found) & (found == 0).any())
     remedy = f'Write true or false, or give {role} a condition such as "{column} = 3".'
     rows.refuse(bad, f"{role} flag", column, "is neither true nor false", remedy)

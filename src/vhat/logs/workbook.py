@@ -33,4 +33,4 @@ def open_workbook(path: Path, wanted: Collection[str]) -> Table:
         )
     _, at, header = headers[name]
     frame = book.load_sheet(name, header_row=None, skip_rows=at + 1, schema_sample_rows=None).to_polars()
-    return Table(str(path), frame.lazy(), header, first_row=at + 2)
+    return Table(str(path), frame.lazy(), header, at + 2, frame.height)

@@ -5,6 +5,7 @@ sample that has missed the rare large return also looks calm. So each end of the
 one more episode at the most extreme return on that side, whose weight fades as the evidence grows.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +87,8 @@ def intervals(values: Floats, spread: Spread, coupling: Coupling | None, census:
         if census.model is None or spread.all_units < 2:
             return values - np.inf, values + np.inf
         pulls, capped, deviation = [_reward_range(census.model) / returns] * 2, False, np.full(len(values), np.inf)
+    elif not capped:
+        pulls = [deviation.max() / returns] * 2
 
     evidence = own * returns**2 / np.maximum(deviation**2, 1e-200)
     variance, freedom, gain = spread.variance(coupling), units, np.ones(1)
@@ -107,11 +110,15 @@ def intervals(values: Floats, spread: Spread, coupling: Coupling | None, census:
 
 
 def _t_quantile(freedom: Floats, level: float) -> Floats:
-    """Student's t. It is slow to compute and smooth in 1/freedom, so it is interpolated."""
+    """Student's t. It is slow to compute and smooth in 1/freedom, so it is looked up in a table."""
+    return _t_table(level)[np.minimum(1024 / freedom + 0.5, 1024).astype(np.intp)]
+
+
+@lru_cache
+def _t_table(level: float) -> Floats:
     from scipy.special import stdtrit
 
-    grid = np.linspace(1e-9, 1, 200)
-    return np.interp(1 / freedom, grid, stdtrit(1 / grid, (1 + level) / 2))
+    return stdtrit(1024 / np.maximum(np.arange(1025), 1e-6), (1 + level) / 2)
 
 
 def _reward_range(model: Model) -> float:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from vhat.core.kernels import Codes, Floats, Words, kernel
+from vhat.core.kernels import AHEAD, Codes, Floats, Words, kernel, prefetch
 from vhat.prediction.batch.visits import Visits
 
-_WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _LEAST, _MOST = range(11)
+_COLUMNS = 11
+_WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _LEAST, _MOST = range(_COLUMNS)
 
 
 class Sums:
@@ -27,7 +28,7 @@ class Moments(Sums):
     """Also the spread between units, from each one's weight w and weighted total x of a cell's targets."""
 
     def __init__(self, size: int) -> None:
-        super().__init__(size, 11)
+        super().__init__(size, _COLUMNS)
         self.units, self.squared_weights = self._table[:, _UNITS], self._table[:, _WW]
         self.least, self.most = self._table[:, _LEAST], self._table[:, _MOST]
         self.least[:], self.most[:] = np.inf, -np.inf
@@ -80,6 +81,9 @@ def _add_moments(
 ) -> None:
     # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
     for t in range(len(cells)):
+        if len(table) > 1 << 12 and t + AHEAD < len(cells):
+            for column in (_WEIGHT, _XX, _MOST):
+                prefetch(table, cells[t + AHEAD] * _COLUMNS + column)
         c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
         stamp = np.float64(first_unit + 1 + units[t])
         same = np.float64(table[c, _UNIT] == stamp)
