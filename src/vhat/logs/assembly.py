@@ -39,7 +39,8 @@ class Assembly:
         self.order = _order(fields, clock)
         columns = fields.reward, fields.state, fields.next_state
         jobs = [partial(lambda column: None if column is None else self._sorted(column), each) for each in columns]
-        self.given_rewards, self.state, self.following = together(jobs, threaded=self.order is not None)
+        found: list[Any] = together(jobs, threaded=self.order is not None)
+        self.given_rewards, self.state, self.following = found
 
         id_ends = np.zeros(len(rows), bool)
         id_ends[-1] = True
