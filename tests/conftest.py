@@ -2,7 +2,10 @@
 
 import hashlib
 import os
+import shlex
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -37,3 +40,20 @@ def file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def shell(monkeypatch, capsys, tmp_path):
+    """Runs a command line in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+
+    from vhat.cli.app import main
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", shlex.split(line))
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=stop.value.code, out=out, err=err)
+
+    return run

@@ -8,7 +8,6 @@ import vhat
 from tests.truth import DATA
 
 CASES = tomllib.loads((DATA / "cases.toml").read_text("utf-8"))["case"]
-CASES = [case for case in CASES if "policy" not in case]
 
 
 def evaluated(case, file):

@@ -1,7 +1,9 @@
 """The commands. They import what they use only when they run, so that ``--help`` is quick."""
 
+import inspect
 import io
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +14,8 @@ from vhat.cli import flags, parsing, results
 from vhat.core import export
 from vhat.core.errors import InputError
 from vhat.core.export import FORMATS
+
+_Method = Annotated[str, flags.flag("NAME[:k=v,...]", f"One of {', '.join(parsing.METHODS)}.")]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -37,7 +41,7 @@ def evaluate(
     source: flags.Source,
     log: dict[str, Any],
     policy: flags.Policy = None,
-    method: Annotated[str, flags.flag("NAME[:k=v,...]", f"One of {', '.join(parsing.METHODS)}.")] = "auto",
+    method: _Method = "auto",
     gamma: flags.Gamma = None,
     episodes: flags.Episodes = None,
     steps: flags.Steps = None,
@@ -45,8 +49,9 @@ def evaluate(
     max_steps: flags.MaxSteps = None,
     horizon: flags.Horizon = None,
     of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
+    behavior: flags.Behavior = None,
     by: Annotated[str | None, flags.flag("COLUMNS", "One estimate for each value of a log's column.")] = None,
-    level: Annotated[float, flags.flag("X", "The confidence of the intervals. Default: 0.95.")] = 0.95,
+    level: flags.Level = 0.95,
     precision: Annotated[float | None, flags.flag("X", "Simulate until the start's interval is this narrow.")] = None,
     seed: flags.Seed = None,
     format: flags.Format = "table",
@@ -56,30 +61,65 @@ def evaluate(
     ] = None,
 ) -> None:
     """Estimate what each state, and the policy as a whole, is worth."""
-    _begin([(out, FORMATS), (steps_out, FORMATS)], [source, policy])
-    chosen = parsing.method(method)
+    _begin([(out, FORMATS), (steps_out, FORMATS)], [source, policy, behavior])
+    settings = _passed(locals(), vhat.evaluate, method=parsing.method(method), by=by and parsing.columns(by))
     opened = parsing.source(source, log)
     if steps_out and not isinstance(opened, vhat.Episodes):
         raise InputError("--steps-out needs a log. Save one with vhat sample, and evaluate that.")
-    estimate = vhat.evaluate(
-        opened,
-        policy,
-        method=chosen,
-        gamma=gamma,
-        episodes=episodes,
-        steps=steps,
-        start=start,
-        max_steps=max_steps,
-        horizon=horizon,
-        of=of,
-        by=by and parsing.columns(by),
-        level=level,
-        precision=precision,
-        seed=seed,
-    )
+    estimate = vhat.evaluate(opened, **settings)
     if steps_out:
         export.write(estimate.steps(opened), {}, steps_out)
     results.deliver(estimate, format, out)
+
+
+@app.command()
+@flags.reading_logs
+def difference(
+    source: flags.Source,
+    log: dict[str, Any],
+    policy: Annotated[str, flags.flag("FILE", "The new policy.")],
+    baseline: Annotated[
+        str | None, flags.flag("FILE", "The old one. Default: the one that gathered the episodes.")
+    ] = None,
+    method: _Method = "auto",
+    gamma: flags.Gamma = None,
+    episodes: flags.Episodes = None,
+    steps: flags.Steps = None,
+    start: flags.Start = None,
+    max_steps: flags.MaxSteps = None,
+    behavior: flags.Behavior = None,
+    level: flags.Level = 0.95,
+    seed: flags.Seed = None,
+    format: flags.Format = "table",
+    out: flags.Out = None,
+) -> None:
+    """Estimate how much more one policy would earn than another, with a paired interval."""
+    _begin([(out, FORMATS)], [source, policy, baseline, behavior])
+    settings = _passed(locals(), vhat.difference, method=parsing.method(method))
+    results.deliver(vhat.difference(parsing.source(source, log), **settings), format, out)
+
+
+@app.command()
+@flags.reading_logs
+def optimize(
+    source: flags.Source,
+    log: dict[str, Any],
+    method: _Method,
+    gamma: flags.Gamma = None,
+    episodes: flags.Episodes = None,
+    steps: flags.Steps = None,
+    start: flags.Start = None,
+    max_steps: flags.MaxSteps = None,
+    horizon: flags.Horizon = None,
+    mask: Annotated[Literal["info"] | None, typer.Option(help="Heed the environment's action mask.")] = None,
+    seed: flags.Seed = None,
+    format: flags.Format = "table",
+    out: flags.Out = None,
+) -> None:
+    """Find the best policy. What --out writes, --policy takes."""
+    _begin([(out, FORMATS)], [source])
+    settings = _passed(locals(), vhat.optimize, method=parsing.method(method))
+    results.deliver(vhat.optimize(parsing.source(source, log), **settings), format, out)
 
 
 @app.command()
@@ -95,15 +135,7 @@ def sample(
 ) -> None:
     """Simulate episodes, and save them as a log."""
     _begin([(out, ("parquet", "csv", "csv.gz"))], [policy])
-    drawn = vhat.sample(
-        parsing.source(source, {}),
-        policy,
-        episodes=episodes,
-        steps=steps,
-        start=start,
-        max_steps=max_steps,
-        seed=seed,
-    )
+    drawn = vhat.sample(parsing.source(source, {}), **_passed(locals(), vhat.sample))
     if out:
         drawn.write(out)
     else:
@@ -116,6 +148,11 @@ def problems() -> None:
     """List the built-in problems."""
     for name, problem in vhat.problems.BY_NAME.items():
         print(f"{name:<19}{(problem.__doc__ or '').splitlines()[0]}")
+
+
+def _passed(given: dict[str, Any], verb: Callable[..., Any], **parsed: Any) -> dict[str, Any]:
+    """The flags that bear the name of one of the verb's arguments after its source, with some of them parsed."""
+    return {name: given[name] for name in list(inspect.signature(verb).parameters)[1:] if name in given} | parsed
 
 
 def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:

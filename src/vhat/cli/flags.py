@@ -31,7 +31,9 @@ Source = Annotated[
         help="A built-in problem, a Gymnasium id, or a log. The first two take settings: random-walk:states=19.",
     ),
 ]
-Policy = Annotated[str | None, flag("FILE", "A table with the columns state, action[, probability].")]
+Policy = Annotated[str | None, flag("FILE", "A table with the columns state, action[, probability], or uniform.")]
+Behavior = Annotated[str | None, flag("FILE", "The policy that gathers the experience, if it is another.")]
+Level = Annotated[float, flag("X", "The confidence of the intervals. Default: 0.95.")]
 Gamma = Annotated[float | None, flag("X", "The discount. Default: the problem's own, or else 1.")]
 Episodes = Annotated[int | None, counted("Episodes to simulate. Default: 10,000.")]
 Steps = Annotated[int | None, counted("Steps to simulate.")]

@@ -19,6 +19,15 @@ METHODS = {
     "td-lambda": "TDLambda",
     "batch-td": "BatchTD",
     "dp": "DP",
+    "importance-sampling": "ImportanceSampling",
+    "doubly-robust": "DoublyRobust",
+    "mc-control": "MCControl",
+    "sarsa": "Sarsa",
+    "expected-sarsa": "ExpectedSarsa",
+    "q-learning": "QLearning",
+    "double-q-learning": "DoubleQLearning",
+    "tree-backup": "TreeBackup",
+    "q-sigma": "QSigma",
 }
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _CALLS = {"decay": "Decay"}

@@ -10,7 +10,7 @@ import polars as pl
 
 from vhat.core.episodes import Episodes, selected
 from vhat.core.errors import InputError, listing
-from vhat.core.kernels import Floats, Integers
+from vhat.core.kernels import Integers
 from vhat.core.labels import Labels
 from vhat.core.printing import side_by_side
 from vhat.core.targets import lambda_returns
@@ -38,7 +38,7 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
     by_state = np.append(by_state, np.nan)[states]
     values = values if actions else by_state[episodes.state_codes]
 
-    by_final = _with_onward(by_state, episodes)
+    by_final = episodes.with_onward(by_state)
     at_stop = np.where(episodes.ended, 0, by_final[episodes.final])
     next_values = np.append(values[1:], 0)
     next_values[episodes.offsets[1:] - 1] = at_stop
@@ -65,11 +65,3 @@ def _codes(labels: Labels, among: Labels) -> Integers:
     if labels is among:
         return np.arange(len(labels))
     return np.array([-1 if (code := among.find(label)) is None else code for label in labels])
-
-
-def _with_onward(values: Floats, episodes: Episodes) -> Floats:
-    """The values of all that `Episodes.final` may refer to."""
-    if (onward := episodes.onward) is None:
-        return values
-    sources = np.arange(len(values)).repeat(np.diff(onward.offsets))
-    return np.append(values, np.bincount(sources, onward.shares * values[onward.states], len(values)))

@@ -222,6 +222,13 @@ class Episodes:
         shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
         return Onward(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
 
+    def with_onward(self, values: Floats) -> Floats:
+        """From the values of the states, those of all that `final` may refer to."""
+        if (onward := self.onward) is None:
+            return values
+        sources = np.arange(len(values)).repeat(np.diff(onward.offsets))
+        return np.append(values, np.bincount(sources, onward.shares * values[onward.states], len(values)))
+
     @property
     def rarely_repeats(self) -> bool:
         """Whether nearly every step has a state of its own."""

@@ -63,6 +63,31 @@ class MarkovTest:
     tested: int
 
 
+@dataclass(frozen=True)
+class Support:
+    """How well the experience supports an estimate for another policy.
+
+    Attributes:
+        effective_sample_size: how many of the target's own episodes the weighted ones are worth.
+        mean_weight, largest_weight: of whole episodes. A mean far from 1 shows that important ones are absent.
+        unsupported: the share of the target's visits that fall on actions which the log never took there.
+        model_free: from `Auto`, the start's interval without the assumption that states are Markov.
+    """
+
+    effective_sample_size: float
+    mean_weight: float
+    largest_weight: float
+    unsupported: float
+    model_free: Interval | None = None
+
+    def __str__(self) -> str:
+        return (
+            f"Effective sample size {self.effective_sample_size:,.1f}; mean weight {self.mean_weight:.3g}, largest "
+            f"weight {self.largest_weight:.4g}; {self.unsupported:.1%} of the policy's visits "
+            "fall on actions that the log never took."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Estimate(Result):
     """Values of states, or of states and actions. ``estimate[state]`` gives one, and `table` all.
@@ -72,6 +97,7 @@ class Estimate(Result):
             A value is NaN where there are no data, and `visits` counts the targets that went into it.
         start: the expected return from an episode's first step, which is the policy's value.
         markov: the test of whether the states are Markov, or None where it was not run.
+        support: the diagnostics of an off-policy estimate.
         verdict: what `Auto` did, and why. It is also the first of the notes.
         notes: sentences on what shaped the answer.
         episode_count, step_count: how much experience the answer rests on.
@@ -89,6 +115,7 @@ class Estimate(Result):
     episode_count: int = 0
     step_count: int = 0
     markov: MarkovTest | None = None
+    support: Support | None = None
     verdict: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -155,7 +182,13 @@ class Estimate(Result):
     def facts(self) -> dict[str, Any]:
         counts = {"episodes": self.episode_count, "steps": self.step_count}
         findings = {"start": asdict(self.start), "markov": self.markov and asdict(self.markov), "notes": self.notes}
-        return {"method": self.method, **asdict(self.question), **counts, **findings}
+        return {
+            "method": self.method,
+            **asdict(self.question),
+            **counts,
+            **findings,
+            "support": self.support and asdict(self.support),
+        }
 
     def steps(self, episodes: Episodes) -> pl.DataFrame:
         """A row per step: its `reward`, `value`, `return`, `td_target` and `td_error`, and its `row` in the log.
@@ -166,25 +199,27 @@ class Estimate(Result):
 
         return steps_table(self, episodes)
 
+    @property
+    def meaning(self) -> str:
+        """Which values these are, in a few words."""
+        meaning = f"γ = {self.question.gamma:g}"
+        if self.question.horizon:
+            meaning += f", over the next {plural(self.question.horizon, 'step')}"
+        return f"{meaning}, averaged over all visits" if self.verdict and not self.support else meaning
+
     def summary(self) -> list[str]:
         """What the values mean and what the policy is worth, in sentences."""
-        question = self.question
-        meaning = f"γ = {question.gamma:g}"
-        if question.horizon:
-            meaning += f", over the next {plural(question.horizon, 'step')}"
-        if self.verdict:
-            meaning += ", averaged over all visits"
         basis = f"{plural(self.episode_count, 'episode')} ({plural(self.step_count, 'step')})"
         return [
-            f"Expected return from the start: {self.start.describe(question.level)}.",
-            f"{'Action' if self.action_labels else 'State'} values ({meaning}) by {self.method}, "
+            f"Expected return from the start: {self.start.describe(self.question.level)}.",
+            f"{'Action' if self.action_labels else 'State'} values ({self.meaning}) by {self.method}, "
             f"from {basis if self.episode_count else 'the model'}.",
-            *filter(None, [self.verdict]),
+            *map(str, filter(None, [self.verdict, self.support])),
         ]
 
     def page(self) -> printing.Page:
         table = self.table()
-        if not (self.low < self.high).any():
+        if not self.episode_count or not (self.low < self.high).any():
             table = table.drop("low", "high")
         if not self.episode_count:
             table = table.drop("visits")

@@ -21,24 +21,24 @@ Codes: TypeAlias = NDArray[np.uint32]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# Of the fast-math flags only fused multiply-adds are allowed, since the others would break NaN.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
+# Counting references to its arrays would cost more than a small function does.
+INLINED = _OPTIONS | {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+
+
 def kernel(function: Function) -> Function:
     """Compile a function on first use. It releases the GIL and checks no bounds."""
-    return _compile(function, inline=False)
-
-
-def inlined(function: Function) -> Function:
-    """Compile a small function into the kernels that call it. It may not create arrays."""
-    return _compile(function, inline=True)
-
-
-def _compile(function: Function, inline: bool) -> Function:
-    options = {"nogil": True, "error_model": "numpy", "forceinline": inline, "no_cfunc_wrapper": True}
-    options["_nrt"] = not inline  # Counting references to its arrays would cost more than a small function does.
-    options["fastmath"] = {"contract"}  # Fused multiply-adds only: the other flags would break NaN.
+    options = _OPTIONS | {"_nrt": True, "forceinline": False}  # A kernel would otherwise inherit its caller's.
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # There is no folder to write to, so each process compiles for itself.
         return cast(Function, numba.njit(**options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small function into the kernels that call it. It may not create arrays, nor be called from Python."""
+    return cast(Function, numba.njit(**INLINED)(function))
 
 
 def on_first_compile(action: Callable[[], object]) -> None:

@@ -224,6 +224,16 @@ class Model:
         """What is seen of one of the model's own states."""
         return self.states[self.observed[state]]
 
+    def restricted(self, mask: Flags) -> Model:
+        """The same model with only the actions that a (states, actions) mask allows."""
+        allowed = (mask[self.observed] | self.only_ends[:, None]) & self.available
+        if len(stuck := np.flatnonzero(~allowed.any(axis=1) & ~self.terminal)):
+            raise InputError(f"The mask leaves no action in the state {self.label(stuck[0])!r}. Allow one.")
+        kept = allowed.ravel()[self.pair]
+        names = "probability", "next_state", "reward", "ends", "noise"
+        arrays: dict[str, Any] = {name: each[kept] for name in names if (each := getattr(self, name)) is not None}
+        return replace(self, offsets=np.append(0, (np.diff(self.offsets) * allowed.ravel()).cumsum()), **arrays)
+
     def unavailable(self, state: int, action: Any) -> InputError:
         """The error for a policy that takes an action where it has no outcomes."""
         return InputError(

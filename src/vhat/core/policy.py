@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -60,8 +61,37 @@ class FunctionPolicy(Policy):
         return self.function(np.array([observation]))[0]
 
 
+class Listed(Policy, ABC):
+    """A policy that can be written down."""
+
+    states: Labels
+    actions: Labels
+
+    @abstractmethod
+    def table(self) -> pl.DataFrame: ...
+
+    def action_columns(self, codes: Any) -> list[pl.Series]:
+        chosen = self.actions.frame[codes].get_columns()
+        return [column.alias("action" if len(chosen) == 1 else f"action.{column.name}") for column in chosen]
+
+    def write(self, path: PathLike) -> None:
+        """Save `table` as ``.csv`` or ``.parquet``. The verbs take that path as a policy."""
+        name = file_format(path, ("csv", "parquet"))
+        with replacing(path) as draft:
+            self.table().write_csv(draft) if name == "csv" else self.table().write_parquet(draft)
+
+    def _page(self) -> printing.Page:
+        return printing.Page([f"Policy over {plural(len(self.states), 'state')}"], self.table())
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class TablePolicy(Policy):
+class TablePolicy(Listed):
     """Probabilities of shape (states, actions). A row of zeros is a missing entry."""
 
     states: Labels
@@ -133,25 +163,9 @@ class TablePolicy(Policy):
         import polars as pl
 
         states, actions = np.nonzero(self.probabilities)
-        chosen = self.actions.frame[actions].get_columns()
-        figures = [column.alias("action" if len(chosen) == 1 else f"action.{column.name}") for column in chosen]
+        figures = self.action_columns(actions)
         figures.append(pl.Series("probability", self.probabilities[states, actions]))
         return printing.side_by_side(self.states.frame[states].get_columns(), figures)
-
-    def write(self, path: PathLike) -> None:
-        """Save `table` as ``.csv`` or ``.parquet``. The verbs take that path as a policy."""
-        name = file_format(path, ("csv", "parquet"))
-        with replacing(path) as draft:
-            self.table().write_csv(draft) if name == "csv" else self.table().write_parquet(draft)
-
-    def _page(self) -> printing.Page:
-        return printing.Page([f"Policy over {plural(len(self.states), 'state')}"], self.table())
-
-    def __repr__(self) -> str:
-        return self._page().text()
-
-    def _repr_html_(self) -> str:
-        return self._page().html()
 
 
 def action_code(action: Any, actions: Labels) -> int:

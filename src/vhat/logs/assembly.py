@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from vhat.core.arrays import Array, counted, gathered, grouped
 from vhat.core.episodes import NOWHERE, Episodes, Origin, selected
 from vhat.core.errors import InputError, listing, plural
 from vhat.core.kernels import Codes, Flags, Floats, Integers
 from vhat.core.threads import together
 from vhat.logs.clock import Clock
 from vhat.logs.fields import Fields, refuse_blank
-from vhat.logs.labelling import BLANK, Array, counted, gathered, grouped
+from vhat.logs.labelling import BLANK
 from vhat.logs.roles import Roles
 from vhat.logs.rows import Rows
 

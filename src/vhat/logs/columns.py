@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
+from vhat.core.arrays import gathered
 from vhat.core.hashing import KeyIndex
 from vhat.core.kernels import Codes, Flags, Floats
-from vhat.logs.labelling import gathered
 
 
 class Column(ABC):

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from vhat.core.arrays import gathered
 from vhat.core.errors import InputError
 from vhat.core.kernels import Codes, Flags, Floats, Integers
 from vhat.core.labels import Labels
 from vhat.core.threads import together
 from vhat.logs import conditions, values
-from vhat.logs.labelling import BLANK, gathered, labelled, tidied
+from vhat.logs.labelling import BLANK, labelled, tidied
 from vhat.logs.roles import Roles
 from vhat.logs.rows import Rows
 from vhat.logs.spelling import Spelling

@@ -1,19 +1,15 @@
 """Labels become integer codes. Only the distinct ones are tidied and sorted, so each row costs one lookup."""
 
-from typing import Any, TypeVar, cast
-
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from vhat.core.arrays import gathered
 from vhat.core.errors import InputError
 from vhat.core.hashing import KeyIndex
-from vhat.core.kernels import Codes, Integers, frozen, kernel
+from vhat.core.kernels import Codes
 
 BLANK = np.uint32(0xFFFFFFFF)
 """The code of a row whose label, or a part of it, is missing."""
-
-Array = TypeVar("Array", bound=NDArray[Any])
 
 _BATCH = 1 << 17
 
@@ -94,46 +90,3 @@ def _stripped(labels: pl.Series) -> pl.Series:
     if text.str.len_bytes().sum() != text.str.len_chars().sum():
         text = text.str.normalize("NFC")  # é is one letter on Windows, and may be two on a Mac.
     return text.set(text == "", None)
-
-
-def grouped(codes: Codes, count: int) -> Codes | None:
-    """The stable order that brings equal codes together, or None if they already are."""
-    if (codes[1:] >= codes[:-1]).all():
-        return None
-    order = np.empty(len(codes), np.uint32)
-    _counting_sort(frozen(codes, np.uint32), np.append(0, counted(codes, count).cumsum()), order)
-    return order
-
-
-def counted(codes: Codes, count: int) -> Integers:
-    """``np.bincount``, without a copy in 64 bits."""
-    counts = np.zeros(count, np.int64)
-    _count(frozen(codes, np.uint32), counts)
-    return counts
-
-
-def gathered(values: Array, places: Codes, out: Array | None = None) -> Array:
-    """``values[places]``, without the copy of the places in 64 bits that NumPy would make."""
-    found = np.empty(len(places), values.dtype) if out is None else out
-    bits = f"u{values.itemsize}"
-    _gather(frozen(values, values.dtype).view(bits), frozen(places, np.uint32), found.view(bits))
-    return cast(Array, found)
-
-
-@kernel
-def _gather(values: NDArray[Any], places: Codes, found: NDArray[Any]) -> None:
-    for i in range(len(places)):
-        found[i] = values[places[i]]
-
-
-@kernel
-def _count(codes: Codes, counts: Integers) -> None:
-    for i in range(len(codes)):
-        counts[codes[i]] += 1
-
-
-@kernel
-def _counting_sort(codes: Codes, places: Integers, order: Codes) -> None:
-    for row in range(len(codes)):
-        order[places[codes[row]]] = row
-        places[codes[row]] += 1

@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from vhat.core.arrays import gathered
 from vhat.core.errors import InputError
 from vhat.core.kernels import Flags, Floats
 from vhat.logs.columns import Parsed, Raw
-from vhat.logs.labelling import distinct, gathered
+from vhat.logs.labelling import distinct
 from vhat.logs.rows import Rows
 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí")

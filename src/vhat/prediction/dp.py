@@ -1,11 +1,12 @@
 """Dynamic programming: values from a known model, with no sampling."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from vhat.core.chain import Chain
-from vhat.core.errors import InputError, count, fraction, listing, plural
+from vhat.core.errors import InputError, choice, count, fraction, listing, plural, positive
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.experience import LONGEST_HORIZON, Question
 from vhat.core.graph import leading_to, without_rows
@@ -22,12 +23,17 @@ class DP(Method):
     Args:
         sweeps: in place of the solution, this many synchronous expected updates from 0 (eq. 4.5).
         alpha: how far each sweep moves toward its target.
+        solver, tolerance: under `optimize`, how to plan, and the proven error at which iteration may stop.
     """
 
     sweeps: int | None = None
     alpha: float = 1
+    solver: Literal["auto", "value-iteration", "policy-iteration"] = "auto"
+    tolerance: float = 1e-8
 
     def __post_init__(self) -> None:
+        choice("solver", self.solver, ("auto", "value-iteration", "policy-iteration"))
+        positive("tolerance", self.tolerance)
         if self.sweeps is not None:
             object.__setattr__(self, "sweeps", count("sweeps", self.sweeps, least=0, most=10 * LONGEST_HORIZON))
         if fraction("alpha", self.alpha, zero=False) < 1 and self.sweeps is None:

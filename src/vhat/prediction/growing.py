@@ -10,6 +10,7 @@ from vhat.core.episodes import Episodes
 from vhat.core.estimate import Estimate
 from vhat.core.experience import Question
 from vhat.core.probabilities import numbers
+from vhat.prediction.initial import known_part
 from vhat.prediction.online import NO_ONWARD, Online, OnlineRun
 
 
@@ -67,9 +68,7 @@ class GrowingRun:
 
     def _grown(self, episodes: Episodes) -> OnlineRun:
         """A copy of the run so far, with room for these episodes' states."""
-        init = self._init
-        if isinstance(init, Mapping):
-            init = {state: value for state, value in init.items() if episodes.states.find(state) is not None}
+        init = known_part(self._init, episodes.states)
         new, old = OnlineRun(self._method, episodes, self._question, init), self._run
         if old:
             size = len(old.census.states)

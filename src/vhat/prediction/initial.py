@@ -36,6 +36,13 @@ def initial_values(init: InitialValues, states: Labels, actions: Labels | None) 
     return table
 
 
+def known_part(init: InitialValues, states: Labels) -> InitialValues:
+    """What `init` says about these states, for use while others are still to turn up."""
+    if not isinstance(init, Mapping):
+        return init
+    return {state: value for state, value in init.items() if states.find(state) is not None}
+
+
 def _fitting(values: Any, shapes: list[tuple[int, ...]]) -> Floats:
     array = numbers(values, "The values in init")
     if array.shape not in shapes:

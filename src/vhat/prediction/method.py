@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import MISSING, fields
-from numbers import Real
 from typing import Any, ClassVar
 
 from vhat.core.estimate import Estimate
@@ -22,7 +21,7 @@ class Method:
             if hasattr(value, "__len__") and not isinstance(value, str):
                 parts.append(f"{field.name}=…")
             elif field.default is MISSING or value != field.default:
-                parts.append(f"{field.name}={value:g}" if isinstance(value, Real) else f"{field.name}={value!r}")
+                parts.append(f"{field.name}={value:g}" if isinstance(value, float) else f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(parts)})"
 
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 from vhat.core.episodes import Episodes
 from vhat.core.errors import choice, fraction
-from vhat.core.kernels import kernel, span
+from vhat.core.kernels import Floats, inlined, kernel, span
 from vhat.prediction.initial import InitialValues
 from vhat.prediction.online import Online, Steps, Table, steps_of, value_at_cut
 from vhat.prediction.step_size import Schedule, StepSize, at, schedule
-from vhat.prediction.traces import FADED, fade, place_of
+from vhat.prediction.traces import FADED, Traces, fade, place_of
 
 KINDS = ("true-online", "accumulating", "replacing")
 _TRUE_ONLINE, _ACCUMULATING, _REPLACING = range(3)
@@ -36,8 +36,7 @@ class TDLambda(Online):
 
 @kernel
 def _learn(table: Table, steps: Steps, until: int, gamma: float, lam: float, kind: int, alpha: Schedule) -> None:
-    # The traces include the step size, which keeps the rules right when it varies from visit to visit.
-    values, visits, traces, z = table.values, table.visits, table.traces, table.traces.weights
+    values, visits = table.values, table.visits
     states, rewards, offsets, ended, final = steps
     for episode in range(len(ended)):
         first, stop = span(offsets, episode)
@@ -47,18 +46,33 @@ def _learn(table: Table, steps: Steps, until: int, gamma: float, lam: float, kin
                 next_value = values[states[t + 1]]
             else:
                 next_value = 0.0 if ended[episode] else value_at_cut(table, final[episode])
-            error = rewards[t] + gamma * next_value - values[s]
             visits[s] += 1
-            step = at(alpha, visits[s])
-            drift = values[s] - table.old_value[0] if kind == _TRUE_ONLINE and traces.size[0] else 0.0
+            target, decay = rewards[t] + gamma * next_value, gamma * lam if t + 1 < stop else 0.0
+            share_error(values, table.traces, table.old_value, s, target, next_value, at(alpha, visits[s]), decay, kind)
 
-            own = place_of(traces, s)
-            if kind == _TRUE_ONLINE:
-                z[own] += step * (1 - z[own])  # The dutch trace (eq. 12.11).
-            else:
-                z[own] = step if kind == _REPLACING else z[own] + step
-            for k in range(traces.size[0]):
-                values[traces.cells[k]] += (error + drift) * z[k]
-            values[s] -= step * drift
-            table.old_value[0] = next_value
-            fade(traces, gamma * lam if t + 1 < stop else 0.0, FADED * step)
+
+@inlined
+def share_error(
+    values: Floats,
+    traces: Traces,
+    old_value: Floats,
+    s: int,
+    target: float,
+    next_value: float,
+    alpha: float,
+    decay: float,
+    kind: int,
+) -> None:
+    """One step of TD(λ). The traces include the step size, which keeps the rules right when that varies."""
+    error, z = target - values[s], traces.weights
+    drift = values[s] - old_value[0] if kind == _TRUE_ONLINE and traces.size[0] else 0.0
+    own = place_of(traces, s)
+    if kind == _TRUE_ONLINE:
+        z[own] += alpha * (1 - z[own])  # The dutch trace (eq. 12.11).
+    else:
+        z[own] = alpha if kind == _REPLACING else z[own] + alpha
+    for k in range(traces.size[0]):
+        values[traces.cells[k]] += (error + drift) * z[k]
+    values[s] -= alpha * drift
+    old_value[0] = next_value
+    fade(traces, decay, FADED * alpha)

@@ -24,7 +24,7 @@ class Traces(NamedTuple):
 
 
 @inlined
-def place_of(traces: Traces, cell: np.uint32) -> np.uint32:
+def place_of(traces: Traces, cell: int) -> np.uint32:
     """Where a cell's trace is, which starts at 0 if it was not live."""
     live = traces.size[0]
     if traces.place[cell] >= live or traces.cells[traces.place[cell]] != cell:

@@ -4,10 +4,15 @@ from collections.abc import Callable
 
 from vhat.core.model import Model
 from vhat.problems.blackjack import blackjack
+from vhat.problems.cliff_walking import cliff_walking
 from vhat.problems.driving_home import driving_home
+from vhat.problems.gambler import gambler
 from vhat.problems.gridworld import gridworld
+from vhat.problems.infinite_variance import infinite_variance
+from vhat.problems.maximization_bias import maximization_bias
 from vhat.problems.random_walk import random_walk
 from vhat.problems.small_gridworld import small_gridworld
+from vhat.problems.windy_gridworld import windy_gridworld
 
 _ALL = (
     blackjack,
@@ -15,6 +20,11 @@ _ALL = (
     driving_home,
     gridworld,
     small_gridworld,
+    gambler,
+    windy_gridworld,
+    cliff_walking,
+    maximization_bias,
+    infinite_variance,
 )
 
 BY_NAME: dict[str, Callable[..., Model]] = {problem.__name__.replace("_", "-"): problem for problem in _ALL}

@@ -64,7 +64,7 @@ class Simulator:
     ) -> CompiledRun | LiveRun:
         """Episodes under a policy. With `must_end`, refuse one that is known to earn rewards for ever."""
         # One seed shared by the environment and the policy would correlate their draws.
-        world_seed, policy_seed = _seeds(seed)
+        world_seed, policy_seed = seeds(seed)
         budget = budget.settled(self.time_limit)
         if self.model is None or isinstance(policy, FunctionPolicy):
             return self._step(policy, budget, world_seed, policy_seed, with_actions)
@@ -75,6 +75,16 @@ class Simulator:
             budget = budget.for_endless_episodes()
         return CompiledRun(chain, budget, world_seed, with_actions)
 
+    def members(self) -> Members:
+        """A fresh numbering of the environment's observations."""
+        space = _spaces(self.env)[0]
+        if not (names := part_names(space, "state")):
+            raise InputError(
+                f"Observations from {space} are not discrete, so no table can hold their values. "
+                "Wrap the environment to discretise them."
+            )
+        return Members(self.states.names if self.states else names, listed(space, "state"), space)
+
     def _step(self, policy: Policy | None, budget: Budget, seed: int, policy_seed: int, with_actions: bool) -> LiveRun:
         actions: Members | None
         if self.env is None:
@@ -84,13 +94,7 @@ class Simulator:
             if Chain(model, None).may_never_end:
                 budget = budget.for_endless_episodes()
         else:
-            env, (observations, space) = self.env, _spaces(self.env)
-            if not (names := part_names(observations, "state")):
-                raise InputError(
-                    f"Observations from {observations} are not discrete, so no table can hold their values. "
-                    "Wrap the environment to discretise them."
-                )
-            states = Members(self.states.names if self.states else names, listed(observations, "state"), observations)
+            env, states, space = self.env, self.members(), _spaces(self.env)[1]
             action_names = part_names(space, "action")
             actions = Members(action_names, self.actions, space) if action_names else None
         chooser = Chooser(policy, states, self.actions, space, self.model, policy_seed)
@@ -104,7 +108,7 @@ def _spaces(env: Any) -> tuple[Any, Any]:
     return env.observation_space, env.action_space
 
 
-def _seeds(seed: Any) -> list[int]:
+def seeds(seed: Any) -> list[int]:
     try:
         return np.random.default_rng(seed).integers(1 << 62, size=2).tolist()
     except (TypeError, ValueError):

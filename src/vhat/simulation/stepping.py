@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from vhat.core.episodes import NOWHERE
-from vhat.core.errors import InputError
 from vhat.simulation.budget import Budget
 from vhat.simulation.choosing import Chooser
+from vhat.simulation.copies import Copies
 from vhat.simulation.spaces import Members
 
 BATCH_STEPS = 1 << 14
@@ -72,64 +72,31 @@ def play_many(env: Any, chooser: Chooser, numbering: Members, budget: Budget, se
 
     Taking the first ones to finish would favour short episodes.
     """
-    from gymnasium.vector import AutoresetMode
-    from gymnasium.vector.utils import concatenate, create_empty_array, iterate
-
-    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-    copies, space = env.num_envs, env.single_action_space
-    batch, _ = env.reset(seed=seed)
-    observations = list(iterate(env.observation_space, batch))
-    encode = numbering.encoder(observations[0])
-    numbers = count()
-    actions: dict[int, Any] = {}
-    playing: list[tuple[int, Played] | None] = [None] * copies
-    resetting = np.zeros(copies, bool)  # The step after an end, which only resets that copy.
+    copies = Copies(env, seed, budget)
+    encode, numbers = numbering.encoder(copies.observations[0]), count()
+    playing: dict[int, tuple[int, Played]] = {}
     finished: dict[int, Played] = {}
-    played, given, left = Played(), 0, budget.steps or 1 << 62
-    while left and given < (budget.episodes or 1 << 62):
-        starting = np.array([slot is None for slot in playing]) & ~resetting
-        if chooser.reset and starting.any():
-            chooser.reset(starting)
-        states = list(map(encode, observations))
-        actions |= chooser.choose_many(states, observations, batch, resetting)
-        blank: Any = create_empty_array(space, copies)
-        stacked = concatenate(space, list(actions.values()), blank)
-        batch, rewards, terminated, truncated, info = env.step(stacked)
-        observations = list(iterate(env.observation_space, batch))
-        done, stopped = np.logical_or(terminated, truncated), np.zeros(copies, bool)
-        for copy in np.flatnonzero(~resetting)[:left].tolist():
-            number, episode = playing[copy] = playing[copy] or (next(numbers), Played())
+    actions: dict[int, Any] = {}
+    played, given = Played(), 0
+    while copies.steps_left and given != budget.episodes:
+        starting = copies.starting
+        if chooser.reset and starting:
+            chooser.reset(np.isin(np.arange(copies.count), starting))
+        states = list(map(encode, copies.observations))
+        actions |= chooser.choose_many(states, copies.observations, copies.batch, np.array(copies.idle))
+        for copy, age, observation, reward, ended, last in copies.step(list(actions.values())):
+            number, episode = playing[copy] = playing[copy] if age else (next(numbers), Played())
             episode.states.append(states[copy])
             episode.actions.append(actions[copy])
-            episode.rewards.append(rewards[copy])
-            replaced = done[copy] and mode is AutoresetMode.SAME_STEP
-            episode.final = [encode(info["final_obs"][copy] if replaced else observations[copy])]
-            episode.ended = [terminated[copy]]
-            left -= 1
-            if done[copy] or len(episode.states) == budget.limit:
-                budget.check_cut(0 if done[copy] else len(episode.states))
-                finished[number], playing[copy], stopped[copy] = episode, None, True
-        resetting = done if mode is AutoresetMode.NEXT_STEP else resetting
-        by_hand = stopped if mode is AutoresetMode.DISABLED else stopped & ~done
-        if by_hand.any() and left:
-            batch = _reset_some(env, by_hand)
-            observations = list(iterate(env.observation_space, batch))
-        if not left:
-            finished.update(filter(None, playing))
+            episode.rewards.append(reward)
+            episode.final, episode.ended = [encode(observation)], [ended]
+            if last:
+                finished[number] = playing.pop(copy)[1]
+        if not copies.steps_left:
+            finished.update(playing.values())
         while given in finished and given != budget.episodes:
             played.extend(finished.pop(given))
             given += 1
-        if len(played.states) >= BATCH_STEPS or not left or given == budget.episodes:
+        if len(played.states) >= BATCH_STEPS or not copies.steps_left or given == budget.episodes:
             yield played
             played = Played()
-
-
-def _reset_some(env: Any, mask: Any) -> Any:
-    from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
-
-    if not isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv):
-        raise InputError(
-            f"{type(env.unwrapped).__name__} cannot reset one copy at a time, so its episodes cannot be cut. "
-            "Give it a time limit of its own, and leave out max_steps."
-        )
-    return env.reset(options={"reset_mask": mask})[0]

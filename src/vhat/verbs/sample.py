@@ -5,12 +5,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
 from vhat.core.experience import read_chunks
+from vhat.core.labels import Labels, plain
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.simulation.budget import Budget
-from vhat.verbs.sources import as_policy, opened
+from vhat.simulation.compiled import CompiledRun
+from vhat.simulation.live import LiveRun
+from vhat.verbs.sources import opened, with_policy
 
 MOST_STEPS = 500_000_000
 
@@ -27,25 +32,33 @@ def sample(
 ) -> Episodes:
     """Simulate episodes and keep them. With the same arguments, `evaluate` sees these very episodes."""
     budget = Budget(episodes, steps, max_steps)
-    too_many = InputError(
-        f"sample keeps every step in memory, and is limited to {MOST_STEPS:,}. Sample in parts with "
-        "different seeds, or call evaluate on the simulator, which keeps nothing."
-    )
     if min(filter(None, (budget.episodes, budget.steps)), default=0) > MOST_STEPS:
-        raise too_many
+        raise _too_many()
     with opened(source) as simulator:
         if isinstance(simulator, Episodes):
             raise InputError("sample needs a problem, an environment or a model. For a log, use read.")
-        run = simulator.starting_from(start).run(as_policy(policy, simulator), budget, seed, with_actions=True)
-        chunks: list[Episodes] = []
+        simulator, acting, _ = with_policy(simulator.starting_from(start), policy, None)
+        return gather(simulator.run(acting, budget, seed, with_actions=True))
 
-        def keep(chunk: Episodes) -> None:
-            chunks.append(chunk)
-            if sum(kept.steps for kept in chunks) > MOST_STEPS:
-                raise too_many
 
-        read_chunks(run, lambda chunk: [partial(keep, chunk)])
+def gather(run: CompiledRun | LiveRun) -> Episodes:
+    """All of a run's episodes."""
+    chunks: list[Episodes] = []
+
+    def keep(chunk: Episodes) -> None:
+        chunks.append(chunk)
+        if sum(kept.steps for kept in chunks) > MOST_STEPS:
+            raise _too_many()
+
+    read_chunks(run, lambda chunk: [partial(keep, chunk)])
     return replace(Episodes.join(chunks), notes=run.budget.notes(run.longest_cut))
+
+
+def _too_many() -> InputError:
+    return InputError(
+        f"This keeps every step in memory, and is limited to {MOST_STEPS:,}. Work in parts with different seeds, "
+        "or evaluate a policy on its own episodes, which keeps nothing."
+    )
 
 
 def tabulate(function: Callable[[Any], Any], source: Any) -> TablePolicy:
@@ -61,10 +74,15 @@ def tabulate(function: Callable[[Any], Any], source: Any) -> TablePolicy:
         if model:
             acting = model.observed[(model.available.sum(axis=1) > 1) & ~model.only_ends]
             states = [states[code] for code in sorted(set(acting.tolist()))] or states
-        outputs = {state: policy(state) for state in states}
-        if policy.probabilities:
-            if actions is None or any(len(row) != len(actions) for row in outputs.values()):
-                raise InputError("The function must return one probability for each of the source's actions.")
-            outputs = {state: dict(zip(actions, map(float, row), strict=True)) for state, row in outputs.items()}
-        table = TablePolicy.from_dict(outputs)
+        table = table_of(policy, states, actions)
         return table if actions is None else TablePolicy(world.states, actions, table.over(world.states, actions))
+
+
+def table_of(policy: FunctionPolicy, states: list[Any], actions: Labels | None) -> TablePolicy:
+    """What a function answers, once, in each of these states."""
+    outputs = {state: policy(state) for state in states}
+    if policy.probabilities:
+        if actions is None or any(np.size(row) != len(actions) for row in map(plain, outputs.values())):
+            raise InputError("The function must return one probability for each of the source's actions.")
+        outputs = {state: dict(zip(actions, np.ravel(plain(row)), strict=True)) for state, row in outputs.items()}
+    return TablePolicy.from_dict(outputs)

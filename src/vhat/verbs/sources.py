@@ -7,12 +7,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from vhat import problems
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, hint, listing
 from vhat.core.labels import Labels
 from vhat.core.model import Model
 from vhat.core.policy import Policy, TablePolicy
+from vhat.core.timed_policy import TimedPolicy
 from vhat.simulation.simulator import Simulator
 
 
@@ -30,13 +33,13 @@ def is_log(source: Any) -> bool:
 def opened(source: Any) -> Iterator[Episodes | Simulator]:
     """The source, ready for use. An environment that is made here is closed here."""
     if isinstance(source, Episodes):
-        yield source
+        yield source.settled()
     elif any(source is problem for problem in problems.BY_NAME.values()):
         yield Simulator.of_model(source())
     elif is_log(source):
         from vhat.logs.read import read
 
-        yield read(source)
+        yield read(source).settled()
     elif isinstance(source, Model):
         yield Simulator.of_model(source)
     elif not isinstance(source, str):
@@ -53,6 +56,8 @@ def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
     states: Labels | None = source.states
     if policy is None:
         return source.model.policy if source.model else None
+    if isinstance(policy, str) and policy == "uniform" and not os.path.exists(policy):
+        return None
     if isinstance(policy, Policy):
         return policy
     if isinstance(policy, Mapping):
@@ -63,12 +68,52 @@ def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
         from vhat.logs.policy_file import read_policy
 
         return read_policy(policy, states.names if states else ())
+    if isinstance(source, Episodes) and (numbered := _by_number(policy, source)):
+        return numbered
     if states is None or source.actions is None:
         raise InputError(
             "An array can be a policy only where states and actions are listed in order, as in a Discrete space. "
             "Give a dict by state, or a function."
         )
     return TablePolicy.from_array(policy, states, source.actions)
+
+
+def with_policy(world: Simulator, policy: Any, horizon: int | None) -> tuple[Simulator, Policy | None, bool]:
+    """The simulator and the policy, and whether the steps left became a part of the state, as such a policy needs."""
+    found = as_policy(policy, world)
+    if not isinstance(found, TimedPolicy):
+        return world, found, False
+    model, table = found.unrolled(world.known_model("A policy that depends on the steps left"), horizon)
+    return Simulator.of_model(model), table, True
+
+
+def discount(gamma: float | None, source: Episodes | Simulator) -> float:
+    """The given discount, or else the problem's own, or else 1."""
+    return gamma if gamma is not None else source.model.gamma if source.model else 1.0
+
+
+def refuse_for_a_log(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(
+                f"{name} applies to a simulator, and this source is a log. Leave it out, or slice the log."
+            )
+
+
+def _by_number(array: Any, log: Episodes) -> TablePolicy | None:
+    """An array whose rows and columns stand for a log's numbered states and actions, of which some may be unseen."""
+
+    def numbered(labels: Labels | None, size: int) -> Labels | None:
+        fits = labels and all(type(label) is int and 0 <= label < size for label in labels)
+        return Labels(labels.names, range(size)) if labels and fits else labels
+
+    shape = np.shape(np.asarray(array, object))
+    if len(shape) not in (1, 2) or not (states := numbered(log.states, shape[0])) or len(states) != shape[0]:
+        return None
+    if len(shape) == 1:
+        return TablePolicy.from_dict(dict(zip(states, array, strict=True)))
+    actions = numbered(log.actions, shape[1])
+    return TablePolicy.from_array(array, states, actions) if actions else None
 
 
 def _is_env(source: Any) -> bool:

@@ -1,6 +1,5 @@
 """Solve a batch method's equations, and find how far the solution would move with other episodes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,7 +20,6 @@ from vhat.prediction.batch.sums import GroupResiduals, Moments
 from vhat.prediction.batch.visits import Layout, Rule
 from vhat.prediction.census import Census
 
-_FEW_EPISODES = 10
 _MOST_COMPARED_EXACTLY = 1 << 15
 
 
@@ -51,8 +49,8 @@ class _Usable:
         self.idle = np.zeros(self.layout.size, bool)
         self.census = self._read(question, rules)
         self.census.require_data()
-        if block := self._block():
-            self.layout = replace(self.layout, block=block)
+        self.layout = self.layout.for_runs(self.census)
+        if block := self.layout.block:
             self.notes += (f"With so few episodes, blocks of about {block:,} steps take their place.",)
             self._read(question, rules)
 
@@ -78,14 +76,6 @@ class _Usable:
         census = Census(self.experience, question)
         self.units = read_through(self.experience, self.layout, [each.read for each in self.equations], census)
         return census
-
-    def _block(self) -> int | None:
-        """The length of blocks, if they are needed. It is long beside the reach of a return."""
-        census, question = self.census, self.census.question
-        if not census.cut or census.episodes >= _FEW_EPISODES or question.needs_an_end:
-            return None
-        block = round(max(20 * question.reach, math.sqrt(census.steps)))
-        return block if census.steps >= 2 * block * census.episodes else None
 
     def _undetermined(self, census: Census) -> Flags:
         """The cells in which episodes were cut, and whose value some rule leaves open."""

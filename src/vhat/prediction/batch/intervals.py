@@ -61,7 +61,7 @@ class Spread:
         self.all_units = all_units
         self.units = weight**2 / np.where(seen, moments.squared_weights, 1)
         stretches = census.steps / all_units / (3 * census.question.reach)
-        self.returns = np.minimum(self.units * max(stretches, 1), np.maximum(weight, 1))
+        self.returns = self.units * np.clip(weight / np.maximum(moments.units, 1), 1, max(stretches, 1))
         self.own = moments.squared_residuals(values) / weight**2 * self.units / np.maximum(self.units - 1, 1)
         self.deviations = np.where(seen, values - moments.least, 0), np.where(seen, moments.most - values, 0)
         self.reaches = np.maximum(values - moments.least.min(), 0), np.maximum(moments.most.max() - values, 0)
@@ -105,7 +105,7 @@ def intervals(values: Floats, spread: Spread, coupling: Coupling | None, census:
         margin = pseudo * pull + quantile * np.sqrt(variance + pseudo * pull**2)
         borrowed = np.sqrt(np.maximum(variance - own, 0))
         margins.append(np.minimum(margin, gain * reach + quantile * borrowed) if capped else margin)
-    least, most = _possible(census.model)
+    least, most = possible(census.model)
     return np.maximum(values - margins[0], least), np.minimum(values + margins[1], most)
 
 
@@ -125,7 +125,7 @@ def _reward_range(model: Model) -> float:
     return float(np.ptp(np.append(model.reward, 0))) or np.inf
 
 
-def _possible(model: Model | None) -> tuple[float, float]:
+def possible(model: Model | None) -> tuple[float, float]:
     """A value has the sign that all of a model's rewards share."""
     if model is None or model.noise is not None or not model.reward.any():
         return -np.inf, np.inf

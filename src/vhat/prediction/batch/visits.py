@@ -5,7 +5,8 @@ Each cell's value is a weighted average of targets, and a target may itself refe
 Visits are grouped into *units* that are independent of each other: episodes, or blocks of one long run.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +14,9 @@ import numpy as np
 from vhat.core.episodes import Episodes
 from vhat.core.experience import Experience, Question
 from vhat.core.kernels import Codes, Floats, Integers, frozen, kernel, segment_numbers
+from vhat.prediction.census import Census
+
+_FEW_EPISODES = 10
 
 Visit: TypeAlias = Literal["first", "every", "path"]
 
@@ -66,6 +70,13 @@ class Layout:
     def of(cls, experience: Experience, question: Question) -> "Layout":
         size, actions = len(experience.states), question.actions_of(experience)
         return cls(size, 2 * size if experience.onward else size, len(actions) if actions else 0)
+
+    def for_runs(self, census: Census) -> "Layout":
+        """The same with blocks, if episodes are few and long. A block is long beside the reach of a return."""
+        if not census.cut or census.episodes >= _FEW_EPISODES or census.question.needs_an_end:
+            return self
+        block = round(max(20 * census.question.reach, math.sqrt(census.steps)))
+        return replace(self, block=block) if census.steps >= 2 * block * census.episodes else self
 
     @property
     def size(self) -> int:

@@ -1,0 +1,180 @@
+"""Q-learning and Sarsa, and planning on sparse models."""
+
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+import vhat
+from benchmarks.measure import alone, figure, header, ratio, row, seconds
+from benchmarks.worlds import U, alias_rows, below, large_lake, outcome_arrays, splitmix
+
+ALPHA, EPSILON, GAMMA = 0.1, 0.1, 0.99
+
+
+@njit(inline="always")
+def greedy(q, s, counter):
+    counter, high, low = splitmix(counter)
+    if low < EPSILON * 2**32:
+        return counter, np.int64(below(high, q.shape[1]))
+    best, ties = q[s, 0], 0
+    for a in range(1, q.shape[1]):
+        best = max(best, q[s, a])
+    for a in range(q.shape[1]):
+        ties += q[s, a] == best
+    skipped = np.int64(below(high, ties))
+    for a in range(q.shape[1]):
+        skipped -= q[s, a] == best
+        if skipped < 0:
+            break
+    return counter, a
+
+
+@njit
+def fused(threshold, alias, following, reward, ends, starts, limit, steps, sarsa):
+    q = np.zeros(threshold.shape[:2])
+    counter, s, a, age = U(1), starts[0], 0, 0
+    for _ in range(steps):
+        counter, high, low = splitmix(counter)
+        k = below(high, threshold.shape[2])
+        k = k if low < threshold[s, a, k] else U(alias[s, a, k])
+        to, end, ahead = following[s, a, k], ends[s, a, k], 0
+        if sarsa:
+            counter, ahead = greedy(q, to, counter)
+        best = q[to, ahead]
+        for other in range(1, 0 if sarsa else q.shape[1]):
+            best = max(best, q[to, other])
+        q[s, a] += ALPHA * (reward[s, a, k] + (0.0 if end else GAMMA * best) - q[s, a])
+        s, a, age = to, ahead, age + 1
+        if end or age == limit:
+            counter, high, low = splitmix(counter)
+            s, age = starts[below(high, len(starts))], 0
+        if not sarsa or not age:
+            counter, a = greedy(q, s, counter)
+    return q
+
+
+def scanned(threshold, alias, following, reward, ends, starts, limit, steps, sarsa):
+    import jax
+    import jax.numpy as jnp
+
+    def choose(values, draw):
+        options = (values == values.max()) | (draw[0] < EPSILON)
+        return jnp.argmax(jnp.cumsum(options) > draw[1] * options.sum())
+
+    def step(carry, draw):
+        q, s, a, age, value, last = carry
+        q = q.at[last].set(value)  # Writing before reading lets XLA update in place.
+        scaled = draw[2] * threshold.shape[2]
+        k = scaled.astype(jnp.int32)
+        k = jnp.where(scaled - k < threshold[s, a, k], k, alias[s, a, k])
+        to, end = following[s, a, k], ends[s, a, k]
+        over = end | (age + 1 == limit)
+        again = jnp.where(over, starts[((scaled * 1024 % 1) * len(starts)).astype(jnp.int32)], to)
+        ahead = choose(q[again], draw)
+        best = q[to, ahead] if sarsa else q[to].max()
+        value = q[s, a] + ALPHA * (reward[s, a, k] + jnp.where(end, 0, GAMMA * best) - q[s, a])
+        return (q, again, ahead, jnp.where(over, 0, age + 1), value, (s, a)), None
+
+    first = jnp.zeros(threshold.shape[:2]), starts[0], 0, 0, 0.0, (starts[0], 0)
+    return jax.lax.scan(step, first, jax.random.uniform(jax.random.key(0), (steps, 3)))[0][0]
+
+
+def gymnasium_loop(env, steps):
+    q, rng = np.zeros((env.observation_space.n, env.action_space.n)), np.random.default_rng(0)
+    s, _ = env.reset(seed=0)
+    for explores, other in zip(rng.random(steps) < EPSILON, rng.integers(q.shape[1], size=steps).tolist(), strict=True):
+        a = other if explores else int(q[s].argmax())
+        to, reward, terminated, truncated, _ = env.step(a)
+        q[s, a] += ALPHA * (reward + (0 if terminated else GAMMA * q[to].max()) - q[s, a])
+        s = env.reset()[0] if terminated or truncated else to
+
+
+def learning(name, env, method):
+    import jax
+
+    probability, *outcomes, starts = outcome_arrays(env)
+    threshold, alias = (x.reshape(probability.shape) for x in alias_rows(probability.reshape(-1, probability.shape[2])))
+    tables, limit, sarsa = [alias, *outcomes, starts], env.spec.max_episode_steps, method is vhat.Sarsa
+    on_device = [
+        jax.numpy.asarray(x.astype(np.int32) if x.dtype == np.uint32 else x) for x in (threshold / 2**32, *tables)
+    ]
+    counts, scan = (40_000_000, 40_000_000, 2_000_000, 15_000), jax.jit(scanned, static_argnums=(6, 7, 8))
+    times = seconds(
+        lambda: vhat.optimize(env, method=method(ALPHA, EPSILON), gamma=GAMMA, steps=counts[0], seed=0),
+        lambda: fused(threshold, *tables, limit, counts[1], sarsa),
+        lambda: scan(*on_device, limit, counts[2], sarsa).block_until_ready(),
+        lambda: gymnasium_loop(env, counts[3]),
+        repeats=2,
+    )
+    ours, *peers = (count / time / 1e6 for count, time in zip(counts, times, strict=True))
+    row(f"{method.__name__}, {name}", figure(ours), *(f"{figure(peer)} ({ratio(ours / peer)})" for peer in peers))
+
+
+def random_mdp(states, actions=4, successors=5):
+    rng, offsets = np.random.default_rng(0), np.arange(states + 1, dtype=np.int32) * successors
+
+    def matrix():
+        to = rng.integers(states, size=states * successors, dtype=np.int32)
+        return sparse.csr_array((rng.dirichlet(np.ones(successors), states).ravel(), to, offsets), (states, states))
+
+    return [matrix() for _ in range(actions)], rng.normal(size=(states, actions))
+
+
+def slippery_grid(side):
+    """Each step costs 1 until the far corner, and slips to either side with chance 0.1."""
+    rows, columns = np.divmod(np.arange(side**2, dtype=np.int32), side)
+    moves = [
+        np.clip(rows + r, 0, side - 1) * side + np.clip(columns + c, 0, side - 1)
+        for r, c in ((-1, 0), (0, 1), (1, 0), (0, -1))
+    ]
+    chances, offsets, rewards = (
+        np.tile([0.1, 0.8, 0.1], side**2),
+        np.arange(side**2 + 1, dtype=np.int32) * 3,
+        np.full((side**2, 4), -1.0),
+    )
+    for move in moves:
+        move[-1] = side**2 - 1
+    rewards[-1] = 0
+    targets = (np.column_stack([moves[a - 1], moves[a], moves[(a + 1) % 4]]).ravel() for a in range(4))
+    return [sparse.csr_array((chances, to, offsets), (side**2, side**2)) for to in targets], rewards
+
+
+def planned(transitions, rewards):
+    return vhat.optimize(vhat.Model.from_arrays(transitions, rewards), method=vhat.DP(tolerance=1e-6), gamma=GAMMA)
+
+
+def with_quantecon(transitions, rewards, solver):
+    from quantecon.markov import DiscreteDP
+
+    states, actions = np.divmod(np.arange(rewards.size), rewards.shape[1])
+    matrix = sparse.vstack(transitions, format="csr")[actions * len(rewards) + states]
+    return (
+        DiscreteDP(rewards.ravel(), sparse.csr_matrix(matrix), GAMMA, states, actions)
+        .solve(solver, epsilon=2e-6, max_iter=10**5)
+        .v
+    )
+
+
+def planning(name, arrays, solvers):
+    assert np.allclose(planned(*arrays).estimate.values.max(axis=1), with_quantecon(*arrays, solvers[0]), atol=1e-5)
+    own, *peers = seconds(
+        partial(planned, *arrays), *(partial(with_quantecon, *arrays, each) for each in solvers), repeats=2
+    )
+    row(name, figure(own), f"{figure(min(peers))} ({ratio(min(peers) / own)})", solvers[np.argmin(peers)])
+
+
+if __name__ == "__main__":
+    header("M steps/s", "vhat", "fused Numba loop", "JAX `lax.scan`", "Gymnasium loop")
+    for name, env in (("Taxi", gym.make("Taxi-v4")), ("128×128 lake", large_lake())):
+        for method in (vhat.QLearning, vhat.Sarsa):
+            learning(name, env, method)
+    # Exact policy iteration, and value iteration on the random MDP, are left out as far slower.
+    header("100,000 states, γ = 0.99, to 10⁻⁶", "vhat, s", "QuantEcon's fastest", "its solver")
+    planning("slippery grid", slippery_grid(316), ["modified_policy_iteration", "value_iteration"])
+    planning("random MDP", random_mdp(100_000), ["modified_policy_iteration"])
+    header("1 M states", "seconds", "peak MB")
+    for name, arrays in (("slippery grid", "slippery_grid(1000)"), ("random MDP", "random_mdp(10**6)")):
+        row(name, *map(figure, alone(f"from benchmarks.control import *; planned(*{arrays})")))

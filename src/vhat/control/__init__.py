@@ -1,0 +1,1 @@
+"""Methods that look for the best policy, by learning and by planning."""

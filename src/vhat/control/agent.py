@@ -1,0 +1,144 @@
+"""What an update rule works on, and how a rule is attached to the loops that call it.
+
+A rule is a named tuple of settings and a function marked with `@updates`. Numba cannot cache a kernel that
+takes a function, but it can cache one that takes a named tuple, and it picks the function by that tuple's type.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+
+from vhat.core.kernels import INLINED, Codes, Floats, Function, Integers, inlined
+from vhat.prediction.step_size import Schedule, at
+from vhat.prediction.traces import Traces
+from vhat.simulation.alias import Word, below, random_word
+
+
+class Agent(NamedTuple):
+    """Tables of shape (states, actions). `q` is −∞ for an action that is not available.
+
+    `flat_q` is a view of `q`. `other`, `commits` and `chances` are as the rule's `Needs` ask.
+    """
+
+    q: Floats
+    flat_q: Floats
+    visits: Integers
+    other: Floats
+    gamma: float
+    alpha: Schedule
+    epsilon: Schedule
+    commits: bool
+    chances: bool
+
+
+class Step(NamedTuple):
+    """One transition. `last` marks an episode's last, whether it `ended` or was cut.
+
+    `chance` is that of `action` under the behaviour, for the rules that ask, and `luck` is a random word.
+    """
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    next_action: int
+    ended: bool
+    last: bool
+    age: int
+    epsilon: float
+    chance: float
+    luck: Word
+
+
+class Memory(NamedTuple):
+    """What a rule keeps within one episode: its latest steps, at their age modulo the length, and traces."""
+
+    states: Codes
+    actions: Codes
+    rewards: Floats
+    chances: Floats
+    traces: Traces
+    old_value: Floats
+
+    @classmethod
+    def empty(cls, steps: int, cells: int) -> "Memory":
+        codes = np.zeros((2, steps), np.uint32)
+        return cls(codes[0], codes[1], np.zeros(steps), np.zeros(steps), Traces.empty(cells), np.zeros(1))
+
+
+def update(rule: Any, agent: Agent, memory: Memory, step: Step) -> None:
+    """Within a kernel, the function that `updates` marked for this type of rule."""
+
+
+def updates(rule_type: type) -> Callable[[Function], Function]:
+    """Mark a function as what `update` does for a type of rule. It may not create arrays."""
+
+    def mark(function: Function) -> Function:
+        def for_types(rule: Any, agent: Any, memory: Any, step: Any) -> Function | None:
+            return function if getattr(rule, "instance_class", None) is rule_type else None
+
+        overload(update, jit_options=INLINED, strict=False)(for_types)
+        return function
+
+    return mark
+
+
+@inlined
+def move_toward(agent: Agent, state: int, action: int, target: float) -> None:
+    agent.visits[state, action] += 1
+    agent.q[state, action] += at(agent.alpha, agent.visits[state, action]) * (target - agent.q[state, action])
+
+
+@inlined
+def remember(memory: Memory, step: Step) -> None:
+    at_age = step.age % len(memory.states)
+    memory.states[at_age], memory.actions[at_age] = step.state, step.action
+    memory.rewards[at_age], memory.chances[at_age] = step.reward, step.chance
+
+
+@inlined
+def best_value(q: Floats, state: int) -> float:
+    best = q[state, 0]
+    for action in range(1, q.shape[1]):
+        best = q[state, action] if q[state, action] > best else best
+    return best
+
+
+@inlined
+def chance_of(q: Floats, state: int, action: int, epsilon: float) -> float:
+    """An action's probability under the ε-greedy policy, where ties share the greedy part."""
+    best, ties, options = best_value(q, state), 0, 0
+    for each in range(q.shape[1]):
+        ties += q[state, each] == best
+        options += q[state, each] > -np.inf
+    return epsilon / options * (q[state, action] > -np.inf) + (1 - epsilon) / ties * (q[state, action] == best)
+
+
+@inlined
+def expected_value(q: Floats, state: int, epsilon: float) -> float:
+    """A state's value under the ε-greedy policy."""
+    total, options = 0.0, 0
+    for action in range(q.shape[1]):
+        if q[state, action] > -np.inf:
+            total, options = total + q[state, action], options + 1
+    return epsilon * total / options + (1 - epsilon) * best_value(q, state)
+
+
+@inlined
+def choose(q: Floats, state: int, epsilon: float, counter: Word) -> int:
+    """An ε-greedy action, with ties broken at random."""
+    word = random_word(counter)
+    # Exploring is a tie among all the available actions.
+    least = -1.7e308 if np.uint32(word) < epsilon * 2.0**32 else best_value(q, state)
+    options, chosen = 0, 0
+    for action in range(q.shape[1]):
+        options += q[state, action] >= least
+        chosen = action if q[state, action] >= least else chosen
+    if options > 1:
+        skipped = below(word, options)
+        for action in range(q.shape[1]):
+            chosen = action if skipped == 0 else chosen
+            skipped -= q[state, action] >= least
+    return chosen

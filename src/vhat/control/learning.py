@@ -1,0 +1,138 @@
+"""Train an agent on a model, or on a log."""
+
+from dataclasses import replace
+from itertools import cycle
+
+import numpy as np
+
+from vhat.control import loops
+from vhat.control.method import Control
+from vhat.control.solution import Solution
+from vhat.control.training import Training
+from vhat.core.chain import Chain
+from vhat.core.episodes import Episodes
+from vhat.core.errors import InputError
+from vhat.core.experience import Question
+from vhat.core.kernels import Flags, Integers
+from vhat.core.model import Model
+from vhat.core.progress import progress
+from vhat.core.targets import lambda_returns
+from vhat.off_policy.study import Study
+from vhat.prediction.initial import initial_values
+from vhat.simulation.alias import TICK, Word
+from vhat.simulation.budget import ENDLESS_LENGTH, Budget
+from vhat.simulation.dynamics import Dynamics
+
+_STEPS_AT_A_TIME = 1 << 19
+_EPISODES_AT_A_TIME = 1 << 16
+
+
+def on_model(method: Control, model: Model, question: Question, budget: Budget, seed: int) -> Solution:
+    available = np.ones((len(model.states), len(model.actions)), bool)
+    np.logical_and.at(available, model.observed[~model.terminal], model.available[~model.terminal])
+    if not available.any(axis=1).all():
+        raise InputError("States that look alike have no available action in common. Give them one.")
+    initial = np.where(available, initial_values(method.init, model.states, model.actions), -np.inf)
+    training = Training(method, question, initial, seed)
+    exploring = np.empty(0, np.uint32)
+    if training.needs.exploring_starts or not budget.max_steps:
+        anywhere = Chain(model, None)
+        if question.needs_an_end:
+            anywhere.require_finite_values()
+        if training.needs.exploring_starts:
+            exploring = np.flatnonzero(anywhere.reachable).astype(np.uint32)
+        if training.needs.exploring_starts or anywhere.may_never_end:  # A greedy policy may go round for ever.
+            budget = (
+                budget.settled(ENDLESS_LENGTH) if training.needs.exploring_starts else budget.for_endless_episodes()
+            )
+
+    settings = training.rule, training.agent, training.memory(budget.limit), Dynamics.of(model), exploring
+    place, earned, returns, taken = np.zeros(5, np.int64), np.zeros(2), [], 0
+    most_steps, most_episodes = budget.steps or 1 << 62, budget.episodes or 1 << 62
+    with progress("Learning", budget.total) as advance:
+        while taken < most_steps and place[loops.EPISODES] < most_episodes:
+            steps, room = (
+                min(_STEPS_AT_A_TIME, most_steps - taken),
+                min(_EPISODES_AT_A_TIME, most_episodes - place[loops.EPISODES]),
+            )
+            counter, found = Word((seed + 5 * taken * int(TICK)) % 2**64), np.empty(room)
+            done, finished = loops.on_model(
+                *settings, counter, place, earned, budget.limit, steps, taken + steps == most_steps, found
+            )
+            budget.check_cut(place[loops.LONGEST_CUT])
+            returns.append(found[:finished].copy())
+            taken += done
+            advance(done if budget.steps else finished)
+    starts, ends = (np.bincount(model.observed, each, len(model.states)) for each in (model.start, ~model.only_ends))
+    solution = training.solution(
+        model.states, model.actions, slice(None), starts, ends == 0, np.concatenate(returns), taken
+    )
+    return replace(solution, model=model).noting(*budget.notes(int(place[loops.LONGEST_CUT])))
+
+
+def on_log(
+    method: Control, log: Episodes, question: Question, budget: Budget, mask: Flags | None, seed: int
+) -> Solution:
+    """One pass over the log, or as many as the budget asks for."""
+    actions = question.actions_of(log)
+    assert actions is not None
+    study = Study(log, question, np.ones((len(log.states), len(actions))))
+    taken = study.counts.taken > 0
+    # The log cannot correct the value of an action that it never takes, so that counts only if `init` gives one.
+    available = taken | ~taken.any(axis=1, keepdims=True) | (not np.isscalar(method.init))
+    if mask is not None:
+        if (taken & ~mask).any():
+            raise InputError(
+                f"The log takes an action that the mask forbids, in the state {log.states[(taken & ~mask).any(axis=1).argmax()]!r}."
+            )
+        available &= mask | ~mask.any(axis=1, keepdims=True)
+    training = Training(
+        method, question, np.where(available, initial_values(method.init, log.states, actions), -np.inf), seed
+    )
+    if training.needs.exploring_starts:
+        raise InputError("Exploring starts need a model, since a log's episodes have begun. Use off_policy=True.")
+
+    memory, rng, returns, steps = training.memory(int(log.lengths.max())), np.random.default_rng(seed), [], 0
+    budget = budget if budget.total else replace(budget, episodes=len(log))
+    episodes, zeros = 0, np.zeros(2 * len(log.states))
+    for part in cycle(list(log.parts())):
+        chunk = budget.within(part()[: (budget.episodes or 1 << 62) - episodes], steps if budget.steps else episodes)
+        if not chunk:
+            break
+        arrays = (
+            chunk.state_codes,
+            chunk.action_codes,
+            chunk.rewards,
+            1 / study.ratios(chunk),
+            chunk.offsets,
+            chunk.ended,
+        )
+        loops.on_log(
+            training.rule,
+            training.agent,
+            memory,
+            *arrays,
+            _drawn_finals(log, chunk, rng),
+            episodes,
+            Word(rng.integers(1 << 62)),
+        )
+        returns.append(lambda_returns(chunk, zeros, question.gamma, 1.0)[chunk.offsets[:-1]])
+        episodes, steps = episodes + len(chunk), steps + chunk.steps
+    ends = study.census.ended_in[: len(log.states)]
+    solution = training.solution(
+        log.states, actions, slice(None), study.start_shares, ends, np.concatenate(returns), steps
+    )
+    note = f"{method} learns the values of the policy that acts, so this policy is only one step of improvement on the log's."
+    return solution.noting(*[note] * training.needs.on_policy, *log.notes)
+
+
+def _drawn_finals(log: Episodes, chunk: Episodes, rng: np.random.Generator) -> Integers:
+    """Where each episode stopped. One that is only known to have gone on leads where some other step did."""
+    final, size = chunk.final.copy(), len(log.states)
+    if log.onward is not None:
+        unknown = final >= size
+        sources = final[unknown] - size
+        passed = np.append(0, log.onward.shares.cumsum())
+        found = passed.searchsorted(passed[log.onward.offsets[sources]] + rng.random(len(sources)), "right") - 1
+        final[unknown] = log.onward.states[np.minimum(found, log.onward.offsets[sources + 1] - 1)]
+    return final

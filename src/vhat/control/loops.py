@@ -1,0 +1,156 @@
+"""The loops that feed an update rule: on a model, one live step at a time, and over a log."""
+
+from typing import Any
+
+import numpy as np
+
+from vhat.control.agent import Agent, Memory, Step, chance_of, choose, update
+from vhat.core.kernels import Codes, Flags, Floats, Integers, inlined, kernel
+from vhat.prediction.step_size import at
+from vhat.simulation import dynamics
+from vhat.simulation.alias import TICK, Word, below, random_word
+from vhat.simulation.dynamics import Dynamics
+
+AGE, STATE, ACTION, EPISODES, LONGEST_CUT = range(5)
+"""Where `on_model` keeps its place between calls."""
+
+
+@inlined
+def _learn(
+    rule: Any,
+    agent: Agent,
+    memory: Memory,
+    s: int,
+    a: int,
+    reward: float,
+    to: int,
+    ended: bool,
+    last: bool,
+    age: int,
+    epsilon: float,
+    counter: Word,
+) -> int:
+    """Update for one step of the agent's own, and choose its next action."""
+    chance = chance_of(agent.q, s, a, epsilon) if agent.chances else 1.0
+    ahead = choose(agent.q, to, epsilon, counter) if agent.commits and not ended else 0
+    luck = random_word(counter + TICK)
+    update(rule, agent, memory, Step(s, a, reward, to, ahead, ended, last, age, epsilon, chance, luck))
+    return ahead if agent.commits or last else choose(agent.q, to, epsilon, counter)
+
+
+@kernel
+def on_model(
+    rule: Any,
+    agent: Agent,
+    memory: Memory,
+    world: Dynamics,
+    exploring: Codes,
+    counter: Word,
+    place: Integers,
+    earned: Floats,
+    limit: int,
+    steps: int,
+    is_the_end: bool,
+    returns: Floats,
+) -> tuple[int, int]:
+    """Take up to `steps` steps, or as many episodes as `returns` holds, and say how many of each.
+
+    `earned` is the open episode's return and discount. Episodes begin in any of `exploring`, if it has any.
+    """
+    age, state, action = place[AGE], np.uint32(place[STATE]), place[ACTION]
+    total, discount, finished, taken, width = earned[0], earned[1], 0, 0, agent.q.shape[1]
+    while taken < steps and finished < len(returns):
+        epsilon = at(agent.epsilon, place[EPISODES] + finished + 1)
+        if not age:
+            # These draws fall between those of the steps, so that they do not depend on where a call stops.
+            opening = counter + Word(3) * TICK
+            state = (
+                exploring[below(random_word(opening), len(exploring))]
+                if len(exploring)
+                else dynamics.first_state(world, opening)
+            )
+            action = choose(agent.q, world.seen[state], 1.0 if len(exploring) else epsilon, opening + TICK)
+            total, discount = 0.0, 1.0
+        seen, last, ended = world.seen[state], False, False
+        stop = min(limit, age + steps - taken)
+        cut_at = stop if is_the_end else limit
+        taken -= age
+        while age < stop and not last:
+            counter += Word(5) * TICK
+            reward, state, to, ended = dynamics.step(world, Word(state * width + action), counter)
+            dynamics.anticipate(world, state, width)
+            total, discount, last = total + discount * reward, discount * agent.gamma, ended or age + 1 == cut_at
+            if discount < 1e-300:
+                discount = 0.0
+            action = _learn(
+                rule, agent, memory, seen, Word(action), reward, to, ended, last, age, epsilon, counter + TICK
+            )
+            seen, age = to, age + 1
+        taken += age
+        if last:
+            returns[finished], place[LONGEST_CUT] = total, max(place[LONGEST_CUT], 0 if ended else age)
+            finished, age = finished + 1, 0
+    place[AGE], place[STATE], place[ACTION], earned[0], earned[1] = age, state, action, total, discount
+    place[EPISODES] += finished
+    return taken, finished
+
+
+@kernel
+def first_action(agent: Agent, state: int, episode: int, draw: int) -> int:
+    return choose(agent.q, state, at(agent.epsilon, episode), Word(draw) * TICK)
+
+
+@kernel
+def on_step(
+    rule: Any,
+    agent: Agent,
+    memory: Memory,
+    s: int,
+    a: int,
+    reward: float,
+    to: int,
+    ended: bool,
+    last: bool,
+    age: int,
+    episode: int,
+    draw: int,
+) -> int:
+    return _learn(
+        rule, agent, memory, s, a, reward, to, ended, last, age, at(agent.epsilon, episode), Word(draw) * TICK
+    )
+
+
+@kernel
+def on_log(
+    rule: Any,
+    agent: Agent,
+    memory: Memory,
+    states: Codes,
+    actions: Codes,
+    rewards: Floats,
+    chances: Floats,
+    offsets: Integers,
+    ended: Flags,
+    final: Integers,
+    first_episode: int,
+    counter: Word,
+) -> None:
+    """Where an episode was cut, the agent supplies the next action that the log lacks."""
+    for episode in range(len(ended)):
+        first, stop = offsets[episode], offsets[episode + 1]
+        epsilon = at(agent.epsilon, first_episode + episode + 1)
+        for t in range(first, stop):
+            counter += Word(2) * TICK
+            last, luck = t + 1 == stop, random_word(counter)
+            if last:
+                to = max(final[episode], 0)
+                ahead = 0 if ended[episode] else choose(agent.q, to, epsilon, counter + TICK)
+            else:
+                to, ahead = states[t + 1], actions[t + 1]
+            over = last and ended[episode]
+            update(
+                rule,
+                agent,
+                memory,
+                Step(states[t], actions[t], rewards[t], to, ahead, over, last, t - first, epsilon, chances[t], luck),
+            )

@@ -1,0 +1,94 @@
+"""Monte Carlo control."""
+
+import sys
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from vhat.control.agent import (
+    Agent,
+    Memory,
+    Step,
+    best_value,
+    chance_of,
+    expected_value,
+    move_toward,
+    remember,
+    updates,
+)
+from vhat.control.method import Control, Needs
+from vhat.core.errors import InputError
+from vhat.prediction.initial import InitialValues
+from vhat.prediction.step_size import Decay, Schedule, StepSize
+
+
+class FirstVisitRule(NamedTuple):
+    unused: int = 0  # Numba cannot take an empty tuple of this kind.
+
+
+class WeightedRule(NamedTuple):
+    unused: int = 0
+
+
+@dataclass(frozen=True)
+class MCControl(Control):
+    """First-visit MC control with an ε-soft policy (Sutton & Barto, section 5.4).
+
+    Args:
+        exploring_starts: begin with any state and action, and be greedy from there on (5.3). It needs a model.
+        off_policy: learn the greedy policy's values by weighted importance sampling (5.7).
+    """
+
+    alpha: StepSize = None
+    epsilon: float | Decay = 0.1
+    exploring_starts: bool = False
+    off_policy: bool = False
+    init: InitialValues = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.off_policy and self.alpha is not None:
+            raise InputError("Off-policy MC control takes its step sizes from the weights. Leave out alpha.")
+
+    def exploration(self) -> Schedule:
+        return Schedule(0.0, 0.0, 0.0, 0.0) if self.exploring_starts else super().exploration()
+
+    def rule(self) -> tuple[FirstVisitRule | WeightedRule, Needs]:
+        needs = Needs(steps=sys.maxsize, other=True, exploring_starts=bool(self.exploring_starts))
+        if self.off_policy:
+            return WeightedRule(), needs._replace(chances=True)
+        return FirstVisitRule(), needs._replace(on_policy=True)
+
+
+@updates(FirstVisitRule)
+def _average_first_visits(rule: FirstVisitRule, agent: Agent, memory: Memory, step: Step) -> None:
+    remember(memory, step)
+    if not step.last:
+        return
+    visits_left = agent.other
+    for age in range(step.age + 1):
+        visits_left[memory.states[age], memory.actions[age]] += 1
+    following = 0.0 if step.ended else expected_value(agent.q, step.next_state, step.epsilon)
+    for age in range(step.age, -1, -1):
+        s, a = memory.states[age], memory.actions[age]
+        following = memory.rewards[age] + agent.gamma * following
+        visits_left[s, a] -= 1
+        if not visits_left[s, a]:
+            move_toward(agent, s, a, following)
+
+
+@updates(WeightedRule)
+def _average_with_weights(rule: WeightedRule, agent: Agent, memory: Memory, step: Step) -> None:
+    remember(memory, step)
+    if not step.last:
+        return
+    q, total_weights = agent.q, agent.other
+    following, weight = 0.0 if step.ended else best_value(q, step.next_state), 1.0
+    for age in range(step.age, -1, -1):
+        s, a = memory.states[age], memory.actions[age]
+        following = memory.rewards[age] + agent.gamma * following
+        agent.visits[s, a] += 1
+        total_weights[s, a] += weight
+        q[s, a] += weight / total_weights[s, a] * (following - q[s, a])
+        weight *= chance_of(q, s, a, 0.0) / memory.chances[age]
+        if not 0 < weight < 1e290:
+            break

@@ -1,0 +1,50 @@
+"""What every method of learning a policy is: settings, and the rule that they stand for."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from vhat.core.errors import fraction
+from vhat.prediction.initial import InitialValues
+from vhat.prediction.method import Method
+from vhat.prediction.step_size import Decay, Schedule, StepSize, schedule
+
+
+class Needs(NamedTuple):
+    """What a rule asks of the loop that calls it.
+
+    Attributes:
+        commits: the next action, before the update.
+        steps: how many of an episode's latest steps it remembers.
+        traces, other, chances: eligibility traces, a second table, and each action's probability.
+        exploring_starts: episodes that begin with any state and action.
+        on_policy: steps from the very policy that it is improving.
+    """
+
+    commits: bool = False
+    steps: int = 1
+    traces: bool = False
+    other: bool = False
+    chances: bool = False
+    exploring_starts: bool = False
+    on_policy: bool = False
+
+
+class Control(Method, ABC):
+    """`alpha` is a step size as in prediction. `epsilon` is a number, or a `Decay` by the number of the episode."""
+
+    alpha: StepSize
+    epsilon: float | Decay
+    init: InitialValues
+
+    def __post_init__(self) -> None:
+        schedule(self.alpha)
+        self.exploration()
+
+    def exploration(self) -> Schedule:
+        if isinstance(self.epsilon, Decay):
+            return schedule(self.epsilon)
+        return Schedule(fraction("epsilon", self.epsilon), 0.0, 0.0, 0.0)
+
+    @abstractmethod
+    def rule(self) -> tuple[Any, Needs]:
+        """The named tuple whose type selects the update, and what that update needs."""

@@ -1,0 +1,171 @@
+"""The optimal values of a known model.
+
+No one solver wins. Where states mix fast, modified policy iteration with span bounds needs a few sweeps.
+On a grid, values must travel, and in-place sweeps in both directions carry them best. A small model, one that
+mixes fast but has ends, and a γ at or very near 1 call for policy iteration with exact solves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vhat.control import bellman
+from vhat.control.bellman import Backups
+from vhat.control.undiscounted import safe_start
+from vhat.core.errors import InputError
+from vhat.core.graph import Sparse, leading_to
+from vhat.core.kernels import Flags, Floats, Integers
+from vhat.core.linear import Solver
+from vhat.core.model import Model
+
+_SMALL = 1000
+_PARTIAL_SWEEPS = 6
+_SWEEPS_BETWEEN_BOUNDS = 16
+_PATIENCE = 3000
+"""In-place sweeps before the automatic choice turns to policy iteration."""
+
+
+class Plan(NamedTuple):
+    """Each state's optimal value, within `error`, and an action that earns it; NaN and −1 where there is none."""
+
+    values: Floats
+    policy: Integers
+    q: Floats
+    error: float
+
+
+class Planner:
+    def __init__(self, model: Model, gamma: float) -> None:
+        self.model, self.gamma, self.backups = model, gamma, Backups.of(model, gamma)
+        self.values = np.zeros(model.size)
+        self.policy = np.where(model.terminal, -1, model.available.argmax(axis=1))
+        self.error, self._has_ends = np.inf, bool(model.ends.any() or model.terminal.any())
+        room = int(np.diff(self.backups.offsets).reshape(model.size, -1).max(axis=1).sum())
+        self._chain = Backups(
+            np.zeros(model.size + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty((model.size, 1))
+        )
+
+    def solve(self, solver: str, tolerance: float) -> Plan:
+        sweeps = {"auto": 50, "value-iteration": 5000, "policy-iteration": 1}[solver]
+        if self.gamma == 1:
+            self.policy, idle, hopeless = safe_start(self.model, self.backups)
+            self._iterate_policies(sweeps)
+            return self._plan(np.where(self.policy < 0, idle, self.policy), hopeless)
+        if solver == "value-iteration":
+            self._iterate_values(tolerance, 10**9)
+        elif solver == "auto" and self.model.size > _SMALL:
+            self._iterate_partly(tolerance)
+            if self._within(tolerance) or self._mixes_fast():
+                sweeps = 3
+            else:
+                self._iterate_values(tolerance, _PATIENCE)
+        if not self._within(tolerance):
+            self._iterate_policies(sweeps)
+        return self._plan(self.policy, np.zeros(self.model.size, bool))
+
+    def _plan(self, policy: Integers, hopeless: Flags) -> Plan:
+        q = np.empty(self.model.available.shape)
+        bellman.action_values(self.backups, self.values, q)
+        return Plan(np.where(hopeless, np.nan, self.values), policy, q, self.error)
+
+    def _within(self, tolerance: float) -> bool:
+        """Whether the error is as small as was asked, or as floating point allows."""
+        scale = np.abs(self.values).max()
+        return bool(self.error <= max(tolerance * min(scale, 1), 1e-14 * scale / (1 - self.gamma)))
+
+    def _bounded_sweep(self) -> None:
+        """A synchronous sweep, whose least and greatest change bound v* (MacQueen 1966)."""
+        swept = np.empty_like(self.values)
+        bellman.improve(self.backups, self.values, swept, self.policy, 0.0, False)
+        changes, reach = swept - self.values, self.gamma / (1 - self.gamma)
+        least, most = float(changes.min()), float(changes.max())
+        if self._has_ends:  # The end is a state too, and never changes.
+            self.values, self.error = swept, reach * max(most, -least)
+        else:
+            self.values, self.error = swept + reach * (least + most) / 2, reach * (most - least) / 2
+
+    def _iterate_partly(self, tolerance: float) -> None:
+        """Modified policy iteration, for as long as the bound falls fast."""
+        errors = [np.inf] * 4
+        while True:
+            self._bounded_sweep()
+            if self._within(tolerance) or self.error > errors[-4] / 8:
+                return
+            errors.append(self.error)
+            bellman.following(self.backups, self.policy, self._chain)
+            self.values = _swept(self._chain, self.values, _PARTIAL_SWEEPS)
+
+    def _mixes_fast(self) -> bool:
+        """Whether a few steps lead from much of the model to some few states. Solves then converge quickly."""
+        marked = np.zeros(self.model.size)
+        marked[:: self.model.size // 8] = 1
+        unpaid = self._chain._replace(rewards=np.zeros_like(self._chain.rewards))
+        return np.count_nonzero(_swept(unpaid, marked, 14)) > self.model.size / 4
+
+    def _iterate_values(self, tolerance: float, most_sweeps: int) -> None:
+        """Gauss–Seidel sweeps. From below, good news travels all the way in one; from above, bad news creeps."""
+        backups = Backups.of(self.model, self.gamma, without_loops=True)
+        worst = min(self.backups.rewards.max(axis=1)[~self.model.terminal].min(), 0) / (1 - self.gamma)
+        self.values = np.maximum(self.values - self.error, worst) * ~self.model.terminal
+        for _ in range(most_sweeps // _SWEEPS_BETWEEN_BOUNDS):
+            for sweep in range(_SWEEPS_BETWEEN_BOUNDS):
+                bellman.improve(backups, self.values, self.values, self.policy, 0.0, sweep % 2 == 1)
+            below = self.values
+            self._bounded_sweep()
+            if self._within(tolerance):
+                return
+            self.values = below
+
+    def _iterate_policies(self, sweeps: int) -> None:
+        """Policy iteration, with some sweeps after each solve.
+
+        Only a strict gain changes an action. Without discounting, that keeps ties from closing a loop, so a
+        loop that does close must gain for ever.
+        """
+        reach = 1 / (1 - self.gamma) if self.gamma < 1 else 1
+        for attempt in range(10**9):
+            self.values = Solver(self._transitions()).solve(self._chain.rewards[:, 0])
+            margin = 1e-13 * (1 + attempt**2 / 100) * np.abs(self.values).max()
+            swept = np.empty_like(self.values)
+            if not bellman.improve(self.backups, self.values, swept, self.policy, margin, False):
+                self.error = margin * reach
+                return
+            for sweep in range(sweeps - 1):
+                before = swept.copy()
+                bellman.improve(self.backups, swept, swept, self.policy, margin, sweep % 2 == 1)
+                if np.abs(swept - before).max() <= margin:
+                    break
+
+    def _transitions(self) -> Sparse:
+        from scipy import sparse
+
+        chain, size = self._chain, self.model.size
+        bellman.following(self.backups, self.policy, chain)
+        used = chain.offsets[-1]
+        matrix = sparse.csr_array(
+            (chain.weights[:used], chain.states[:used].astype(np.int32), chain.offsets.astype(np.int32)), (size, size)
+        )
+        if self.gamma == 1 and not (leaves := leading_to(matrix, matrix.sum(axis=1) < 1 - 1e-13)).all():
+            raise InputError(
+                f"From the state {self.model.label(leaves.argmin())!r} a policy can gain rewards for ever, so with "
+                "gamma = 1 there is no best one. Use a gamma below 1, or a horizon."
+            )
+        return matrix
+
+
+def _swept(chain: Backups, values: Floats, sweeps: int) -> Floats:
+    for _ in range(sweeps):
+        before, values = values, np.empty_like(values)
+        bellman.action_values(chain, before, values.reshape(-1, 1))
+    return values
+
+
+def backwards(model: Model, gamma: float, horizon: int) -> tuple[Plan, Integers]:
+    """The plan with `horizon` steps left, and the best action for each number of steps left, from 1 up."""
+    backups, values, q = Backups.of(model, gamma), np.zeros(model.size), np.empty(model.available.shape)
+    actions = np.empty((horizon, model.size), np.int32)
+    for left in range(horizon):
+        bellman.action_values(backups, values, q)
+        actions[left] = np.where(model.terminal, -1, q.argmax(axis=1))
+        values = np.where(model.terminal, 0, q.max(axis=1))
+    return Plan(values, actions[-1], q, 0.0), actions

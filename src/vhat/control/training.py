@@ -1,0 +1,67 @@
+"""An agent in training, and the `Solution` that it comes to."""
+
+from typing import Any
+
+import numpy as np
+
+from vhat.control.agent import Agent, Memory
+from vhat.control.method import Control
+from vhat.control.solution import Solution
+from vhat.core.errors import InputError
+from vhat.core.estimate import Estimate, Interval
+from vhat.core.experience import Question
+from vhat.core.kernels import Flags, Floats
+from vhat.core.labels import Labels
+from vhat.core.policy import TablePolicy
+from vhat.prediction.step_size import schedule
+
+
+class Training:
+    """A method's rule and tables. `initial` has the first action values, and −∞ for what is not available."""
+
+    def __init__(self, method: Control, question: Question, initial: Floats, seed: int) -> None:
+        if question.horizon:
+            raise InputError(f"{method} keeps one value per state and action, so it cannot take a horizon. Use DP.")
+        self.method, self.question, self.seed = method, question, seed
+        self.rule, self.needs = method.rule()
+        tables = (
+            initial,
+            initial.ravel(),
+            np.zeros(initial.shape, np.int64),
+            np.zeros(initial.shape if self.needs.other else (0, 0)),
+        )
+        settings = question.gamma, schedule(method.alpha), method.exploration(), self.needs.commits, self.needs.chances
+        self.agent = Agent(*tables, *settings)
+
+    def memory(self, longest_episode: int) -> Memory:
+        return Memory.empty(min(self.needs.steps, longest_episode), self.agent.q.size if self.needs.traces else 0)
+
+    def solution(
+        self, states: Labels, actions: Labels, rows: Any, starts: Floats, ends: Flags, returns: Floats, steps: int
+    ) -> Solution:
+        """`rows` are those of the tables that stand for `states`, `starts` their shares, and `ends` the terminal ones."""
+        q, visits = self.agent.q[rows], self.agent.visits[rows]
+        tried = visits > 0
+        if not np.abs(q[tried]).max(initial=0) < 1e150:
+            raise InputError(f"The values grew without bound under {self.method}. Use a smaller alpha.")
+        # An action that was never tried has only its initial value to recommend it.
+        known = np.where(tried | ~tried.any(axis=1, keepdims=True), q, -np.inf)
+        best = known.max(axis=1, keepdims=True)
+        ties = np.random.default_rng(self.seed).random(q.shape) + (known == best)
+        table = np.zeros(q.shape)
+        table[np.arange(len(q)), ties.argmax(axis=1)] = best[:, 0] > -np.inf
+        none, unvisited = np.full(q.shape, np.nan), np.where(ends & ~tried.any(axis=1), 0, np.nan)
+        estimate = Estimate(
+            state_labels=states,
+            action_labels=actions,
+            values=np.where(tried, q, unvisited[:, None]),
+            low=none,
+            high=none,
+            visits=visits,
+            start=Interval(float((starts * np.where(starts > 0, best[:, 0], 0)).sum())),
+            question=self.question,
+            method=str(self.method),
+            episode_count=len(returns),
+            step_count=steps,
+        )
+        return Solution(TablePolicy(states, actions, table), estimate, returns)

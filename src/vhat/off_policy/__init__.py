@@ -1,0 +1,1 @@
+"""Methods that estimate one policy from experience that another gathered."""

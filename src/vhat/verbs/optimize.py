@@ -1,0 +1,108 @@
+"""The verb `optimize`."""
+
+from typing import Any
+
+import numpy as np
+
+from vhat.control import learning, live
+from vhat.control.method import Control
+from vhat.control.optimal import on_fitted_model, optimal
+from vhat.control.solution import Solution
+from vhat.core.episodes import Episodes
+from vhat.core.errors import InputError
+from vhat.core.experience import Question
+from vhat.core.kernels import Flags
+from vhat.core.labels import Labels
+from vhat.core.probabilities import numbers
+from vhat.off_policy.study import Study
+from vhat.prediction.batch_td import BatchTD
+from vhat.prediction.dp import DP
+from vhat.prediction.method import Method
+from vhat.simulation.budget import Budget
+from vhat.simulation.simulator import Simulator, seeds
+from vhat.verbs.sources import discount, opened, refuse_for_a_log
+
+
+def optimize(
+    source: Any,
+    *,
+    method: Method,
+    gamma: float | None = None,
+    episodes: int | None = None,
+    steps: int | None = None,
+    start: Any = None,
+    max_steps: int | None = None,
+    horizon: int | None = None,
+    mask: Any = None,
+    seed: int | None = None,
+) -> Solution:
+    """Find the best policy: by learning, with `DP` from a model, or with `BatchTD` from a log.
+
+    Args:
+        episodes, steps: how much to learn from. By default, 10,000 simulated episodes or one pass over a log.
+        mask: which actions are available: a (states, actions) array, a function of the state, or `"info"` for
+            what a live environment gives as ``info["action_mask"]``.
+
+    The other arguments are those of `evaluate`.
+    """
+    if not isinstance(method, Control | DP) and method != BatchTD():
+        raise InputError(
+            f"optimize needs a control method such as vhat.QLearning(), DP, or BatchTD on a log, not {method!r}."
+        )
+    budget, (own_seed, _) = Budget(episodes, steps, max_steps), seeds(seed)
+    with opened(source) as world:
+        question = Question(discount(gamma, world), horizon, "actions")
+        if isinstance(world, Episodes):
+            refuse_for_a_log(start=start, max_steps=max_steps)
+            return _from_log(world, method, question, budget, mask, own_seed)
+        world = world.starting_from(start)
+        if isinstance(method, BatchTD):
+            raise InputError("BatchTD plans from a log. On a simulator use DP, or sample a log first.")
+        if isinstance(method, Control) and (world.model is None or (isinstance(mask, str) and world.env)):
+            return _live(world, method, question, budget.settled(world.time_limit), mask, own_seed)
+        model = world.known_model("DP")
+        question.actions_of(model)
+        if mask is not None:
+            model = model.restricted(_table(mask, model.states, model.actions))
+        if isinstance(method, Control):
+            return learning.on_model(method, model, question, budget.settled(world.time_limit), own_seed)
+        return Solution(*optimal(method, model, question), np.empty(0), model)
+
+
+def _from_log(log: Episodes, method: Method, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:
+    if isinstance(method, DP):
+        raise InputError("DP needs a known model, and a log has none. BatchTD plans on the one that it suggests.")
+    actions = question.actions_of(log)
+    assert actions is not None
+    table = None if mask is None else _table(mask, log.states, actions)
+    if isinstance(method, Control):
+        return learning.on_log(method, log, question, budget, table, seed)
+    refuse_for_a_log(episodes=budget.episodes, steps=budget.steps)
+    study = Study(log, question, np.full((len(log.states), len(actions)), 1 / len(actions)))
+    return Solution(*on_fitted_model(study, table), np.empty(0))
+
+
+def _live(world: Simulator, method: Control, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:
+    if world.actions is None:
+        raise InputError("Learning a policy needs a Discrete action space. Wrap the environment to give it one.")
+    states, actions = world.members(), world.actions
+
+    def available(state: Any, info: Any) -> Any:
+        if isinstance(mask, str):
+            if mask != "info" or "action_mask" not in info:
+                raise InputError('mask="info" needs an environment that gives info["action_mask"]. Give a table.')
+            return info["action_mask"]
+        if callable(mask) or states.known is None:
+            return _table(mask, Labels(states.names, [state]), actions)[0]
+        return _table(mask, states.known, actions)[states.known.find(state)]
+
+    return live.on_env(method, world.env, states, actions, question, budget, None if mask is None else available, seed)
+
+
+def _table(mask: Any, states: Labels, actions: Labels) -> Flags:
+    table = numbers([mask(state) for state in states] if callable(mask) else mask, "The entries of mask")
+    if table.shape != (len(states), len(actions)):
+        raise InputError(
+            f"mask has shape {table.shape}. Give one of ({len(states)}, {len(actions)}), or a function of the state."
+        )
+    return table != 0
