@@ -1,4 +1,11 @@
 from . import problems as problems
+from . import returns as returns
+from .approximation.emphatic_td import EmphaticTD as EmphaticTD
+from .approximation.features import Aggregate as Aggregate
+from .approximation.features import Fourier as Fourier
+from .approximation.features import Tiles as Tiles
+from .approximation.fitted import Fitted as Fitted
+from .approximation.tdc import TDC as TDC
 from .control.double_q_learning import DoubleQLearning as DoubleQLearning
 from .control.expected_sarsa import ExpectedSarsa as ExpectedSarsa
 from .control.mc_control import MCControl as MCControl

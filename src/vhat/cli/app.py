@@ -50,6 +50,7 @@ def evaluate(
     horizon: flags.Horizon = None,
     of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
     behavior: flags.Behavior = None,
+    features: flags.Features = None,
     by: Annotated[str | None, flags.flag("COLUMNS", "One estimate for each value of a log's column.")] = None,
     level: flags.Level = 0.95,
     precision: Annotated[float | None, flags.flag("X", "Simulate until the start's interval is this narrow.")] = None,
@@ -62,7 +63,13 @@ def evaluate(
 ) -> None:
     """Estimate what each state, and the policy as a whole, is worth."""
     _begin([(out, FORMATS), (steps_out, FORMATS)], [source, policy, behavior])
-    settings = _passed(locals(), vhat.evaluate, method=parsing.method(method), by=by and parsing.columns(by))
+    settings = _passed(
+        locals(),
+        vhat.evaluate,
+        features=parsing.features(features),
+        method=parsing.method(method),
+        by=by and parsing.columns(by),
+    )
     opened = parsing.source(source, log)
     if steps_out and not isinstance(opened, vhat.Episodes):
         raise InputError("--steps-out needs a log. Save one with vhat sample, and evaluate that.")
@@ -111,6 +118,7 @@ def optimize(
     start: flags.Start = None,
     max_steps: flags.MaxSteps = None,
     horizon: flags.Horizon = None,
+    features: flags.Features = None,
     mask: Annotated[Literal["info"] | None, typer.Option(help="Heed the environment's action mask.")] = None,
     seed: flags.Seed = None,
     format: flags.Format = "table",
@@ -118,7 +126,7 @@ def optimize(
 ) -> None:
     """Find the best policy. What --out writes, --policy takes."""
     _begin([(out, FORMATS)], [source])
-    settings = _passed(locals(), vhat.optimize, method=parsing.method(method))
+    settings = _passed(locals(), vhat.optimize, features=parsing.features(features), method=parsing.method(method))
     results.deliver(vhat.optimize(parsing.source(source, log), **settings), format, out)
 
 

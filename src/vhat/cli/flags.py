@@ -33,6 +33,7 @@ Source = Annotated[
 ]
 Policy = Annotated[str | None, flag("FILE", "A table with the columns state, action[, probability], or uniform.")]
 Behavior = Annotated[str | None, flag("FILE", "The policy that gathers the experience, if it is another.")]
+Features = Annotated[str | None, flag("NAME[:k=v,...]", "One of aggregate, tiles, fourier, or the problem's own.")]
 Level = Annotated[float, flag("X", "The confidence of the intervals. Default: 0.95.")]
 Gamma = Annotated[float | None, flag("X", "The discount. Default: the problem's own, or else 1.")]
 Episodes = Annotated[int | None, counted("Episodes to simulate. Default: 10,000.")]

@@ -21,6 +21,9 @@ METHODS = {
     "dp": "DP",
     "importance-sampling": "ImportanceSampling",
     "doubly-robust": "DoublyRobust",
+    "tdc": "TDC",
+    "emphatic-td": "EmphaticTD",
+    "fitted": "Fitted",
     "mc-control": "MCControl",
     "sarsa": "Sarsa",
     "expected-sarsa": "ExpectedSarsa",
@@ -38,6 +41,15 @@ def method(text: str) -> Any:
     name, _, rest = text.partition(":")
     name = choice("method", name.strip().lower().replace("_", "-"), METHODS)
     return _called(getattr(vhat, METHODS[name]), name, [], settings(rest))
+
+
+def features(text: str | None) -> Any:
+    """``tiles:tilings=16`` is ``Tiles(tilings=16)``."""
+    if text is None:
+        return text
+    name, _, rest = text.partition(":")
+    name = choice("features", name.strip().lower(), ("aggregate", "tiles", "fourier", "own"))
+    return "own" if name == "own" else _called(getattr(vhat, name.title()), name, [], settings(rest))
 
 
 def source(text: str, log: dict[str, Any]) -> Any:

@@ -1,10 +1,11 @@
 """Sweeps of the Bellman optimality equation (Sutton & Barto, eq. 4.10) over a model's outcome lists."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from vhat.core.kernels import Codes, Flags, Floats, Integers, Places, inlined, kernel, span
+from vhat.core.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel, span
 from vhat.core.model import Model
 
 
@@ -46,7 +47,7 @@ class Backups(NamedTuple):
 def _compile(
     bounds: Integers,
     probability: Floats,
-    following: Places,
+    following: NDArray[Any],
     reward: Floats,
     ends: Flags,
     gamma: float,
@@ -76,7 +77,7 @@ def _compile(
 
 
 @inlined
-def _backed_up(backups: Backups, values: Floats, state: int, action: int) -> float:
+def _backed_up(backups: Backups, values: Floats, state: Index, action: int) -> float:
     pair, total = np.uint64(state * backups.rewards.shape[1] + action), backups.rewards[state, action]
     for k in range(backups.offsets[pair], backups.offsets[pair + np.uint64(1)]):
         total += backups.weights[k] * values[backups.states[k]]

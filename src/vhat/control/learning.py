@@ -82,9 +82,8 @@ def on_log(
     available = taken | ~taken.any(axis=1, keepdims=True) | (not np.isscalar(method.init))
     if mask is not None:
         if (taken & ~mask).any():
-            raise InputError(
-                f"The log takes an action that the mask forbids, in the state {log.states[(taken & ~mask).any(axis=1).argmax()]!r}."
-            )
+            state = log.states[(taken & ~mask).any(axis=1).argmax()]
+            raise InputError(f"The log takes an action that the mask forbids, in the state {state!r}. Allow it.")
         available &= mask | ~mask.any(axis=1, keepdims=True)
     training = Training(
         method, question, np.where(available, initial_values(method.init, log.states, actions), -np.inf), seed
@@ -122,7 +121,7 @@ def on_log(
     solution = training.solution(
         log.states, actions, slice(None), study.start_shares, ends, np.concatenate(returns), steps
     )
-    note = f"{method} learns the values of the policy that acts, so this policy is only one step of improvement on the log's."
+    note = f"{method} learns the log's own values, so this policy is only one step of improvement."
     return solution.noting(*[note] * training.needs.on_policy, *log.notes)
 
 

@@ -40,6 +40,7 @@ def on_env(
         raise InputError("Exploring starts need a model, since a live environment cannot be placed. Use epsilon.")
     rule, agent, options = training.rule, training.agent, list(actions)
     listed = initial_values(method.init, states.known, actions) if states.known else None
+    first = states.known[0] if states.known else 0
     copies = Copies(env, seed, budget)
     encode = states.encoder(copies.observations[0])
 
@@ -52,7 +53,7 @@ def on_env(
             own = (
                 initial_values(known_part(method.init, label), label, actions)[0]
                 if listed is None
-                else listed[states.known.find(label[0])]
+                else listed[label[0] - first]
             )
             allowed = np.asarray(mask(label[0], copies.info(copy)) if mask else True, bool)
             if allowed.shape not in ((), own.shape):

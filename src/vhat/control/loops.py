@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vhat.control.agent import Agent, Memory, Step, chance_of, choose, update
-from vhat.core.kernels import Codes, Flags, Floats, Integers, inlined, kernel
+from vhat.core.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel
 from vhat.prediction.step_size import at
 from vhat.simulation import dynamics
 from vhat.simulation.alias import TICK, Word, below, random_word
@@ -21,9 +21,9 @@ def _learn(
     agent: Agent,
     memory: Memory,
     s: int,
-    a: int,
+    a: Index,
     reward: float,
-    to: int,
+    to: Index,
     ended: bool,
     last: bool,
     age: int,
@@ -106,9 +106,9 @@ def on_step(
     agent: Agent,
     memory: Memory,
     s: int,
-    a: int,
+    a: Index,
     reward: float,
-    to: int,
+    to: Index,
     ended: bool,
     last: bool,
     age: int,

@@ -88,7 +88,7 @@ def on_fitted_model(study: Study, mask: Flags | None) -> tuple[Policy, Estimate]
     counts, size, width = study.counts, len(study.log.states), len(study.actions)
     taken, rewards = counts.taken * (1 if mask is None else mask), counts.backed_up(np.zeros(size), 0)
     # A state with no step of its own is worth the guess that evaluation makes, whatever is done there.
-    blank = ~taken.any(axis=1)
+    blank = taken.sum(axis=1) == 0
     rewards[blank, 0] = FittedModel(study, counts).values[blank]
     onward = counts.onward * ((taken > 0) / np.maximum(taken, 1)).reshape(-1, 1)
     ending = ((taken > 0) | (blank[:, None] & (np.arange(width) == 0))).reshape(-1, 1) - onward.sum(axis=1)[:, None]

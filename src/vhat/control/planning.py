@@ -100,7 +100,7 @@ class Planner:
         marked = np.zeros(self.model.size)
         marked[:: self.model.size // 8] = 1
         unpaid = self._chain._replace(rewards=np.zeros_like(self._chain.rewards))
-        return np.count_nonzero(_swept(unpaid, marked, 14)) > self.model.size / 4
+        return int(np.count_nonzero(_swept(unpaid, marked, 14))) > self.model.size / 4
 
     def _iterate_values(self, tolerance: float, most_sweeps: int) -> None:
         """Gauss–Seidel sweeps. From below, good news travels all the way in one; from above, bad news creeps."""
@@ -163,7 +163,7 @@ def _swept(chain: Backups, values: Floats, sweeps: int) -> Floats:
 def backwards(model: Model, gamma: float, horizon: int) -> tuple[Plan, Integers]:
     """The plan with `horizon` steps left, and the best action for each number of steps left, from 1 up."""
     backups, values, q = Backups.of(model, gamma), np.zeros(model.size), np.empty(model.available.shape)
-    actions = np.empty((horizon, model.size), np.int32)
+    actions = np.empty((horizon, model.size), np.int64)
     for left in range(horizon):
         bellman.action_values(backups, values, q)
         actions[left] = np.where(model.terminal, -1, q.argmax(axis=1))

@@ -16,7 +16,7 @@ from vhat.core.errors import InputError, plural
 from vhat.core.estimate import Estimate
 from vhat.core.kernels import Floats
 from vhat.core.model import Model
-from vhat.core.policy import TablePolicy
+from vhat.core.policy import FunctionPolicy, TablePolicy
 from vhat.core.result import Result
 from vhat.prediction.dp import DP
 
@@ -66,6 +66,8 @@ class Solution(Result):
         """The policy's table, which loads back as a policy. Without a horizon it has each action's `value`."""
         import polars as pl
 
+        if isinstance(self.policy, FunctionPolicy):
+            return self.estimate.table().drop("low", "high", "visits")
         if not isinstance(self.policy, TablePolicy):
             return self.policy.table()
         values = pl.Series("value", self.estimate.values[np.nonzero(self.policy.probabilities)])
@@ -80,9 +82,7 @@ class Solution(Result):
         lead = [f"The best policy by {estimate.method} ({estimate.meaning}) earns {value} from the start."]
         if estimate.episode_count:
             basis = f"{plural(estimate.episode_count, 'episode')} ({plural(estimate.step_count, 'step')})"
-            lead = [
-                f"The policy that {estimate.method} learned from {basis} ({estimate.meaning}) expects {value} from the start."
-            ]
+            lead = [f"From {basis}, {estimate.method} learned a policy that expects {value} ({estimate.meaning})."]
             if self.gap is not None:
                 finding = "it is optimal" if self.gap < 1e-9 else f"it earns {self.gap:.4g} less than the best policy"
                 lead.append(f"By the model, {'it may never reach an end' if self.gap == math.inf else finding}.")

@@ -24,22 +24,25 @@ class Training:
             raise InputError(f"{method} keeps one value per state and action, so it cannot take a horizon. Use DP.")
         self.method, self.question, self.seed = method, question, seed
         self.rule, self.needs = method.rule()
-        tables = (
-            initial,
-            initial.ravel(),
-            np.zeros(initial.shape, np.int64),
-            np.zeros(initial.shape if self.needs.other else (0, 0)),
+        self.agent = Agent(
+            q=initial,
+            flat_q=initial.ravel(),
+            visits=np.zeros(initial.shape, np.int64),
+            other=np.zeros(initial.shape if self.needs.other else (0, 0)),
+            gamma=question.gamma,
+            alpha=schedule(method.alpha),
+            epsilon=method.exploration(),
+            commits=self.needs.commits,
+            chances=self.needs.chances,
         )
-        settings = question.gamma, schedule(method.alpha), method.exploration(), self.needs.commits, self.needs.chances
-        self.agent = Agent(*tables, *settings)
 
     def memory(self, longest_episode: int) -> Memory:
         return Memory.empty(min(self.needs.steps, longest_episode), self.agent.q.size if self.needs.traces else 0)
 
     def solution(
-        self, states: Labels, actions: Labels, rows: Any, starts: Floats, ends: Flags, returns: Floats, steps: int
+        self, states: Labels, actions: Labels, rows: Any, starts: Any, ends: Flags, returns: Floats, steps: int
     ) -> Solution:
-        """`rows` are those of the tables that stand for `states`, `starts` their shares, and `ends` the terminal ones."""
+        """`rows` of the tables stand for `states`, of which `starts` has the shares and `ends` the terminal ones."""
         q, visits = self.agent.q[rows], self.agent.visits[rows]
         tried = visits > 0
         if not np.abs(q[tried]).max(initial=0) < 1e150:

@@ -90,6 +90,14 @@ class Chain:
                 "earning rewards, so with gamma = 1 it has no finite value. Use a gamma below 1, or a horizon."
             )
 
+    @cached_property
+    def visits(self) -> Floats:
+        """The expected visits to each state in an episode or, where it never ends, in proportion to the long run."""
+        lasting = 1 - 1e-9 if self.may_never_end else 1
+        return (
+            Solver(lasting * without_rows(self.transitions, ~self.reachable).T).solve(self.model.start) * self.reachable
+        )
+
     def as_observed(self, values: Floats) -> Floats:
         """Values of the model's own states, or rows of them, averaged into values of what is seen.
 
@@ -100,9 +108,7 @@ class Chain:
             return values
         from scipy import sparse
 
-        lasting = 1 - 1e-9 if self.may_never_end else 1
-        visits = Solver(lasting * without_rows(self.transitions, ~self.reachable).T).solve(model.start)
-        weights = np.where(np.bincount(model.observed, self.reachable)[model.observed], visits * self.reachable, 1)
+        weights = np.where(np.bincount(model.observed, self.reachable)[model.observed], self.visits, 1)
         weights /= np.bincount(model.observed, weights)[model.observed]
         counted = np.flatnonzero(weights)
         shape = len(model.states), model.size

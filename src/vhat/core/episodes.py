@@ -189,6 +189,11 @@ class Episodes:
         offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
         return replace(parts[0], offsets=offsets, **arrays)
 
+    @property
+    def observations(self) -> Floats:
+        """For each step, its state as a row of numbers."""
+        return self.states.numbers[self.state_codes]
+
     def pair_codes(self) -> Codes:
         """For each step, ``state * len(actions) + action``."""
         assert self.actions is not None

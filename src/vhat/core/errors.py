@@ -7,6 +7,8 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
+_NUMBERS = float, int, Real  # The abstract class is slow to test, so it comes last.
+
 
 class InputError(ValueError):
     """The input is wrong or ambiguous. The message names the cause and the remedy."""
@@ -14,6 +16,8 @@ class InputError(ValueError):
 
 def fraction(name: str, value: Any, *, zero: bool = True, one: bool = True) -> float:
     """Check a number between 0 and 1, where `zero` and `one` say if the ends are allowed."""
+    if type(value) is float and 0 < value < 1:
+        return value
     if _is_number(value) and (0 < value < 1 or (zero and value == 0) or (one and value == 1)):
         return float(value)
     interval = f"{'[' if zero else '('}0, 1{']' if one else ')'}"
@@ -62,4 +66,4 @@ def plural(number: int, noun: str) -> str:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, _NUMBERS) and not isinstance(value, bool) and math.isfinite(value)

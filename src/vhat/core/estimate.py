@@ -116,6 +116,7 @@ class Estimate(Result):
     step_count: int = 0
     markov: MarkovTest | None = None
     support: Support | None = None
+    function: Any = None
     verdict: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -128,6 +129,17 @@ class Estimate(Result):
     def actions(self) -> list[Any] | None:
         """The user's own actions, in the order of the columns of `values`; None for state values."""
         return list(self.action_labels) if self.action_labels else None
+
+    @property
+    def weights(self) -> Floats | None:
+        """With linear features, their weights."""
+        return getattr(self.function, "weights", None)
+
+    def predict(self, observations: Any) -> Any:
+        """The values of some observations, or of one. With features or a regressor they may be new ones."""
+        if self.function is None:
+            return np.array([self.values[self.state_labels.code(each, "predict")] for each in observations])
+        return self.function(observations)
 
     def noting(self, *notes: str) -> Self:
         """The same estimate with more notes."""

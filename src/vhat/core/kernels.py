@@ -18,6 +18,9 @@ Flags: TypeAlias = NDArray[np.bool_]
 Codes: TypeAlias = NDArray[np.uint32]
 """Positions in a `Labels`. They are unsigned, which spares kernels the test for a negative index."""
 
+Index: TypeAlias = Any
+"""An integer of whichever type suits a kernel."""
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

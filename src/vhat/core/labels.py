@@ -13,6 +13,8 @@ from vhat.core.errors import InputError, listing
 if TYPE_CHECKING:
     import polars as pl
 
+    from vhat.core.kernels import Floats
+
 MOST_STATES = 100_000_000
 
 
@@ -75,6 +77,24 @@ class Labels:
             return pl.DataFrame({self.names[0]: np.arange(self._labels.start, self._labels.stop)})
         columns = zip(*self._labels, strict=True) if len(self.names) > 1 else [self._labels]
         return pl.DataFrame([_column(name, part) for name, part in zip(self.names, columns, strict=False)])
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """The labels as points, with a column for each name."""
+        import polars as pl
+
+        def numeric(column: pl.Series) -> pl.Series:
+            found = (column.str.replace(",", ".") if column.dtype == pl.String else column).cast(
+                pl.Float64, strict=False
+            )
+            if not found.is_finite().fill_null(False).all():
+                example = column.filter(~found.is_finite().fill_null(False))[0]
+                raise InputError(
+                    f"Features need numbers, and {column.name!r} holds {example!r}. Give a function of the state."
+                )
+            return found
+
+        return pl.DataFrame([numeric(column) for column in self.frame]).to_numpy(order="c")
 
     def find(self, label: Any) -> int | None:
         """The code of a label, or None. A label also answers to its text, as typed in a file or a flag."""

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from vhat.core.errors import InputError, plural
 from vhat.core.graph import reached_from
@@ -44,14 +44,14 @@ class Model:
         offsets: the outcomes of state s and action a start at ``offsets[s * len(actions) + a]``.
         probability, next_state, reward, ends, noise: for each outcome; `next_state` may be -1 at an end.
         start: the distribution of the first state.
-        gamma, policy, max_steps: the problem's own discount, policy and time limit.
+        gamma, policy, max_steps, features: the problem's own discount, policy, time limit and features.
     """
 
     states: Labels
     actions: Labels
     offsets: Integers
     probability: Floats
-    next_state: Places
+    next_state: NDArray[np.signedinteger[Any]]
     reward: Floats
     ends: Flags
     start: Floats
@@ -60,6 +60,7 @@ class Model:
     gamma: float = 1.0
     policy: Policy | None = None
     max_steps: int | None = None
+    features: Floats | None = None
 
     def __post_init__(self) -> None:
         def place(pair: int) -> str:

@@ -62,9 +62,10 @@ def blended(fitted: FittedModel) -> tuple[Answer, str, MarkovTest | None, Interv
             )
         return answer, verdict, None, free
     p_value = float(chdtrc(1, squared_z[-1]))
+    finding = "agree" if p_value >= 0.05 else "disagree"
     verdict = (
-        f"The fitted model and the importance weights {'agree' if p_value >= 0.05 else 'disagree'} "
-        f"(p = {p_value:.2g}), so Auto used {toward[-1]:.0%} doubly robust and {1 - toward[-1]:.0%} fitted Q evaluation."
+        f"The fitted model and the importance weights {finding} (p = {p_value:.2g}), so Auto used "
+        f"{toward[-1]:.0%} doubly robust and {1 - toward[-1]:.0%} fitted Q evaluation."
     )
     if free:
         verdict += " The start's interval does not rest on the Markov assumption."

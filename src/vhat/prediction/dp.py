@@ -13,6 +13,7 @@ from vhat.core.graph import leading_to, without_rows
 from vhat.core.kernels import Floats
 from vhat.core.linear import Solver
 from vhat.core.progress import progress
+from vhat.prediction.initial import InitialValues, initial_values
 from vhat.prediction.method import Method
 
 
@@ -21,13 +22,15 @@ class DP(Method):
     """The solution of the Bellman equation (Sutton & Barto, eq. 4.4).
 
     Args:
-        sweeps: in place of the solution, this many synchronous expected updates from 0 (eq. 4.5).
+        sweeps: in place of the solution, this many synchronous expected updates (eq. 4.5).
         alpha: how far each sweep moves toward its target.
+        init: the values, or with features the weights, that sweeps start from.
         solver, tolerance: under `optimize`, how to plan, and the proven error at which iteration may stop.
     """
 
     sweeps: int | None = None
     alpha: float = 1
+    init: InitialValues = 0
     solver: Literal["auto", "value-iteration", "policy-iteration"] = "auto"
     tolerance: float = 1e-8
 
@@ -46,7 +49,7 @@ class DP(Method):
         if self.sweeps is not None and question.horizon:
             raise InputError("A horizon already fixes the number of sweeps. Leave out sweeps or horizon.")
         if self.sweeps is not None or question.horizon:
-            values, action_values = _swept(chain, question, self.sweeps or question.horizon or 0, self.alpha)
+            values, action_values = _swept(chain, question, self)
         else:
             silent = unknown
             if question.needs_an_end:
@@ -85,11 +88,14 @@ class DP(Method):
         )
 
 
-def _swept(chain: Chain, question: Question, sweeps: int, alpha: float) -> tuple[Floats, Floats | None]:
+def _swept(chain: Chain, question: Question, method: DP) -> tuple[Floats, Floats | None]:
     """State values after some sweeps, and action values if they are asked for."""
     model, gamma = chain.model, question.gamma
-    values = np.zeros(model.size)
-    action_values = np.where(model.available, 0.0, np.nan) if question.of == "actions" else None
+    sweeps, alpha = method.sweeps or question.horizon or 0, method.alpha
+    values = (
+        initial_values(0 if question.horizon else method.init, model.states, None)[model.observed, 0] * ~model.terminal
+    )
+    action_values = np.where(model.available, values[:, None], np.nan) if question.of == "actions" else None
     with progress("Sweeping", sweeps) as advance:
         for _ in range(sweeps):
             if action_values is not None:

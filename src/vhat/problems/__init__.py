@@ -3,12 +3,15 @@
 from collections.abc import Callable
 
 from vhat.core.model import Model
+from vhat.problems.baird import baird
 from vhat.problems.blackjack import blackjack
+from vhat.problems.boyan import boyan
 from vhat.problems.cliff_walking import cliff_walking
 from vhat.problems.driving_home import driving_home
 from vhat.problems.gambler import gambler
 from vhat.problems.gridworld import gridworld
 from vhat.problems.infinite_variance import infinite_variance
+from vhat.problems.long_walk import long_walk
 from vhat.problems.maximization_bias import maximization_bias
 from vhat.problems.random_walk import random_walk
 from vhat.problems.small_gridworld import small_gridworld
@@ -25,6 +28,9 @@ _ALL = (
     cliff_walking,
     maximization_bias,
     infinite_variance,
+    long_walk,
+    baird,
+    boyan,
 )
 
 BY_NAME: dict[str, Callable[..., Model]] = {problem.__name__.replace("_", "-"): problem for problem in _ALL}

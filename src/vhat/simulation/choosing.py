@@ -1,7 +1,6 @@
 """Any policy as one fast call per step, for environments that are stepped from Python."""
 
 from bisect import bisect
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import cache, partial
@@ -73,15 +72,15 @@ class Chooser:
         if not isinstance(policy, TablePolicy):
             codes = (self._rng.integers(len(options), size=1024).tolist() for _ in repeat(None))
             uniform = chain.from_iterable([options[code] for code in some] for some in codes)
-            return defaultdict(lambda: uniform)
-        table, labels = policy.over(policy.states, actions), self._states.labels
+            return _Always(uniform)
+        table, labels = policy.over(policy.states, actions), self._states.label
         find, draws = policy.states.find, self._uniforms
 
         class Draws(dict[int, Iterator[Any]]):
             def __missing__(self, number: int) -> Iterator[Any]:
-                row = find(labels[number])
+                row = find(labels(number))
                 if row is None or not table[row].any():
-                    raise missing_entry(labels[number])
+                    raise missing_entry(labels(number))
                 if table[row].max() == 1:
                     return self.setdefault(number, repeat(options[table[row].argmax()]))
                 codes = map(partial(bisect, _bounds(table[row])), draws)
@@ -118,6 +117,16 @@ class Chooser:
     def _check(self, action: Any) -> Any:
         assert self._actions is not None
         return self._actions[action_code(action, self._actions)]
+
+
+class _Always(dict[int, Iterator[Any]]):
+    """The same draws for every state. It keeps only so many, since states may never repeat."""
+
+    def __init__(self, draws: Iterator[Any]) -> None:
+        self._draws = draws
+
+    def __missing__(self, number: int) -> Iterator[Any]:
+        return self.setdefault(number, self._draws) if len(self) < 1 << 16 else self._draws
 
 
 def _bounds(probabilities: Any) -> list[float]:

@@ -1,10 +1,10 @@
 """One step of a model at a time, for kernels that choose their actions as they go."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.core.kernels import Codes, Floats, Words, inlined, prefetch
+from vhat.core.kernels import Codes, Floats, Index, Words, inlined, prefetch
 from vhat.core.model import Model
 from vhat.simulation.alias import TICK, Word, alias_table, normal, picked
 
@@ -42,9 +42,9 @@ def first_state(dynamics: Dynamics, counter: Word) -> np.uint32:
 
 
 @inlined
-def step(dynamics: Dynamics, pair: int, counter: Word) -> tuple[float, np.uint32, np.uint32, bool]:
+def step(dynamics: Dynamics, pair: Index, counter: Word) -> tuple[float, Index, Index, Any]:
     """The reward, the next state, what is seen of it, and whether the episode ends."""
-    pick, word = picked(dynamics.table, dynamics.rows[pair], counter)
+    pick, word = picked(dynamics.table, Word(dynamics.rows[pair]), counter)
     reward = dynamics.rewards[pick]
     if len(dynamics.noise) and dynamics.noise[pick]:
         reward += dynamics.noise[pick] * normal(~counter * TICK)
@@ -52,7 +52,7 @@ def step(dynamics: Dynamics, pair: int, counter: Word) -> tuple[float, np.uint32
 
 
 @inlined
-def anticipate(dynamics: Dynamics, state: int, width: int) -> None:
+def anticipate(dynamics: Dynamics, state: Index, width: int) -> None:
     """In a model too large for the cache, fetch a state's part of the table while an action is being chosen."""
     if len(dynamics.table) > 1 << 15:
         for pair in range(state * width, (state + 1) * width):

@@ -58,7 +58,7 @@ class LiveRun:
         if len(rewards) != len(states):
             raise InputError("The environment gives several rewards at each step. Combine them into one.")
         if len(bad := np.flatnonzero(~np.isfinite(rewards))):
-            state = self._numbered_states.labels[states[bad[0]]]
+            state = self._numbered_states.label(int(states[bad[0]]))
             raise InputError(f"The environment paid {rewards[bad[0]]} in the state {state!r}. Make it finite.")
         if self._numbered_actions is not None:
             encode = self._numbered_actions.encoder(batch.actions[0])

@@ -15,7 +15,7 @@ from vhat.simulation.choosing import Chooser
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun
 from vhat.simulation.model_env import ModelEnv
-from vhat.simulation.spaces import Members, listed, part_names
+from vhat.simulation.spaces import Members, Vectors, listed, part_names
 from vhat.simulation.stepping import play, play_many
 
 
@@ -75,15 +75,18 @@ class Simulator:
             budget = budget.for_endless_episodes()
         return CompiledRun(chain, budget, world_seed, with_actions)
 
+    @property
+    def is_continuous(self) -> bool:
+        return self.env is not None and part_names(_spaces(self.env)[0], "state") is None
+
     def members(self) -> Members:
         """A fresh numbering of the environment's observations."""
         space = _spaces(self.env)[0]
-        if not (names := part_names(space, "state")):
-            raise InputError(
-                f"Observations from {space} are not discrete, so no table can hold their values. "
-                "Wrap the environment to discretise them."
-            )
-        return Members(self.states.names if self.states else names, listed(space, "state"), space)
+        if names := part_names(space, "state"):
+            return Members(self.states.names if self.states else names, listed(space, "state"), space)
+        if not space.is_np_flattenable:
+            raise InputError(f"Observations from {space} have no fixed size. Wrap the environment to give them one.")
+        return Vectors("state", space)
 
     def _step(self, policy: Policy | None, budget: Budget, seed: int, policy_seed: int, with_actions: bool) -> LiveRun:
         actions: Members | None
@@ -96,7 +99,13 @@ class Simulator:
         else:
             env, states, space = self.env, self.members(), _spaces(self.env)[1]
             action_names = part_names(space, "action")
-            actions = Members(action_names, self.actions, space) if action_names else None
+            actions = (
+                Members(action_names, self.actions, space)
+                if action_names
+                else Vectors("action", space)
+                if space.is_np_flattenable
+                else None
+            )
         chooser = Chooser(policy, states, self.actions, space, self.model, policy_seed)
         played = (play_many if hasattr(env, "single_action_space") else play)(env, chooser, states, budget, seed)
         return LiveRun(played, states, actions if with_actions else None, budget, self.model if states.known else None)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vhat.core.errors import InputError, listing
+from vhat.core.kernels import Codes
 from vhat.core.labels import Labels, plain
 from vhat.core.numbering import Numbering
 
@@ -74,8 +75,47 @@ class Members(Numbering):
             return self.__getitem__
         return lambda member: self[label_of(member, self.space)]
 
+    def label(self, number: int) -> Any:
+        return self.labels[number]
+
     def ordered(self) -> Labels:
         return self.known or super().ordered()
+
+
+class Vectors(Members):
+    """Members of a continuous space. They hardly repeat, so each sight gets a number of its own."""
+
+    def __init__(self, noun: str, space: Space[Any]) -> None:
+        from gymnasium.spaces import flatdim
+
+        super().__init__([f"{noun}_{i}" for i in range(flatdim(space))], None, space)
+        self._bytes, self._width = bytearray(), 8 * len(self.names)
+
+    def encoder(self, example: Any) -> Callable[[Any], int]:
+        from gymnasium.spaces import Box, flatten
+
+        space = self.space
+        assert space is not None
+
+        def encode(member: Any) -> int:
+            vector = np.asarray(member if isinstance(space, Box) else flatten(space, member), np.float64)
+            if vector.nbytes != self._width:
+                raise InputError(f"{member!r} lies outside its space, {space}. Correct the one or the other.")
+            self._bytes += vector.tobytes()
+            return len(self._bytes) // self._width - 1
+
+        return encode
+
+    def label(self, number: int) -> Any:
+        return plain(np.frombuffer(self._bytes[number * self._width : (number + 1) * self._width]))
+
+    def in_order(self) -> tuple[Labels, Codes]:
+        import polars as pl
+
+        points = np.frombuffer(self._bytes).reshape(-1, len(self.names))
+        return Labels(self.names, pl.DataFrame(points, self.names, orient="row")), np.arange(
+            len(points), dtype=np.uint32
+        )
 
 
 def _hashes(example: Any) -> bool:

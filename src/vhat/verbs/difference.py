@@ -10,7 +10,7 @@ from vhat.off_policy.difference import Difference
 from vhat.prediction.auto import Auto
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
-from vhat.verbs.sources import discount, opened, refuse_for_a_log
+from vhat.verbs.sources import discount, opened, refuse_continuous, refuse_for_a_log
 from vhat.verbs.studies import Gathered
 
 _DEFAULT = Auto()
@@ -42,6 +42,7 @@ def difference(
         if isinstance(world, Episodes):
             refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps)
         else:
+            refuse_continuous(world)
             world, baseline = world.starting_from(start), behavior if baseline is None else baseline
         data = Gathered(world, behavior, Budget(episodes, steps, max_steps), seed)
         (new, own), (old, others) = (estimation.estimated(method, data.study(p, question)) for p in (policy, baseline))

@@ -1,10 +1,14 @@
 """The verb `evaluate`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+from vhat.approximation.estimation import approximated
+from vhat.approximation.expected import expected
+from vhat.approximation.method import Approximator
+from vhat.approximation.task import Task
 from vhat.core.chain import Chain
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, positive
@@ -21,7 +25,16 @@ from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.by_group import by_group
 from vhat.verbs.precision import until_narrow
-from vhat.verbs.sources import as_policy, discount, opened, refuse_for_a_log, with_policy
+from vhat.verbs.sample import gather
+from vhat.verbs.sources import (
+    as_policy,
+    discount,
+    opened,
+    own_features,
+    refuse_continuous,
+    refuse_for_a_log,
+    with_policy,
+)
 from vhat.verbs.studies import Gathered
 
 _DEFAULT = Auto()
@@ -40,6 +53,7 @@ def evaluate(
     horizon: int | None = None,
     of: Literal["states", "actions"] = "states",
     behavior: Any = None,
+    features: Any = None,
     by: str | Sequence[str] | None = None,
     level: float = 0.95,
     precision: float | None = None,
@@ -58,70 +72,106 @@ def evaluate(
         horizon: count only this many rewards.
         of: `"actions"` estimates q in place of v.
         behavior: the policy that gathers, or gathered, the experience, when it is not the one being evaluated.
+        features: `Tiles`, `Aggregate`, `Fourier`, a states × features array, a function of the state, or `"own"`
+            for a built-in problem's. Values are then linear in those.
         by: a column of the log. The result is then `Estimates`, with an `Estimate` for each of its values.
         level: the confidence of the intervals.
         precision: simulate until the interval of `start` is at most this wide; `episodes` or `steps` is a cap.
         seed: the same seed gives the same result, on any number of threads.
     """
-    if not isinstance(method, Predictor | Reweighting | DP):
+    if not isinstance(method, Predictor | Reweighting | Approximator | DP):
         raise InputError(f"method must be a prediction method such as vhat.MC() or vhat.TD(), not {method!r}.")
     budget = Budget(episodes, steps, max_steps)
     with opened(source) as world:
         question = Question(discount(gamma, world), horizon, of, level)
+        job = _Job(method, question, policy, behavior, own_features(features, world))
         if isinstance(world, Episodes):
             refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision)
-            _refuse_continuous(world)
-            logged = partial(_logged, policy=policy, behavior=behavior, method=method, question=question)
-            return logged(world) if by is None else by_group(world, by, logged)
+            return job.logged(world) if by is None else by_group(world, by, job.logged)
         if by is not None:
             raise InputError("by names a column of a log, and this source is a simulator. Leave it out.")
         states = world.states
         world, target, unrolled = with_policy(world.starting_from(start), policy, horizon)
         if unrolled:
-            policy, question = target, replace(question, horizon=None)
+            job = replace(job, policy=target, question=replace(question, horizon=None))
         if isinstance(method, DP):
-            exact = _exactly(world, target, method, question)
+            exact = _exactly(world, target, method, job.question, job.features)
             return _at_first_step(exact, states) if unrolled and states else exact
-        simulated = partial(_simulated, world, policy, behavior, method, question, seed)
+        simulated = partial(job.simulated, world, seed)
         if precision is None:
             return simulated(budget)
-        compiled = world.model is not None and not callable(policy) and behavior is None
+        compiled = world.model is not None and not isinstance(target, FunctionPolicy) and job.streams
         return until_narrow(simulated, positive("precision", precision), budget, 1e10 if compiled else 1e8)
 
 
-def _logged(log: Episodes, policy: Any, behavior: Any, method: Method, question: Question) -> Estimate:
-    if isinstance(method, DP):
-        raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
-    if isinstance(method, Predictor) and policy is None:
-        return method.estimate(log, question).noting(*log.notes)
-    estimation.check(method)
-    return estimation.estimated(method, Gathered(log, behavior, Budget(), None).study(policy, question))[0]
+@dataclass(frozen=True)
+class _Job:
+    """A method and what it is asked, apart from where the experience comes from."""
+
+    method: Method
+    question: Question
+    policy: Any
+    behavior: Any
+    features: Any
+
+    @property
+    def approximates(self) -> bool:
+        return self.features is not None or isinstance(self.method, Approximator)
+
+    @property
+    def streams(self) -> bool:
+        """Whether a simulator's episodes need not be kept."""
+        return isinstance(self.method, Predictor) and self.behavior is None and not self.approximates
+
+    def logged(self, log: Episodes) -> Estimate:
+        if isinstance(self.method, DP):
+            raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
+        if not self.approximates and (measured := log.continuous_columns()):
+            raise InputError(
+                f"The state column {measured[0]!r} looks continuous: nearly every value is distinct, so no state is "
+                "seen often enough to average. Group it into bins, or give features such as Tiles, or use Fitted."
+            )
+        if self.policy is None and self.approximates:
+            return approximated(self.method, Task(log, self.question, None), self.features)
+        if self.policy is None and isinstance(self.method, Predictor):
+            return self.method.estimate(log, self.question).noting(*log.notes)
+        return self._off_policy(log, self.behavior, Budget(), None)
+
+    def simulated(self, world: Simulator, seed: Any, budget: Budget) -> Estimate:
+        question, target = self.question, as_policy(self.policy, world)
+        if not self.approximates:
+            refuse_continuous(world)
+        if self.behavior is None and not isinstance(self.method, Reweighting):
+            run = world.run(target, budget, seed, with_actions=question.of == "actions", must_end=question.needs_an_end)
+            if isinstance(self.method, Predictor) and self.streams:
+                return self.method.estimate(run, question).noting(
+                    *run.budget.notes(run.longest_cut, not question.horizon)
+                )
+            return approximated(self.method, Task(gather(run), question, None), self.features)
+        if world.model and question.needs_an_end and isinstance(target, TablePolicy):
+            Chain(world.model, target).require_finite_values()
+        return self._off_policy(world, self.policy if self.behavior is None else self.behavior, budget, seed)
+
+    def _off_policy(self, world: Episodes | Simulator, behavior: Any, budget: Budget, seed: Any) -> Estimate:
+        if not self.approximates:
+            estimation.check(self.method)
+        study = Gathered(world, behavior, budget, seed).study(self.policy, self.question)
+        if not self.approximates:
+            return estimation.estimated(self.method, study)[0]
+        if study.estimates_propensities and study.log.rarely_repeats:
+            raise InputError("States this many cannot show how likely each action was. Give behavior, or propensity.")
+        return approximated(self.method, Task(study.log, self.question, study), self.features)
 
 
-def _simulated(
-    world: Simulator, policy: Any, behavior: Any, method: Method, question: Question, seed: Any, budget: Budget
-) -> Estimate:
-    if isinstance(method, Predictor) and behavior is None:
-        with_actions = question.of == "actions"
-        run = world.run(
-            as_policy(policy, world), budget, seed, with_actions=with_actions, must_end=question.needs_an_end
-        )
-        return method.estimate(run, question).noting(*run.budget.notes(run.longest_cut, not question.horizon))
-    estimation.check(method)
-    if world.model and question.needs_an_end and isinstance(target := as_policy(policy, world), TablePolicy):
-        Chain(world.model, target).require_finite_values()
-    data = Gathered(world, policy if behavior is None else behavior, budget, seed)
-    return estimation.estimated(method, data.study(policy, question))[0]
-
-
-def _exactly(simulator: Simulator, policy: Policy | None, method: DP, question: Question) -> Estimate:
+def _exactly(simulator: Simulator, policy: Policy | None, method: DP, question: Question, features: Any) -> Estimate:
     model = simulator.known_model("DP")
     if isinstance(policy, FunctionPolicy):
         raise InputError(
             "DP needs the policy as a table, since a function may be random or keep state. "
             "If yours does neither, pass vhat.tabulate(function, source)."
         )
-    estimate = method.solve(Chain(model, policy if isinstance(policy, TablePolicy) else None), question)
+    chain = Chain(model, policy if isinstance(policy, TablePolicy) else None)
+    estimate = method.solve(chain, question) if features is None else expected(method, chain, question, features)
     if model.max_steps and not question.horizon:
         return estimate.noting(f"These values ignore the time limit; horizon={model.max_steps} would count it.")
     return estimate
@@ -132,11 +182,3 @@ def _at_first_step(estimate: Estimate, states: Labels) -> Estimate:
     arrays = {name: getattr(estimate, name)[-len(states) :] for name in ("values", "low", "high", "visits")}
     question = replace(estimate.question, horizon=len(estimate.values) // len(states))
     return replace(estimate, state_labels=states, question=question, **arrays)
-
-
-def _refuse_continuous(log: Episodes) -> None:
-    if measured := log.continuous_columns():
-        raise InputError(
-            f"The state column {measured[0]!r} looks continuous: nearly every value is distinct, so no state is "
-            "seen often enough to average. Round it or group it into bins."
-        )

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from vhat.control import learning, live
+from vhat.approximation.basis import Encoder
+from vhat.approximation.features import Features
+from vhat.control import learning, live, semi_gradient_sarsa
 from vhat.control.method import Control
 from vhat.control.optimal import on_fitted_model, optimal
 from vhat.control.solution import Solution
@@ -19,8 +21,9 @@ from vhat.prediction.batch_td import BatchTD
 from vhat.prediction.dp import DP
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
+from vhat.simulation.model_env import ModelEnv
 from vhat.simulation.simulator import Simulator, seeds
-from vhat.verbs.sources import discount, opened, refuse_for_a_log
+from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
 
 def optimize(
@@ -34,6 +37,7 @@ def optimize(
     max_steps: int | None = None,
     horizon: int | None = None,
     mask: Any = None,
+    features: Any = None,
     seed: int | None = None,
 ) -> Solution:
     """Find the best policy: by learning, with `DP` from a model, or with `BatchTD` from a log.
@@ -42,6 +46,7 @@ def optimize(
         episodes, steps: how much to learn from. By default, 10,000 simulated episodes or one pass over a log.
         mask: which actions are available: a (states, actions) array, a function of the state, or `"info"` for
             what a live environment gives as ``info["action_mask"]``.
+        features: as in `evaluate`, for semi-gradient `Sarsa` on a simulator.
 
     The other arguments are those of `evaluate`.
     """
@@ -53,9 +58,16 @@ def optimize(
     with opened(source) as world:
         question = Question(discount(gamma, world), horizon, "actions")
         if isinstance(world, Episodes):
-            refuse_for_a_log(start=start, max_steps=max_steps)
+            refuse_for_a_log(start=start, max_steps=max_steps, features=features)
             return _from_log(world, method, question, budget, mask, own_seed)
         world = world.starting_from(start)
+        if features is not None:
+            if mask is not None:
+                raise InputError("A mask cannot be combined with features. Leave one out.")
+            return _with_features(
+                world, method, own_features(features, world), question, budget.settled(world.time_limit), own_seed
+            )
+        refuse_continuous(world)
         if isinstance(method, BatchTD):
             raise InputError("BatchTD plans from a log. On a simulator use DP, or sample a log first.")
         if isinstance(method, Control) and (world.model is None or (isinstance(mask, str) and world.env)):
@@ -83,9 +95,7 @@ def _from_log(log: Episodes, method: Method, question: Question, budget: Budget,
 
 
 def _live(world: Simulator, method: Control, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:
-    if world.actions is None:
-        raise InputError("Learning a policy needs a Discrete action space. Wrap the environment to give it one.")
-    states, actions = world.members(), world.actions
+    states, actions = world.members(), _listed_actions(world)
 
     def available(state: Any, info: Any) -> Any:
         if isinstance(mask, str):
@@ -97,6 +107,31 @@ def _live(world: Simulator, method: Control, question: Question, budget: Budget,
         return _table(mask, states.known, actions)[states.known.find(state)]
 
     return live.on_env(method, world.env, states, actions, question, budget, None if mask is None else available, seed)
+
+
+def _with_features(
+    world: Simulator, method: Method, features: Any, question: Question, budget: Budget, seed: int
+) -> Solution:
+    if world.states:
+        names, encoder = world.states.names, Encoder.of(features, world.states)
+    else:
+        members = world.members()
+        if isinstance(features, Features):
+            bounds = (
+                np.ravel(getattr(members.space, end, np.full(len(members.names), np.nan))) for end in ("low", "high")
+            )
+            features = features.spanning(*(np.where(np.abs(each) < 1e30, each, np.nan) for each in bounds))
+        elif not callable(features):
+            raise InputError("This environment's states cannot be listed, so features must be Tiles or a function.")
+        names, encoder = members.names, Encoder(features, len(members.names))
+    env = world.env or ModelEnv(world.known_model("Learning"))
+    return semi_gradient_sarsa.learned(method, env, encoder, names, _listed_actions(world), question, budget, seed)
+
+
+def _listed_actions(world: Simulator) -> Labels:
+    if world.actions is None:
+        raise InputError("Learning a policy needs a Discrete action space. Wrap the environment to give it one.")
+    return world.actions
 
 
 def _table(mask: Any, states: Labels, actions: Labels) -> Flags:

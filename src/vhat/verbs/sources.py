@@ -92,6 +92,25 @@ def discount(gamma: float | None, source: Episodes | Simulator) -> float:
     return gamma if gamma is not None else source.model.gamma if source.model else 1.0
 
 
+def own_features(features: Any, source: Episodes | Simulator) -> Any:
+    """The features that were given, where `"own"` stands for the problem's."""
+    if not isinstance(features, str):
+        return features
+    if features != "own" or source.model is None or source.model.features is None:
+        raise InputError(
+            f'features is {features!r}. Only long-walk, baird and boyan have their "own"; give vhat.Tiles().'
+        )
+    return source.model.features
+
+
+def refuse_continuous(world: Simulator) -> None:
+    if world.is_continuous:
+        raise InputError(
+            "This environment's observations are not discrete, so no table can hold their values. "
+            "Give features such as Tiles, or use Fitted."
+        )
+
+
 def refuse_for_a_log(**arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None:

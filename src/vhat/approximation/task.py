@@ -1,0 +1,76 @@
+"""What a method with features works on, and how its weights become an `Estimate`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from vhat.approximation.basis import Basis, Linear
+from vhat.core.arrays import counted
+from vhat.core.episodes import Episodes
+from vhat.core.errors import InputError
+from vhat.core.estimate import Estimate, Interval
+from vhat.core.experience import Question
+from vhat.core.kernels import Floats
+from vhat.off_policy.study import Study
+from vhat.prediction.census import Census
+
+
+class Task:
+    """Episodes in memory and, for another policy than theirs, the `study` that gives importance ratios."""
+
+    def __init__(self, log: Episodes, question: Question, study: Study | None) -> None:
+        if question.horizon:
+            raise InputError(
+                "A function of the state alone cannot take a horizon. Put the time into the state, or use gamma."
+            )
+        if log.onward is not None:
+            # One state's other steps say little about where a step in a large space led.
+            unknown = log.final >= len(log.states)
+            log = log.shortened(log.lengths - unknown)
+        self.log, self.question, self.study = log, question, study
+        self.census = Census(log, question)
+        self.census.add(log)
+        self.census.require_data()
+        self.visits = counted(log.state_codes, len(log.states))
+        self.firsts = log.state_codes[log.offsets[:-1]]
+
+    def ratios(self, chunk: Episodes) -> Floats:
+        return self.study.ratios(chunk) if self.study else np.ones(chunk.steps)
+
+    def limit(self, initial: float) -> float:
+        """A size that no value comes near unless learning has diverged."""
+        reach = min(self.question.reach, 10.0 * self.log.steps if self.census.cut else int(self.log.lengths.max()))
+        return 100 * max(initial, float(np.abs(self.log.rewards).max()) * reach, 1e-300)
+
+    def estimate(self, method: object, values: Floats, margins: Any, start: Interval, function: Any) -> Estimate:
+        """Values of states that were not visited are kept, unless episodes only end there."""
+        visits = self.visits if values.ndim == 1 else np.broadcast_to(self.visits[:, None], values.shape)
+        found = self.census.estimate(method, values, values - margins, values + margins, visits, start)
+        guessed: dict[str, Any] = {
+            name: np.where(np.isnan(found.values), each, getattr(found, name))
+            for name, each in (("values", values), ("low", values - margins), ("high", values + margins))
+        }
+        return replace(found, function=function, **guessed).noting(*self.log.notes)
+
+    def linear(
+        self, method: object, basis: Basis, weights: Floats, margins: Any = np.nan, start: Interval | None = None
+    ) -> Estimate:
+        """A state that shares no feature with a visited one has no value."""
+        values = basis.matrix @ weights
+        start = start or Interval(float(values[self.firsts].mean()))
+        if len(unvisited := np.flatnonzero(self.visits == 0)):
+            seen = basis.matrix.T @ self.visits != 0
+            values[unvisited[abs(basis.matrix[unvisited]) @ seen == 0]] = np.nan
+        return self.estimate(method, values, margins, start, Linear(basis.encoder, weights))
+
+
+def diverged(method: object, off_policy: bool) -> InputError:
+    if off_policy:
+        return InputError(
+            f"{method} diverged: with features, bootstrapping from another policy's steps can feed errors back "
+            "without bound (the deadly triad). Use TDC or BatchTD, which are stable, or a smaller alpha."
+        )
+    return InputError(
+        f"{method} diverged: its steps are too large for these features. Use a smaller alpha, or BatchTD."
+    )
