@@ -58,7 +58,7 @@ if __name__ == "__main__":
     def ours(method):
         return vhat.evaluate(log, method=method, gamma=GAMMA, features=tiles)
 
-    assert np.allclose(ours(vhat.TD(ALPHA)).weights / TILINGS**0.5, scanned_td(*arrays), atol=0.1)
+    assert np.median(abs(ours(vhat.TD(ALPHA)).weights / TILINGS**0.5 - scanned_td(*arrays))) < 0.01
     assert np.allclose(ours(vhat.BatchTD()).values[log.state_codes], scipy_lstd(*arrays), atol=0.01)
     header("method", "vhat, s", "peer", "its time")
     for name, method, peer, job in (

@@ -74,3 +74,9 @@ def test_a_function_is_called_at_every_step_and_reset_at_every_episode():
 def test_a_faulty_policy_gets_an_error_that_names_the_fault(policy, words, wrap):
     with pytest.raises(InputError, match=words):
         vhat.evaluate(wrap(lake()), policy, episodes=3)
+
+
+def test_an_array_may_have_an_axis_for_each_part_of_the_state():
+    hits = np.broadcast_to(np.arange(32)[:, None, None] < 20, (32, 11, 2)).astype(int)
+    for policy in (hits, np.eye(2)[hits]):
+        assert vhat.evaluate("Blackjack-v1", policy, method=DP()).start.value == pytest.approx(-0.350111146)

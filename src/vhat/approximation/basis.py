@@ -8,7 +8,7 @@ import numpy as np
 
 from vhat.approximation.features import Features
 from vhat.core.errors import InputError
-from vhat.core.kernels import Codes, Floats, Integers, inlined, span
+from vhat.core.kernels import AHEAD, Codes, Floats, Integers, inlined, prefetch, span
 from vhat.core.labels import Labels, plain
 from vhat.core.probabilities import numbers
 
@@ -21,6 +21,18 @@ class Rows(NamedTuple):
     offsets: Integers
     features: Codes
     amounts: Floats
+
+
+@inlined
+def anticipate(rows: Rows, states: Codes, t: int) -> None:
+    """Start to fetch the rows of the coming steps, which lie anywhere in a large matrix."""
+    if t + 2 * AHEAD < len(states):
+        prefetch(rows.offsets, states[t + 2 * AHEAD])
+        first, stop = span(rows.offsets, states[t + AHEAD])
+        prefetch(rows.features, first)
+        prefetch(rows.features, stop - 1)
+        prefetch(rows.amounts, first)
+        prefetch(rows.amounts, stop - 1)
 
 
 @inlined
@@ -49,8 +61,10 @@ class Encoder:
     def of(cls, features: Any, states: Labels) -> "Encoder":
         if isinstance(features, Features):
             points = states.numbers
-            # Whole numbers fill their last cell too.
-            features = features.spanning(points.min(axis=0), points.max(axis=0) + (points[:1000] % 1 == 0).all(axis=0))
+            low, high = (np.array([end(column) for column in points.T]) for end in (np.min, np.max))
+            features = features.spanning(
+                low, high + (points[:1000] % 1 == 0).all(axis=0)
+            )  # Whole numbers fill their last cell.
         return cls(features, len(states.names), None if callable(features) else states)
 
     def __call__(self, observations: Any) -> Any:

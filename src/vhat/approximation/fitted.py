@@ -61,7 +61,8 @@ class Fitted(Approximator):
             if width and not study:  # The log's own next action, where there is one.
                 next_values = np.where(flags[1], next_values, np.roll(own, -1))
             arrays = log.rewards, own, next_values, flags[0], flags[1]
-            errors = (retrace(*arrays, ratios=task.ratios(log), gamma=gamma) - own)[held]
+            returns = retrace(*arrays, ratios=task.ratios(log), gamma=gamma)
+            errors = (returns - own)[held]
             history.append((float(np.sqrt(np.mean(errors**2))), abs(float(errors.mean()))))
             (error, bias), (last_error, last_bias) = history[-1], history[-2]
             if done == self.rounds or (
@@ -77,7 +78,7 @@ class Fitted(Approximator):
             if not np.abs(q).max() <= task.limit(0):
                 raise diverged(self, study is not None)
 
-        start = Interval(float((values[task.firsts] if study else own[log.offsets[:-1]]).mean()))
+        start = Interval(float((values[task.firsts] if study else returns[log.offsets[:-1]]).mean()))
         estimate = task.estimate("Fitted", q if task.census.actions else values, np.nan, start, function)
         stop = "which was the limit" if done == self.rounds else "when that stopped falling"
         return estimate.noting(f"The error on held-out returns was {error:.4g} after {plural(done, 'round')}, {stop}.")

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from vhat.approximation.basis import Basis, Rows, add
+from vhat.approximation.basis import Basis, Rows, add, anticipate
 from vhat.approximation.task import Task
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.experience import Commit, read_chunks
 from vhat.core.kernels import Codes, Floats, Integers, kernel, span
+from vhat.core.linear import dense_inverse, explaining_singular
 from vhat.core.targets import lambda_returns
 from vhat.core.threads import one_blas_thread, together
 from vhat.prediction.batch.equations import Equations, read_through
@@ -87,7 +88,6 @@ def projected(features: Any, equations: Any) -> Any:
 def solver(matrix: Any) -> Callable[[Floats], Floats]:
     """Solves for the features that the data touch, and leaves the others at 0."""
     from scipy import sparse
-    from scipy.linalg import lu_factor, lu_solve
     from scipy.sparse.linalg import splu
 
     scales = np.asarray(abs(matrix).sum(axis=1))
@@ -97,11 +97,9 @@ def solver(matrix: Any) -> Callable[[Floats], Floats]:
             "The data leave every weight open: the features are 0, or no episode ends. Use a gamma below 1."
         )
     system = matrix[used][:, used] + sparse.diags_array(_RIDGE * scales[used])
-    with one_blas_thread():
-        if sparse.issparse(system) and len(used) > _MOST_DENSE:
-            inverse = splu(system.tocsc()).solve
-        else:
-            inverse = partial(lu_solve, lu_factor(system.toarray() if sparse.issparse(system) else system))
+    with one_blas_thread(), explaining_singular():
+        factor = splu(system.tocsc()).solve if sparse.issparse(system) and len(used) > _MOST_DENSE else None
+        inverse = factor or dense_inverse(system.toarray() if sparse.issparse(system) else system)
 
     def solve(targets: Floats) -> Floats:
         found = np.zeros(targets.shape)
@@ -155,6 +153,7 @@ def _add_steps(
     """A += z (x − γx′)ᵀ, and b += z r in the last column (eqs. 9.20 and 12.5)."""
     changed, changes = np.empty(2 * len(sums) + 1, np.uint32), np.empty(2 * len(sums) + 1)
     for t in range(len(states)):
+        anticipate(rows, states, t)
         changed[0], changes[0], n = len(sums), rewards[t], 1
         for k in range(*span(rows.offsets, states[t])):
             traces.weights[place_of(traces, rows.features[k])] += ratios[t] * rows.amounts[k]
@@ -183,6 +182,7 @@ def _add_residuals(rows: Rows, states: Codes, errors: Floats, units: Codes, firs
     while first < len(states):
         group, t = sums[(first_unit + units[first]) % len(sums)], first
         while t < len(states) and units[t] == units[first]:
+            anticipate(rows, states, t)
             add(rows, states[t], group, errors[t])
             t += 1
         first = t

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.approximation.basis import Basis, Rows, dot
+from vhat.approximation.basis import Basis, Rows, anticipate, dot
 from vhat.approximation.task import Task, diverged
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
@@ -101,6 +101,7 @@ def _n_step(
         first, stop = span(steps.offsets, episode)
         at_stop = value_after(learned, steps, episode, stop)
         for t in range(first, stop):
+            anticipate(learned.rows, steps.cells, t)
             share = shares[t] if len(shares) else 1.0
             if share:
                 following = at_stop if waits else value_after(learned, steps, episode, t + n - 1)
@@ -114,6 +115,7 @@ def _with_traces(learned: Learned, steps: Steps, lam: float, kind: int, traces: 
     for episode in range(len(steps.ended)):
         first, stop = span(steps.offsets, episode)
         for t in range(first, stop):
+            anticipate(rows, steps.cells, t)
             active = range(*span(rows.offsets, steps.cells[t]))
             value, next_value = dot(rows, steps.cells[t], weights), value_after(learned, steps, episode, t)
             error = steps.rewards[t] + learned.gamma * next_value - value

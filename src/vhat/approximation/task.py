@@ -46,12 +46,11 @@ class Task:
     def estimate(self, method: object, values: Floats, margins: Any, start: Interval, function: Any) -> Estimate:
         """Values of states that were not visited are kept, unless episodes only end there."""
         visits = self.visits if values.ndim == 1 else np.broadcast_to(self.visits[:, None], values.shape)
-        found = self.census.estimate(method, values, values - margins, values + margins, visits, start)
-        guessed: dict[str, Any] = {
-            name: np.where(np.isnan(found.values), each, getattr(found, name))
-            for name, each in (("values", values), ("low", values - margins), ("high", values + margins))
-        }
-        return replace(found, function=function, **guessed).noting(*self.log.notes)
+        at_ends = self.census.only_ends(self.visits > 0)
+        values[at_ends] = 0
+        margins = np.where(at_ends.reshape(-1, *[1] * (values.ndim - 1)), 0, margins)
+        found = self.census.described(method, values, values - margins, values + margins, visits, start)
+        return replace(found, function=function).noting(*self.log.notes)
 
     def linear(
         self, method: object, basis: Basis, weights: Floats, margins: Any = np.nan, start: Interval | None = None

@@ -49,7 +49,7 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
     ids, id_codes = episodes.step_ids()
     labels = [*ids.frame[id_codes], *episodes.states.frame[episodes.state_codes]]
     if episodes.actions and episodes.action_codes is not None:
-        labels += episodes.actions.frame[episodes.action_codes]
+        labels.extend(episodes.actions.frame[episodes.action_codes])
     figures = {"reward": episodes.rewards, "value": values, "return": returns}
     figures |= {"td_target": targets, "td_error": targets - values}
     where: Iterable[pl.Series] = (

@@ -56,7 +56,7 @@ def hint(word: Any, options: Iterable[str]) -> str:
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
     """The first few items, for a message."""
-    shown = [repr(item) for item in islice(items, most + 1)]
+    shown = [text if len(text) <= 80 else f"{text[:79]}…" for text in map(repr, islice(items, most + 1))]
     return ", ".join(shown[:most] + ["…"] * (len(shown) > most))
 
 

@@ -1,6 +1,8 @@
 """Solve x = b + Mx, the form of every Bellman equation for a fixed policy."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -77,27 +79,38 @@ class Solver:
             last = residual
 
     def _factored(self, b: NDArray[Any]) -> NDArray[Any]:
-        try:
+        with explaining_singular():
             return self._factors(b.astype(np.float64))
-        except RuntimeError:
-            raise InputError(
-                "Episodes end so rarely that the values are beyond floating-point precision. "
-                "Use a smaller gamma, or a horizon."
-            ) from None
 
     @cached_property
     def _factors(self) -> Any:
         size = len(self._coupled)
         if self._dense:
-            from scipy.linalg.lapack import dgetrf, dgetrs
-
-            lu, pivots, singular = dgetrf(np.eye(size) - self._matrix.toarray())
-            if singular:
-                raise RuntimeError
-            return lambda b: dgetrs(lu, pivots, b)[0]
+            return dense_inverse(np.eye(size) - self._matrix.toarray())
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
         # I − M is an M-matrix, which needs no pivoting.
         system = (sparse.eye_array(size) - self._matrix).tocsc()
         return splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+
+
+def dense_inverse(matrix: NDArray[Any]) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """Solves for any right-hand side. Like SciPy's sparse factoring, it raises `RuntimeError` if it cannot."""
+    from scipy.linalg.lapack import dgetrf, dgetrs
+
+    lu, pivots, singular = dgetrf(matrix)
+    if singular:
+        raise RuntimeError("The matrix is singular.")
+    return lambda b: dgetrs(lu, pivots, b)[0]
+
+
+@contextmanager
+def explaining_singular() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError:
+        raise InputError(
+            "Episodes end so rarely, or say so little, that floating point cannot fix the values. "
+            "Use a smaller gamma, or more data."
+        ) from None

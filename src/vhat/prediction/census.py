@@ -39,13 +39,23 @@ class Census:
         size = len(self.states)
         shape = (size, len(self.actions)) if self.actions else (size,)
         visits = visits.reshape(size, -1)
-        ends = self.ended_in[:size] & ~self.cut_in[:size] & ~visits.any(axis=1)
-        if self.model:
-            ends[self.model.observed[self.model.terminal]] |= self.model.fully_observed
-        unvisited = np.where(ends, 0.0, np.nan)[:, None]
+        unvisited = np.where(self.only_ends(visits.sum(axis=1) > 0), 0.0, np.nan)[:, None]
         values, low, high = (
             np.where(visits > 0, x.reshape(size, -1), unvisited).reshape(shape) for x in (values, low, high)
         )
+        return self.described(method, values, low, high, visits.reshape(shape).copy(), start)
+
+    def only_ends(self, visited: Flags) -> Flags:
+        """The states that episodes reach only as they end."""
+        ends = self.ended_in[: len(visited)] & ~self.cut_in[: len(visited)] & ~visited
+        if self.model:
+            ends[self.model.observed[self.model.terminal]] |= self.model.fully_observed
+        return ends
+
+    def described(
+        self, method: object, values: Floats, low: Floats, high: Floats, visits: Integers, start: Interval
+    ) -> Estimate:
+        """An estimate from arrays that are ready."""
         notes = []
         if self.cut:
             notes.append(
@@ -58,7 +68,7 @@ class Census:
             values=values,
             low=low,
             high=high,
-            visits=visits.reshape(shape).copy(),
+            visits=visits,
             start=start,
             question=self.question,
             method=str(method),

@@ -113,7 +113,12 @@ class OnlineRun:
             raise InputError(f"The values grew without bound under {self.method}. Use a smaller alpha.")
         none = np.full(len(values), np.nan)
         start = Interval(float((self.starts * values).sum() / self.starts.sum()))
-        return self.census.estimate(self.method, values, none, none, self.table.visits, start)
+        estimate = self.census.estimate(self.method, values, none, none, self.table.visits, start)
+        if self.census.question.needs_an_end and self.census.cut == self.census.episodes:
+            return estimate.noting(
+                "No episode has ended. If none can, these values have no limit: use a gamma below 1."
+            )
+        return estimate
 
 
 def steps_of(chunk: Episodes, table: Table) -> Steps:

@@ -1,11 +1,14 @@
 """Returns of another policy than the one that acted, with clipped importance ratios."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vhat.core.errors import fraction, positive
-from vhat.core.kernels import Flags, kernel
+from vhat.core.kernels import Flags, inlined, kernel
 from vhat.returns.arrays import Reals, prepared
+from vhat.returns.on_policy import accumulate, td_errors
 
 _NAMES = "rewards values next_values ratios terminated truncated"
 
@@ -66,19 +69,27 @@ def _corrected(
     targets: Reals,
 ) -> None:
     """A step's ratio weighs its own error for a state value, but only those of earlier steps for an action value."""
-    real = targets.dtype.type
-    discount, decay, ahead = real(gamma), real(gamma * lam), np.zeros(rewards.shape[1], targets.dtype)
-    for t in range(len(rewards) - 1, -1, -1):
-        reward, value, next_value, ratio = rewards[t], values[t], next_values[t], ratios[t]
-        ended, cut, result = terminated[t], truncated[t], targets[t]
-        for i in range(len(ahead)):
-            bootstrap, following, rho, c = (
-                next_value[i],
-                ahead[i],
-                min(ratio[i], real(rho_max)),
-                min(ratio[i], real(c_max)),
-            )
-            error = reward[i] + discount * (real(0) if ended[i] else bootstrap) - value[i]
-            following = decay * (real(0) if ended[i] | cut[i] else following)
-            correction = error + following if of_actions else rho * error + c * following
-            result[i], ahead[i] = value[i] + correction, c * correction if of_actions else correction
+    real, (steps, width) = targets.dtype.type, rewards.shape
+    later, errors, most_rho, most_c = (
+        np.zeros(width, targets.dtype),
+        np.empty(width, targets.dtype),
+        real(rho_max),
+        real(c_max),
+    )
+    corrections = np.empty(width, targets.dtype)
+    for t in range(steps - 1, -1, -1):
+        td_errors(rewards[t], values[t], next_values[t], terminated[t], real(gamma), errors)
+        ratio, value, result = ratios[min(t + 1, steps - 1) if of_actions else t], values[t], targets[t]
+        _weigh(later, ratio, most_c)
+        if not of_actions:
+            _weigh(errors, ratio, most_rho)
+        accumulate(errors, terminated[t], truncated[t], later, real(gamma * lam), corrections)
+        for i in range(width):
+            result[i] = value[i] + corrections[i]
+        later, corrections = corrections, later
+
+
+@inlined
+def _weigh(terms: Reals, ratios: Reals, most: Any) -> None:
+    for i in range(len(terms)):
+        terms[i] *= np.minimum(ratios[i], most)

@@ -1,10 +1,12 @@
 """Returns of the policy that acted."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vhat.core.errors import count, fraction
-from vhat.core.kernels import Flags, kernel
+from vhat.core.kernels import Flags, inlined, kernel
 from vhat.returns.arrays import Reals, prepared
 
 _NAMES = "rewards next_values terminated truncated"
@@ -55,50 +57,50 @@ def gae(
     return advantages.reshape(shape)
 
 
+# Each inner loop writes one row and loads before it chooses, which lets the compiler use vector instructions.
+
+
 @kernel
 def _lambda_return(
     rewards: Reals, next_values: Reals, terminated: Flags, truncated: Flags, gamma: float, lam: float, returns: Reals
 ) -> None:
     real, steps = returns.dtype.type, len(rewards)
-    discount, mixed, ahead = real(gamma), real(lam), np.zeros(rewards.shape[1], returns.dtype)
     for t in range(steps - 1, -1, -1):
-        reward, next_value, ended, cut, result = rewards[t], next_values[t], terminated[t], truncated[t], returns[t]
-        for i in range(len(ahead)):
-            value, following = next_value[i], ahead[i]
-            following = following if lam == 1 else value + mixed * (following - value)
-            following = value if cut[i] | (t + 1 == steps) else following
-            result[i] = ahead[i] = reward[i] + discount * (real(0) if ended[i] else following)
+        later = returns[t + 1] if t + 1 < steps else next_values[t].copy()
+        _back_up(rewards[t], next_values[t], terminated[t], truncated[t], later, real(gamma), real(lam), returns[t])
 
 
 @kernel
 def _n_step(
     rewards: Reals, next_values: Reals, terminated: Flags, truncated: Flags, gamma: float, n: int, returns: Reals
 ) -> None:
-    real, width = returns.dtype.type, rewards.shape[1]
-    discount, reward, next_value, result = real(gamma), rewards.ravel(), next_values.ravel(), returns.ravel()
-    ended, cut = terminated.ravel(), truncated.ravel()
-    # Each round lengthens every return of a block by one step. A block and the n steps after it stay in cache.
-    block = max(4096, n * width)
-    before, after = np.zeros(block + (n + 1) * width, returns.dtype), np.zeros(block + (n + 1) * width, returns.dtype)
-    for first in range(0, len(result), block):
+    """Each round lengthens every return of a block of steps by one. A block and the n steps after it stay in cache."""
+    real, (steps, width) = returns.dtype.type, rewards.shape
+    reward, next_value, ended, cut = rewards.ravel(), next_values.ravel(), terminated.ravel(), truncated.ravel()
+    size, result = steps * width, returns.ravel()
+    block = width * max(4 * n, 4096 // max(width, 1))
+    before, after = np.empty(block + (n + 1) * width, returns.dtype), np.empty(block + (n + 1) * width, returns.dtype)
+    for first in range(0, size, max(block, 1)):
         for left in range(n - 1, -1, -1):
-            stop = min(first + block + left * width, len(result))
-            last = stop if left == n - 1 else max(min(stop, len(result) - width), first)
-            r, v, e, c, later = (
-                reward[first:stop],
-                next_value[first:stop],
-                ended[first:stop],
-                cut[first:stop],
-                before[width:],
-            )
-            bootstraps_from = 0 if left == n - 1 else last - first
-            for i in range(stop - first):
-                value, following = v[i], later[i]
-                following = value if c[i] | (i >= bootstraps_from) else following
-                after[i] = r[i] + discount * (real(0) if e[i] else following)
+            stop = min(first + block + left * width, size)
+            some, later = slice(first, stop), before[width:]
+            for i in range(first if left == n - 1 else size - width, stop):  # These have no later return to use.
+                later[np.uint64(i - first)] = next_value[np.uint64(i)]
+            into = after if left else result[first:]
+            _back_up(reward[some], next_value[some], ended[some], cut[some], later, real(gamma), real(1), into)
             before, after = after, before
-        for i in range(min(block, len(result) - first)):
-            result[first + i] = before[i]
+
+
+@inlined
+def _back_up(
+    rewards: Reals, next_values: Reals, ended: Flags, cut: Flags, later: Reals, gamma: Any, lam: Any, returns: Reals
+) -> None:
+    zero, one = returns.dtype.type(0), returns.dtype.type(1)
+    for i in range(len(rewards)):
+        value, following = next_values[i], later[i]
+        mixed = (one - lam) * (zero if lam == one else value) + lam * following
+        following = value if cut[i] else mixed
+        returns[i] = rewards[i] + gamma * (zero if ended[i] else following)
 
 
 @kernel
@@ -112,18 +114,25 @@ def _gae(
     lam: float,
     advantages: Reals,
 ) -> None:
-    real = advantages.dtype.type
-    discount, decay, ahead = real(gamma), real(gamma * lam), np.zeros(rewards.shape[1], advantages.dtype)
-    for t in range(len(rewards) - 1, -1, -1):
-        reward, value, next_value, ended, cut, result = (
-            rewards[t],
-            values[t],
-            next_values[t],
-            terminated[t],
-            truncated[t],
-            advantages[t],
-        )
-        for i in range(len(ahead)):
-            bootstrap, following = next_value[i], ahead[i]
-            error = reward[i] + discount * (real(0) if ended[i] else bootstrap) - value[i]
-            result[i] = ahead[i] = error + decay * (real(0) if ended[i] | cut[i] else following)
+    real, (steps, width) = advantages.dtype.type, rewards.shape
+    nothing, errors = np.zeros(width, advantages.dtype), np.empty(width, advantages.dtype)
+    for t in range(steps - 1, -1, -1):
+        td_errors(rewards[t], values[t], next_values[t], terminated[t], real(gamma), errors)
+        later = advantages[t + 1] if t + 1 < steps else nothing
+        accumulate(errors, terminated[t], truncated[t], later, real(gamma * lam), advantages[t])
+
+
+@inlined
+def td_errors(rewards: Reals, values: Reals, next_values: Reals, ended: Flags, gamma: Any, errors: Reals) -> None:
+    zero = errors.dtype.type(0)
+    for i in range(len(errors)):
+        next_value = next_values[i]
+        errors[i] = rewards[i] - values[i] + gamma * (zero if ended[i] else next_value)
+
+
+@inlined
+def accumulate(errors: Reals, ended: Flags, cut: Flags, later: Reals, decay: Any, sums: Reals) -> None:
+    zero = sums.dtype.type(0)
+    for i in range(len(sums)):
+        following = later[i]
+        sums[i] = errors[i] + decay * (zero if ended[i] | cut[i] else following)

@@ -68,6 +68,8 @@ def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
         from vhat.logs.policy_file import read_policy
 
         return read_policy(policy, states.names if states else ())
+    if by_parts := _by_parts(policy, source):
+        return by_parts
     if isinstance(source, Episodes) and (numbered := _by_number(policy, source)):
         return numbered
     if states is None or source.actions is None:
@@ -117,6 +119,24 @@ def refuse_for_a_log(**arguments: Any) -> None:
             raise InputError(
                 f"{name} applies to a simulator, and this source is a log. Leave it out, or slice the log."
             )
+
+
+def _by_parts(array: Any, source: Episodes | Simulator) -> TablePolicy | None:
+    """An array with an axis for each part of the state, as in ``policy[player_sum, dealer_card, usable_ace]``."""
+    states, actions = source.states, source.actions
+    if not isinstance(array, np.ndarray) or not states or not actions or (parts := len(states.names)) < 2:
+        return None
+    if (
+        array.shape[parts:] not in ((), (len(actions),))
+        or array.ndim < parts
+        or array.shape == (len(states), len(actions))
+    ):
+        return None
+    if not all(
+        type(i) is int and 0 <= i < size for state in states for i, size in zip(state, array.shape, strict=False)
+    ):
+        return None
+    return TablePolicy.from_array(array[tuple(np.transpose(list(states)))], states, actions)
 
 
 def _by_number(array: Any, log: Episodes) -> TablePolicy | None:

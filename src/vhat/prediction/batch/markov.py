@@ -19,7 +19,7 @@ _DOUBT_IN_TEST, _DOUBT_IN_WEIGHT = 1.25, 0.25
 
 def compare(mc: Fit, td: Fit) -> tuple[MarkovTest | None, Floats | float]:
     """The test, and how far each cell's value should move from TD's toward MC's."""
-    if mc.influence is None or td.influence is None or mc.moments is None:
+    if mc.influence is None or td.influence is None or mc.moments is None or mc.units < LEAST_EPISODES:
         return None, 0.0
     answer, seen = mc.layout.answer, mc.moments.units
     gap, noise = mc.values - td.values, mc.influence - td.influence
