@@ -84,7 +84,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10_000, 100_000])
     options = parser.parse_args()
-    jobs = [(i, size, int(np.clip(10**7 // size, 500, 2000))) for i in range(len(SETTINGS)) for size in options.sizes]
+    jobs = [
+        (i, size, int(np.clip(2 * 10**6 // size, 500, 2000))) for i in range(len(SETTINGS)) for size in options.sizes
+    ]
     columns = (
         "rare states",
         "other states",

@@ -125,7 +125,7 @@ def _run(job):
 
 
 if __name__ == "__main__":
-    jobs = [(i, *size) for i in range(len(SETTINGS)) for size in ((100, 400), (1000, 200), (10_000, 60), (100_000, 8))]
+    jobs = [(i, *size) for i in range(len(SETTINGS)) for size in ((100, 400), (1000, 200), (10_000, 60), (100_000, 4))]
     header("setting", "episodes", "repeats", "covers", "model-free covers", "bounded", "RMSE", "÷ best single", "÷ WIS")
     with ProcessPoolExecutor() as pool:
         for (i, episodes, repeats), found in zip(jobs, pool.map(_run, jobs), strict=True):

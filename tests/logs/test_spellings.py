@@ -223,3 +223,25 @@ def test_a_letter_is_the_same_however_it_is_composed(file):
 def test_broken_json_is_named_by_its_line(file):
     with pytest.raises(InputError, match="line 2"):
         vhat.read(file('{"state": "A"}\r{"state": NaN}\r', "log.jsonl"))
+
+
+@pytest.mark.parametrize("unused", ["", ",x"])
+@pytest.mark.parametrize(
+    ("last", "outcome"),
+    [
+        ("1,B,2{}", 2),
+        ("1,B, 2 {}", 2),
+        ("1,B,$2{},", 2),
+        ("1,B,2{}\n,,\n", 2),
+        ("1,B,2,5{}", "row 300002"),
+        ("1,B,n/a{}", "row 300002"),
+        ("1,B", "row 300002"),
+    ],
+)
+def test_a_large_file_is_read_as_carefully_as_a_small_one(file, unused, last, outcome):
+    path = file(f"episode,state,reward{unused}\n" + f"1,A,1{unused}\n" * 300_000 + last.format(unused) + "\n")
+    if isinstance(outcome, str):
+        with pytest.raises(InputError, match=outcome):
+            vhat.read(path)
+    else:
+        assert vhat.read(path).rewards.sum() == 300_000 + outcome

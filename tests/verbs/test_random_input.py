@@ -97,7 +97,8 @@ def test_evaluate(seed):
         found = vhat.evaluate(source, random_policy(rng), method=pick(rng, *PREDICTORS), features=features, **arguments)
         assert not np.isinf(found.values).any()
         assert not ((found.low > found.values) | (found.values > found.high)).any()
-        assert not (found.start.low > found.start.value or found.start.value > found.start.high)
+        assert not found.start.low > found.start.value
+        assert not found.start.value > found.start.high
         assert found.support or not np.isnan([found.start.value, *found.values[found.visits > 0]]).any()
         assert str(found)
         if isinstance(source, vhat.Episodes):

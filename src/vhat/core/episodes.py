@@ -256,32 +256,9 @@ class Episodes:
 
         A state with names of its own has a column for each, such as ``state.outs``.
         """
-        import polars as pl
+        from vhat.core.log_layout import as_table
 
-        def labelled(role: str, labels: Labels, codes: Any) -> list[pl.Series]:
-            own_names = labels.names not in (("episode",), ("state",), ("action",))
-            frame = labels.frame[codes]
-            return [column.alias(f"{role}.{column.name}" if own_names else role) for column in frame]
-
-        def on_last_steps(name: str, flags: Flags) -> pl.Series:
-            column = np.zeros(self.steps, bool)
-            column[self.offsets[1:] - 1] = flags
-            return pl.Series(name, column)
-
-        following = pl.Series(self.next_codes())
-        following = following.set(~following.is_between(0, len(self.states) - 1), None).cast(pl.UInt32)
-        return pl.DataFrame(
-            [
-                *labelled("episode", *self.step_ids()),
-                *labelled("state", self.states, self.state_codes),
-                *(labelled("action", self.actions, self.action_codes) if self.actions else []),
-                *([] if self.propensities is None else [pl.Series("propensity", self.propensities)]),
-                pl.Series("reward", self.rewards),
-                *labelled("next_state", self.states, following),
-                on_last_steps("terminated", self.ended),
-                on_last_steps("truncated", ~self.ended),
-            ]
-        )
+        return as_table(self)
 
     def write(self, path: PathLike) -> None:
         """Save `table` as ``.parquet``, ``.csv`` or ``.csv.gz``, which `vhat.read` takes back unchanged."""

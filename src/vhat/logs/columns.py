@@ -71,7 +71,7 @@ class Coded(Column):
         else:
             _, firsts = self._index.number(keys, out=codes)
         if len(firsts) or not self._distinct:
-            self._distinct.append(values.gather(firsts).shrink_to_fit())
+            self._distinct.append(values[firsts].shrink_to_fit())
 
     def sort(self) -> None:
         """Number the values in their sorted order. Doing so in place spares a second array of codes."""

@@ -1,6 +1,7 @@
 """Loaded columns that remember where each row came from, so that an error can name it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Self
@@ -15,6 +16,7 @@ from vhat.logs.labelling import distinct, parts
 from vhat.logs.table import Table, explained
 
 MOST_ROWS = 2_000_000_000
+_WORTH_TRUSTING = 200_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,16 @@ class Rows:
         cls, tables: Sequence[Table], names: Sequence[str], labels: Collection[str] = (), numbers: Collection[str] = ()
     ) -> Self:
         """One pass over the tables. Columns that are known to hold `labels` or `numbers` are kept as such."""
+        if any(table.expected_rows > _WORTH_TRUSTING for table in tables):
+            with suppress(InputError):  # The careful way below names the cause, if there is one.
+                tidy = [table.tidy(names, [name for name in numbers if name not in labels]) for table in tables]
+                return replace(cls._loaded(tidy, names, labels, numbers), tables=tables)
+        return cls._loaded(tables, names, labels, numbers)
+
+    @classmethod
+    def _loaded(
+        cls, tables: Sequence[Table], names: Sequence[str], labels: Collection[str], numbers: Collection[str]
+    ) -> Self:
         with explained(tables[0].name):
             empty = [table.frame.select(map(table.column, dict.fromkeys(names))).clear() for table in tables]
             schema = pl.concat(empty, how="vertical_relaxed").collect_schema()
@@ -44,7 +56,7 @@ class Rows:
             else:
                 columns[name] = Raw([pl.Series(dtype=dtype)])
         ends, parsed = [0], [name for name, column in columns.items() if isinstance(column, Parsed)]
-        for table in (table.parsing(parsed) for table in tables):
+        for table in tables:
             wanted = [
                 column.wanted(table.column(name) if name in parsed else table.column(name).cast(schema[name]))
                 for name, column in columns.items()

@@ -35,14 +35,17 @@ class Table:
     notes: tuple[str, ...] = ()
     scan: Callable[..., pl.LazyFrame] | None = None
 
-    def parsing(self, columns: Sequence[str]) -> "Table":
-        """The same table, where these columns of text are parsed as numbers, or null, while they are read."""
-        if self.scan is None:
+    def tidy(self, used: Sequence[str], numeric: Sequence[str]) -> "Table":
+        """The same table, read faster on trust: it fails unless rows fit the header and numbers are plain."""
+        if self.scan is None or self.separator != ",":
             return self
-        numeric = {str(names.require(name, self.header, self.name)): pl.Float64 for name in columns}
-        return replace(
-            self, frame=self.scan(schema={**self.frame.collect_schema(), **numeric}, ignore_errors=bool(numeric))
-        )
+        schema = dict(self.frame.collect_schema())
+        schema |= {str(names.require(name, self.header, self.name)): pl.Float64() for name in numeric}
+        if len({names.require(name, self.header, self.name) for name in used}) < len(self.header):
+            return replace(self, frame=self.scan(schema=schema))
+        del schema[SURPLUS]  # Polars counts a row's fields itself, if it reads all of them.
+        strictly = {"truncate_ragged_lines": False, "missing_columns": "raise", "extra_columns": "raise"}
+        return replace(self, frame=self.scan(schema=schema, **strictly), separator=None)
 
     def column(self, name: str) -> pl.Expr:
         """The column that a name means, under that name."""

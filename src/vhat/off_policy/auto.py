@@ -80,7 +80,7 @@ def _shares(plain: Answer, robust: Answer, weights: Weighted, unseen: Floats, us
     # A gap far below the noise in an average of returns is of no account.
     rounding = 1e-3 * spread / np.maximum(weights.visits, 1) + (1e-9 * np.nanmax(np.abs(plain.values), initial=0)) ** 2
     rounding += 1e-300
-    noise = np.maximum(robust.variance - plain.variance, robust.variance / 4) + rounding
+    noise = np.maximum(np.abs(robust.variance - plain.variance), robust.variance / 4) + rounding
     # Errors that are rare and large leave the variance too small, which the interval has allowed for.
     margin = np.where(gap > 0, robust.values - robust.low, robust.high - robust.values)
     noise = np.where(usable, np.fmax(noise, np.minimum(margin, 1e100) ** 2 / 4 - robust.variance), noise)
