@@ -174,12 +174,12 @@ class Episodes:
         """The episodes in order, about `CHUNK_STEPS` steps at a time."""
         first = 0
         while first < len(self):
-            stop = int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS))
+            stop = min(int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS)), len(self))
             yield partial(self._part, first, stop)
             first = stop
 
     def _part(self, first: int, stop: int) -> Episodes:
-        return self if stop - first >= len(self) and not self.first else replace(self[first:stop], first=first)
+        return self if (first, stop, self.first) == (0, len(self), 0) else replace(self[first:stop], first=first)
 
     @staticmethod
     def join(parts: list[Episodes]) -> Episodes:
