@@ -14,6 +14,7 @@ from .control.q_sigma import QSigma as QSigma
 from .control.sarsa import Sarsa as Sarsa
 from .control.solution import Solution as Solution
 from .control.tree_backup import TreeBackup as TreeBackup
+from .core.comparison import Comparison as Comparison
 from .core.episodes import Episodes as Episodes
 from .core.errors import InputError as InputError
 from .core.estimate import Estimate as Estimate
@@ -24,6 +25,8 @@ from .core.grouped import Estimates as Estimates
 from .core.model import Model as Model
 from .core.model import Outcome as Outcome
 from .core.policy import Policy as Policy
+from .display.plot import plot as plot
+from .display.report import report as report
 from .logs.read import read as read
 from .off_policy.difference import Difference as Difference
 from .off_policy.doubly_robust import DoublyRobust as DoublyRobust
@@ -37,6 +40,7 @@ from .prediction.n_step_td import NStepTD as NStepTD
 from .prediction.step_size import Decay as Decay
 from .prediction.td import TD as TD
 from .prediction.td_lambda import TDLambda as TDLambda
+from .studies.compare import compare as compare
 from .verbs.difference import difference as difference
 from .verbs.evaluate import evaluate as evaluate
 from .verbs.optimize import optimize as optimize

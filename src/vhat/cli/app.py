@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import random
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,9 +12,9 @@ import typer
 
 import vhat
 from vhat.cli import flags, parsing, results
+from vhat.cli.cluster import cluster
 from vhat.core import export
 from vhat.core.errors import InputError
-from vhat.core.export import FORMATS
 
 _Method = Annotated[str, flags.flag("NAME[:k=v,...]", f"One of {', '.join(parsing.METHODS)}.")]
 
@@ -57,12 +58,14 @@ def evaluate(
     seed: flags.Seed = None,
     format: flags.Format = "table",
     out: flags.Out = None,
+    plot: flags.Plot = None,
+    report: flags.Report = None,
     steps_out: Annotated[
         Path | None, flags.flag("FILE", "Write each logged step's value, return and TD error.")
     ] = None,
 ) -> None:
     """Estimate what each state, and the policy as a whole, is worth."""
-    _begin([(out, FORMATS), (steps_out, FORMATS)], [source, policy, behavior])
+    seed = _begin(results.destinations(locals()), [source, policy, behavior], seed)
     settings = _passed(
         locals(),
         vhat.evaluate,
@@ -76,7 +79,7 @@ def evaluate(
     estimate = vhat.evaluate(opened, **settings)
     if steps_out:
         export.write(estimate.steps(opened), {}, steps_out)
-    results.deliver(estimate, format, out)
+    results.deliver(estimate, locals())
 
 
 @app.command()
@@ -99,11 +102,13 @@ def difference(
     seed: flags.Seed = None,
     format: flags.Format = "table",
     out: flags.Out = None,
+    plot: flags.Plot = None,
+    report: flags.Report = None,
 ) -> None:
     """Estimate how much more one policy would earn than another, with a paired interval."""
-    _begin([(out, FORMATS)], [source, policy, baseline, behavior])
+    seed = _begin(results.destinations(locals()), [source, policy, baseline, behavior], seed)
     settings = _passed(locals(), vhat.difference, method=parsing.method(method))
-    results.deliver(vhat.difference(parsing.source(source, log), **settings), format, out)
+    results.deliver(vhat.difference(parsing.source(source, log), **settings), locals())
 
 
 @app.command()
@@ -123,11 +128,71 @@ def optimize(
     seed: flags.Seed = None,
     format: flags.Format = "table",
     out: flags.Out = None,
+    plot: flags.Plot = None,
+    report: flags.Report = None,
 ) -> None:
     """Find the best policy. What --out writes, --policy takes."""
-    _begin([(out, FORMATS)], [source])
+    seed = _begin(results.destinations(locals()), [source], seed)
     settings = _passed(locals(), vhat.optimize, features=parsing.features(features), method=parsing.method(method))
-    results.deliver(vhat.optimize(parsing.source(source, log), **settings), format, out)
+    results.deliver(vhat.optimize(parsing.source(source, log), **settings), locals())
+
+
+@app.command()
+@flags.reading_logs
+def compare(
+    source: flags.Source,
+    log: dict[str, Any],
+    method: Annotated[
+        list[str], flags.flag("NAME[:k=v,...]", "Repeat it for each method. alpha=0.05..0.5 is a sweep.")
+    ],
+    policy: flags.Policy = None,
+    gamma: flags.Gamma = None,
+    episodes: Annotated[int | None, flags.counted("Episodes in a run. Default: 100, or a third of a log.")] = None,
+    steps: flags.Steps = None,
+    runs: Annotated[int, flags.flag("N", "How many runs. Default: 100.")] = 100,
+    start: flags.Start = None,
+    max_steps: flags.MaxSteps = None,
+    behavior: flags.Behavior = None,
+    features: flags.Features = None,
+    seed: flags.Seed = None,
+    format: flags.Format = "table",
+    out: flags.Out = None,
+    plot: flags.Plot = None,
+    report: flags.Report = None,
+    scheduler: flags.Scheduler = None,
+) -> None:
+    """Run methods side by side, many times, and rank them."""
+    seed = _begin(results.destinations(locals()), [source, policy, behavior], seed)
+    settings = _passed(locals(), vhat.compare, methods=parsing.methods(method), features=parsing.features(features))
+    with cluster(scheduler) as executor:
+        results.deliver(vhat.compare(parsing.source(source, log), **settings, executor=executor), locals())
+
+
+@app.command()
+def figure(
+    name: Annotated[
+        str | None, typer.Argument(help="Such as 7.2 or cliff. Without it, the figures are listed.")
+    ] = None,
+    out: Annotated[Path | None, flags.flag("FILE", "A picture, or a table of its numbers. Default: NAME.png.")] = None,
+) -> None:
+    """Recompute one of the book's experiments, or one of ours."""
+    from vhat.display import style
+    from vhat.studies import figures
+
+    if name is None:
+        for each in figures.NAMES:
+            print(f"{each:<17}{figures.find(each).__doc__}")
+        return
+    experiment, out = figures.find({"6.1": "driving-home"}.get(name, name)), out or Path(f"{name}.png")
+    _begin([(out, (*style.FORMATS, *export.FORMATS))], [], 0)
+    table = experiment.numbers()
+    if out.suffix[1:].lower() in export.FORMATS:
+        export.write(table, {}, out)
+    else:
+        drawn = experiment.draw(table)
+        drawn.suptitle(experiment.__doc__, fontsize=10, wrap=True)
+        style.save(drawn, out)
+    results.tell(f"Wrote {out}. The experiment is in {experiment.__file__}.")
 
 
 @app.command()
@@ -142,7 +207,7 @@ def sample(
     out: Annotated[Path | None, flags.flag("FILE", "A .parquet, .csv or .csv.gz file. Default: print CSV.")] = None,
 ) -> None:
     """Simulate episodes, and save them as a log."""
-    _begin([(out, ("parquet", "csv", "csv.gz"))], [policy])
+    _begin([(out, ("parquet", "csv", "csv.gz"))], [policy], seed)
     drawn = vhat.sample(parsing.source(source, {}), **_passed(locals(), vhat.sample))
     if out:
         drawn.write(out)
@@ -163,11 +228,13 @@ def _passed(given: dict[str, Any], verb: Callable[..., Any], **parsed: Any) -> d
     return {name: given[name] for name in list(inspect.signature(verb).parameters)[1:] if name in given} | parsed
 
 
-def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
+def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None], seed: int | None) -> int:
+    """Check what can be checked before the work. Returns the seed, or a fresh one that a report can show."""
     from vhat.core.kernels import on_first_compile
 
     on_first_compile(lambda: results.tell("Compiling for this machine, which takes a few seconds, once."))
     results.check_destinations(outputs, inputs)
+    return random.randrange(10**9) if seed is None else seed
 
 
 def main() -> None:

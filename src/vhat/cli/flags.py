@@ -43,6 +43,9 @@ MaxSteps = Annotated[int | None, counted("Cut episodes at this length, without e
 Horizon = Annotated[int | None, counted("Count only this many rewards.")]
 Seed = Annotated[int | None, flag("N", "Makes the run repeatable.")]
 Format = Annotated[Literal["table", "csv", "json"], Option(help="How to print the result.")]
+Plot = Annotated[Path | None, flag("FILE", "Draw the result in a .png, .svg or .pdf file.")]
+Report = Annotated[Path | None, flag("FILE.html", "Write a page about the result that opens offline.")]
+Scheduler = Annotated[str | None, flag("ADDRESS", "Share the work out over this Dask cluster.")]
 Out = Annotated[Path | None, flag("FILE", "Write the result to a .csv, .parquet or .json file.")]
 
 

@@ -43,6 +43,23 @@ def method(text: str) -> Any:
     return _called(getattr(vhat, METHODS[name]), name, [], settings(rest))
 
 
+def methods(texts: list[str]) -> list[Any]:
+    """Like `method`, where ``alpha=0.05..0.5`` stands for ten even values, and ``0.05..0.5/4`` for four."""
+    found = []
+    for text in texts:
+        if not (sweep := re.search(r"(?<==)(\d*\.?\d+)\.\.(\d*\.?\d+)(?:/([1-9]\d{0,2}))?(?=,|$)", text)):
+            found.append(method(text))
+            continue
+        first, last, points = float(sweep[1]), float(sweep[2]), int(sweep[3] or 10)
+        values = (first + (last - first) * i / max(points - 1, 1) for i in range(points))
+        spelled = dict.fromkeys(
+            str(round(value)) if re.search(r"\b(n|burn.in)=$", text[: sweep.start()]) else f"{value:.6g}"
+            for value in values
+        )
+        found += methods([text[: sweep.start()] + value + text[sweep.end() :] for value in spelled])
+    return found
+
+
 def features(text: str | None) -> Any:
     """``tiles:tilings=16`` is ``Tiles(tilings=16)``."""
     if text is None:

@@ -1,10 +1,12 @@
 """Results go to standard output or to a file, and notes to standard error."""
 
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import vhat
 from vhat.core import export, printing
 from vhat.core.errors import InputError
 from vhat.core.output import file_format
@@ -34,9 +36,27 @@ def _files(inputs: list[str | None]) -> list[Path]:
     return [path for source in inputs if source and is_log(source) for path in paths(source)]
 
 
-def deliver(result: Any, form: str, out: Path | None) -> None:
-    """Print a result, or save it and print only its summary."""
-    page = result.page()
+def destinations(given: dict[str, Any]) -> list[tuple[Path | None, tuple[str, ...]]]:
+    """The files that a command's flags ask for, with the formats that each may have."""
+    formats = {
+        "out": export.FORMATS,
+        "steps_out": export.FORMATS,
+        "plot": ("png", "svg", "pdf"),
+        "report": ("html", "htm"),
+    }
+    return [(given.get(name), allowed) for name, allowed in formats.items()]
+
+
+def deliver(result: Any, given: dict[str, Any]) -> None:
+    """Print a result, or save it and print only its summary, as a command's flags ask."""
+    page, form, out = result.page(), given["format"], given["out"]
+    if given["plot"]:
+        from vhat.display.style import save
+
+        save(vhat.plot(result), given["plot"])
+    if given["report"]:
+        drawn = ["--seed", str(given["seed"])] * all(not word.startswith("--seed") for word in sys.argv)
+        vhat.report(result, given["report"], command=shlex.join(["vhat", *sys.argv[1:], *drawn * (not given["log"])]))
     if out:
         result.write(out)
     if form == "table" and not out:

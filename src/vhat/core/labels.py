@@ -25,6 +25,11 @@ class Labels:
     are several. They are kept as they came, a sequence or a frame, since converting millions is slow.
     """
 
+    width = 0
+    """For states that number the cells of a grid by rows, its width."""
+    meanings: Sequence[str] = ()
+    """For numbered moves on a grid, their directions."""
+
     def __init__(self, names: Sequence[str], labels: Sequence[Any] | pl.DataFrame) -> None:
         if len(labels) > MOST_STATES:
             raise InputError(

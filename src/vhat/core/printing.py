@@ -29,7 +29,7 @@ class Page:
 
     def text(self, most_rows: int | None = MOST_ROWS) -> str:
         """The page in plain text."""
-        columns, omitted = self._cells(most_rows)
+        columns, omitted = self.cells(most_rows)
         aligned = []
         for cells, dtype in zip(columns, self.table.dtypes, strict=True):
             width = max(map(len, cells))
@@ -40,7 +40,7 @@ class Page:
 
     def html(self) -> str:
         """The page in HTML, where labels stay text."""
-        columns, omitted = self._cells(MOST_ROWS)
+        columns, omitted = self.cells(MOST_ROWS)
         header, *body = zip(*columns, strict=True)
 
         def tagged(tag: str, texts: Sequence[str]) -> str:
@@ -50,7 +50,8 @@ class Page:
         table = f"<table><thead><tr>{tagged('th', header)}</tr></thead><tbody>{rows}</tbody></table>"
         return f"<div>{tagged('p', self.lead)}{table}{tagged('p', [*omitted, *self.notes])}</div>"
 
-    def _cells(self, most_rows: int | None) -> tuple[list[list[str]], list[str]]:
+    def cells(self, most_rows: int | None) -> tuple[list[list[str]], list[str]]:
+        """Each column's name and cells as text, and a line on the rows that were left out."""
         shown = self.table if most_rows is None else self.table.head(most_rows)
         places = decimals(shown[self.figures[0]].to_list()) if self.figures else 0
         columns = [

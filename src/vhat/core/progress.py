@@ -1,6 +1,7 @@
 """A progress bar that appears on a terminal once a run has proved long."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,6 +9,11 @@ from typing import Any
 
 PATIENCE = 1.0
 """Seconds that a run may take without a bar."""
+
+
+def _on_main_thread() -> bool:
+    """A run on another thread is a part of some larger job, which has a bar of its own."""
+    return threading.current_thread() is threading.main_thread()
 
 
 @contextmanager
@@ -20,7 +26,13 @@ def progress(activity: str, total: int) -> Iterator[Callable[[int], None]]:
     def advance(amount: int) -> None:
         nonlocal done, bar
         done += amount
-        if bar is None and time.monotonic() > due and sys.stderr is not None and sys.stderr.isatty():
+        if (
+            bar is None
+            and time.monotonic() > due
+            and sys.stderr is not None
+            and sys.stderr.isatty()
+            and _on_main_thread()
+        ):
             from rich.console import Console
             from rich.progress import Progress
 

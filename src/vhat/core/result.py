@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 
 class Result(ABC):
+    call: str | None = None
+    """The call that made this result."""
+
     @abstractmethod
     def table(self) -> pl.DataFrame:
         """The numbers, as a tidy frame."""

@@ -5,7 +5,7 @@ Pools last for one call, so that no thread outlives a run or is missing after a 
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+
+from vhat.core.progress import progress
 
 Result = TypeVar("Result")
 
@@ -96,3 +98,23 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def spread_out(
+    jobs: Sequence[Callable[[], Result]], executor: Executor | None, threaded: bool, activity: str
+) -> list[Result]:
+    """The results of independent jobs, in order, from the user's executor or else from this machine."""
+    own = ThreadPoolExecutor(cores()) if executor is None and threaded and len(jobs) > 1 else None
+    pool, results = executor or own, []
+    futures = [pool.submit(job) for job in jobs] if pool else []
+    try:
+        with progress(activity, len(jobs)) as advance:
+            for i, job in enumerate(jobs):
+                results.append(futures[i].result() if pool else job())
+                advance(1)
+    finally:
+        for future in futures:
+            future.cancel()
+        if own:
+            own.shutdown()
+    return results

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 
 from vhat.core.model import Model
-from vhat.problems.baird import baird
-from vhat.problems.blackjack import blackjack
-from vhat.problems.boyan import boyan
-from vhat.problems.cliff_walking import cliff_walking
-from vhat.problems.driving_home import driving_home
-from vhat.problems.gambler import gambler
-from vhat.problems.gridworld import gridworld
-from vhat.problems.infinite_variance import infinite_variance
-from vhat.problems.long_walk import long_walk
-from vhat.problems.maximization_bias import maximization_bias
-from vhat.problems.random_walk import random_walk
-from vhat.problems.small_gridworld import small_gridworld
-from vhat.problems.windy_gridworld import windy_gridworld
+from vhat.problems.baird import baird as baird
+from vhat.problems.blackjack import blackjack as blackjack
+from vhat.problems.boyan import boyan as boyan
+from vhat.problems.cliff_walking import cliff_walking as cliff_walking
+from vhat.problems.driving_home import driving_home as driving_home
+from vhat.problems.gambler import gambler as gambler
+from vhat.problems.gridworld import gridworld as gridworld
+from vhat.problems.infinite_variance import infinite_variance as infinite_variance
+from vhat.problems.long_walk import long_walk as long_walk
+from vhat.problems.maximization_bias import maximization_bias as maximization_bias
+from vhat.problems.random_walk import random_walk as random_walk
+from vhat.problems.small_gridworld import small_gridworld as small_gridworld
+from vhat.problems.windy_gridworld import windy_gridworld as windy_gridworld
 
 _ALL = (
     blackjack,

@@ -13,4 +13,6 @@ def small_gridworld() -> Model:
 
     live = range(1, 15)
     outcomes = {s: {name: [outcome(s, move)] for name, move in MOVES.items() if s in live} for s in range(16)}
-    return Model.from_outcomes(outcomes, start=dict.fromkeys(live, 1 / len(live)))
+    model = Model.from_outcomes(outcomes, start=dict.fromkeys(live, 1 / len(live)))
+    model.states.width = 4
+    return model

@@ -42,7 +42,7 @@ def compiled(env: Any) -> Model | None:
     states, actions = range(core.observation_space.n), range(core.action_space.n)
     lists = [choices[action] for choices in map(core.P.__getitem__, states) for action in actions]
     outcomes = np.fromiter(map(tuple, chain.from_iterable(lists)), _OUTCOME)
-    return Model(
+    model = Model(
         states=Labels(["state"], states),
         actions=Labels(["action"], actions),
         offsets=np.append(0, np.fromiter(map(len, lists), np.int64).cumsum()),
@@ -54,6 +54,11 @@ def compiled(env: Any) -> Model | None:
         observed=np.arange(len(states)),
         max_steps=time_limit(env),
     )
+    if isinstance(core, toy_text.FrozenLakeEnv):
+        model.states.width, model.actions.meanings = core.ncol, ("left", "down", "right", "up")
+    elif isinstance(core, toy_text.CliffWalkingEnv):
+        model.states.width, model.actions.meanings = core.shape[1], ("up", "right", "down", "left")
+    return model
 
 
 def _is_vector(env: Any) -> bool:

@@ -10,12 +10,14 @@ from vhat.off_policy.difference import Difference
 from vhat.prediction.auto import Auto
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
+from vhat.verbs.recording import recorded
 from vhat.verbs.sources import discount, opened, refuse_continuous, refuse_for_a_log
 from vhat.verbs.studies import Gathered
 
 _DEFAULT = Auto()
 
 
+@recorded
 def difference(
     source: Any,
     policy: Any,

@@ -25,6 +25,7 @@ from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.by_group import by_group
 from vhat.verbs.precision import until_narrow
+from vhat.verbs.recording import recorded
 from vhat.verbs.sample import gather
 from vhat.verbs.sources import (
     as_policy,
@@ -40,6 +41,7 @@ from vhat.verbs.studies import Gathered
 _DEFAULT = Auto()
 
 
+@recorded
 def evaluate(
     source: Any,
     policy: Any = None,

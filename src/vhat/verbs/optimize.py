@@ -23,9 +23,11 @@ from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
 from vhat.simulation.model_env import ModelEnv
 from vhat.simulation.simulator import Simulator, seeds
+from vhat.verbs.recording import recorded
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
 
+@recorded
 def optimize(
     source: Any,
     *,

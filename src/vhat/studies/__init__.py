@@ -1,0 +1,1 @@
+"""Experiments: methods side by side, and the book's figures."""

@@ -1,0 +1,228 @@
+"""The verb `compare`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vhat.approximation.fitted import Fitted
+from vhat.control.method import Control
+from vhat.core.chain import Chain
+from vhat.core.comparison import Comparison, Record
+from vhat.core.episodes import Episodes
+from vhat.core.errors import InputError, count
+from vhat.core.estimate import Estimate
+from vhat.core.experience import Question
+from vhat.core.kernels import Floats
+from vhat.core.policy import FunctionPolicy, TablePolicy
+from vhat.core.threads import spread_out
+from vhat.prediction.dp import DP
+from vhat.prediction.method import Method
+from vhat.simulation.budget import Budget
+from vhat.simulation.simulator import Simulator, seeds
+from vhat.studies.reference import Reference
+from vhat.studies.runs import Runs
+from vhat.verbs.evaluate import evaluate
+from vhat.verbs.optimize import optimize
+from vhat.verbs.recording import recorded
+from vhat.verbs.sample import gather
+from vhat.verbs.sources import as_policy, discount, opened, own_features, refuse_continuous, refuse_for_a_log
+
+_RUNS_IN_A_BLOCK, _EPISODES_IN_A_BLOCK, _MOST_MARKS = 25, 20_000, 100
+_FRESH_EPISODES = 2000
+
+
+@recorded
+def compare(
+    source: Any,
+    methods: Sequence[Any] | Mapping[str, Any],
+    *,
+    policy: Any = None,
+    gamma: float | None = None,
+    episodes: int | None = None,
+    steps: int | None = None,
+    runs: int = 100,
+    start: Any = None,
+    max_steps: int | None = None,
+    behavior: Any = None,
+    features: Any = None,
+    at: Sequence[int] | None = None,
+    seed: int | None = None,
+    executor: Executor | None = None,
+) -> Comparison:
+    """Run methods side by side, many times, and measure their errors.
+
+    Args:
+        methods: all for prediction or all for control; a dict gives them names. Values that you already have
+            may stand among prediction methods, as an array, a dict, a function of the state or an `Estimate`.
+        episodes, steps: the size of a run; by default 100 episodes, or a third of a log.
+        at: the numbers of episodes at which the curves are measured.
+        executor: takes blocks of runs, for example to other machines. The result does not depend on it.
+
+    The other arguments are those of `evaluate`.
+    """
+    named, runs, own_seed = _named(methods), count("runs", runs, most=10**6), seeds(seed)[0]
+    budget = Budget(episodes, steps, max_steps)
+    with opened(source) as world:
+        question = Question(discount(gamma, world))
+        if isinstance(world, Episodes):
+            refuse_for_a_log(policy=policy, behavior=behavior, steps=steps, start=start, max_steps=max_steps)
+        else:
+            world, budget = world.starting_from(start), budget if budget.total else Budget(100, None, max_steps)
+        features = own_features(features, world)
+        tabular = (isinstance(each, Method) and not isinstance(each, Fitted) for each in named.values())
+        if isinstance(world, Simulator) and features is None and any(tabular):
+            refuse_continuous(world)
+        if any(isinstance(method, Control) for method in named.values()):
+            if (
+                policy is not None
+                or behavior is not None
+                or not all(isinstance(each, Control) for each in named.values())
+            ):
+                raise InputError(
+                    "Compare control methods only with each other, and with no policy: they find their own."
+                )
+            return _of_control(world, named, question, budget, runs, features, own_seed, executor)
+        extras = {} if features is None else {"features": features}
+        world, acting, reference, budget = _yardstick(world, policy, question, budget, own_seed)
+        if behavior is not None and isinstance(world, Simulator):
+            extras |= {"policy": acting or "uniform", "behavior": (acting := as_policy(behavior, world)) or "uniform"}
+        named = {name: _solved(world, policy, question, m) if isinstance(m, DP) else m for name, m in named.items()}
+        learners = {name: method for name, method in named.items() if isinstance(method, Method)}
+        marks = _marks(at, budget)
+        job = Runs(world, acting, list(learners.values()), question, budget, reference, marks, at is not None, extras)
+        together = 1 if budget.steps or isinstance(world, Episodes) else _EPISODES_IN_A_BLOCK // (budget.episodes or 1)
+        sizes = np.diff([*range(0, runs, min(max(together, 1), _RUNS_IN_A_BLOCK)), runs]).tolist()
+        blocks = [partial(job.block, size, [own_seed, i]) for i, size in enumerate(sizes) if learners]
+        done = spread_out(blocks, executor, threaded=_is_shareable(world, acting), activity="Comparing")
+
+    # Runs that draw on one log overlap, and so vary less than runs on logs of their own would. That does not
+    # hold for a method with a step size, whose values rest on its last few updates.
+    overlap = 1 - (budget.episodes or 0) / len(world) if isinstance(world, Episodes) else 1
+    records = []
+    for name, method in named.items():
+        if name in learners:
+            errors, values = map(
+                np.concatenate, zip(*(block[list(learners).index(name)] for block in done), strict=True)
+            )
+        else:
+            values = np.tile(reference.of_given(method), (runs, 1))
+            errors = reference.squared_error(values)[:, None].repeat(len(marks), axis=1)
+        errors = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
+        figures = _figures(errors[:, -1], values, reference, 1 if job.is_stepwise(method) else overlap)
+        records.append(
+            Record(name, job.marks_of(method) if name in learners else marks, np.sqrt(np.maximum(errors, 0)), figures)
+        )
+    return Comparison(records, "root-mean-square error", reference.basis)
+
+
+def _named(methods: Any) -> dict[str, Any]:
+    if not isinstance(methods, Mapping | list | tuple) or not methods:
+        raise InputError(f"methods must be a list such as [vhat.TD(), vhat.MC()], or a dict of them, not {methods!r}.")
+    if isinstance(methods, Mapping):
+        return {str(name): method for name, method in methods.items()}
+    named: dict[str, Any] = {}
+    for i, method in enumerate(methods, 1):
+        name = str(method) if isinstance(method, Method) else getattr(method, "__name__", "given values")
+        named[f"{name} #{i}" if name in named else name] = method
+    return named
+
+
+def _solved(world: Any, policy: Any, question: Question, method: DP) -> Estimate:
+    """DP learns nothing from episodes, so it enters as given values."""
+    source = world if isinstance(world, Episodes) else world.model or world.env
+    return evaluate(source, policy, method=method, gamma=question.gamma)
+
+
+def _yardstick(
+    world: Any, policy: Any, question: Question, budget: Budget, seed: int
+) -> tuple[Any, Any, Reference, Budget]:
+    """What is left to learn from, the policy, what to score against, and the size of a run."""
+    if isinstance(world, Episodes):
+        order = np.random.default_rng(seed).permutation(len(world))
+        held, rest = (world.taken(np.sort(part)).settled() for part in np.split(order, [len(world) // 3]))
+        if not held or (budget.episodes or 1) >= len(rest):
+            raise InputError(f"A third of the log is held out, so a run must have fewer than {len(rest):,} episodes.")
+        reference = Reference.from_returns(held, question, "held-out returns")
+        return rest, None, reference, Budget(budget.episodes or len(rest) // 2)
+    target = as_policy(policy, world)
+    if world.model and (target is None or isinstance(target, TablePolicy)):
+        return world, target, Reference.exact(Chain(world.model, target), question), budget
+    size = Budget(
+        budget.episodes and max(_FRESH_EPISODES, budget.episodes), budget.steps and 10 * budget.steps, budget.max_steps
+    )
+    fresh = gather(world.run(target, size, seed, with_actions=False))
+    return world, target, Reference.from_returns(fresh, question, "fresh returns"), budget
+
+
+def _marks(at: Sequence[int] | None, budget: Budget) -> Any:
+    last = budget.episodes if budget.episodes and not budget.steps else budget.steps or 1
+    if at is not None:
+        return np.unique([*(count("at", mark, most=last) for mark in at), last])
+    return np.array([last]) if budget.steps else np.unique(np.linspace(1, last, _MOST_MARKS).round().astype(np.int64))
+
+
+def _is_shareable(world: Simulator | Episodes, acting: object = None) -> bool:
+    """Whether threads may use a source at once. An environment or a function has state of its own."""
+    return isinstance(world, Episodes) or (world.model is not None and not isinstance(acting, FunctionPolicy))
+
+
+def _figures(errors: Floats, values: Floats, reference: Reference, overlap: float = 1) -> dict[str, float]:
+    with np.errstate(invalid="ignore", over="ignore"):
+        scored = reference.weights > 0
+        weights, values = reference.weights[scored], values[:, scored]
+        mean, variance = errors.mean(), (weights * values.var(axis=0)).sum() / overlap
+        of_reference = (
+            4 * (weights**2 * (values.mean(axis=0) - reference.values[scored]) ** 2 * reference.variances[scored]).sum()
+        )
+        margin = 1.96 * np.sqrt(errors.var() / np.float64(len(errors) - 1) + of_reference)
+        roots = np.sqrt(np.maximum([mean, mean - variance, mean - margin, mean + margin], 0)).tolist()
+    return {"rmse": roots[0], "bias": roots[1], "variance": float(variance), "low": roots[2], "high": roots[3]}
+
+
+def _of_control(
+    world: Any,
+    named: dict[str, Any],
+    question: Question,
+    budget: Budget,
+    runs: int,
+    features: Any,
+    seed: int,
+    executor: Executor | None,
+) -> Comparison:
+    """The curves are of returns, and the errors are in the start's estimated value."""
+    source = world if isinstance(world, Episodes) else world.model or world.env
+    train: Callable[..., Any] = partial(
+        optimize,
+        source,
+        gamma=question.gamma,
+        features=features,
+        episodes=budget.episodes,
+        steps=budget.steps,
+        max_steps=budget.max_steps,
+    )
+    blocks = [
+        partial(_trained, train, list(named.values()), seed, range(first, min(first + _RUNS_IN_A_BLOCK, runs)))
+        for first in range(0, runs, _RUNS_IN_A_BLOCK)
+    ]
+    done = [run for block in spread_out(blocks, executor, _is_shareable(world), "Comparing") for run in block]
+    best = optimize(world.model, method=DP(), gamma=question.gamma).estimate.start.value if world.model else np.nan
+    records = []
+    for i, name in enumerate(named):
+        shortest = min(len(run[i][0]) for run in done)
+        returns, starts = np.array([run[i][0][:shortest] for run in done]), np.array([[run[i][1]] for run in done])
+        reference = Reference(world.states, np.array([best]), np.zeros(1), np.ones(1), "")
+        figures = _figures(reference.squared_error(starts), starts, reference) | {"return": float(returns.mean())}
+        records.append(Record(name, np.arange(1, shortest + 1), returns, figures))
+    return Comparison(
+        records, "return", "the best policy's value of the start" if world.model else "nothing, with no model"
+    )
+
+
+def _trained(
+    train: Callable[..., Any], methods: list[Control], seed: int, runs: range
+) -> list[list[tuple[Floats, float]]]:
+    solutions = ([train(method=method, seed=seed + run) for method in methods] for run in runs)
+    return [[(solution.returns, solution.estimate.start.value) for solution in each] for each in solutions]

@@ -1,0 +1,22 @@
+"""Figure 7.2: n-step TD on the 19-state walk, over the first 10 episodes."""
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+import vhat
+from vhat.display.panels import lines
+
+
+def numbers(runs: int = 100) -> pl.DataFrame:
+    settings = [
+        (2**power, round(alpha, 2)) for power in range(10) for alpha in [0.05, *np.linspace(0.1, 1, 10).tolist()]
+    ]
+    methods = [vhat.NStepTD(n, alpha) for n, alpha in settings]
+    comparison = vhat.compare(vhat.problems.random_walk(19), methods, episodes=10, runs=runs, seed=0)
+    errors = [record.curve.mean() for record in comparison.records]
+    return pl.DataFrame(settings, ["n", "α"], orient="row").with_columns(error=pl.Series(errors))
+
+
+def draw(table: pl.DataFrame) -> Figure:
+    return lines(table, "α", "error", "n", ylim=(0.25, 0.55))

@@ -1,0 +1,95 @@
+"""What candidates are scored against: exact values, or the returns of other episodes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vhat.core.chain import Chain
+from vhat.core.episodes import Episodes
+from vhat.core.errors import InputError
+from vhat.core.estimate import Estimate
+from vhat.core.experience import Question
+from vhat.core.kernels import Floats
+from vhat.core.labels import Labels
+from vhat.core.probabilities import numbers
+from vhat.core.targets import lambda_returns
+from vhat.prediction.batch.fit import fit
+from vhat.prediction.batch.visits import Rule
+from vhat.prediction.dp import DP
+from vhat.prediction.initial import initial_values
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """`values` of `states`, their `variances`, and `weights` that sum to 1."""
+
+    states: Labels
+    values: Floats
+    variances: Floats
+    weights: Floats
+    basis: str
+
+    @classmethod
+    def exact(cls, chain: Chain, question: Question) -> "Reference":
+        """Every state that episodes can visit counts alike, as in the book."""
+        model, values = chain.model, DP().solve(chain, question).values
+        counted = np.bincount(model.observed, chain.reachable, len(values)) > 0
+        return cls(
+            model.states, np.where(counted, values, 0), np.zeros(len(values)), counted / counted.sum(), "exact DP"
+        )
+
+    @classmethod
+    def from_returns(cls, log: Episodes, question: Question, basis: str) -> "Reference":
+        """States count by their visits. Only those seen in two episodes show how noisy their returns are."""
+        size = len(log.states)
+        if log.rarely_repeats:
+            usable = log.ended[log.numbers]
+            if not usable.any():
+                raise InputError("No episode ends, and no state repeats, so there are no returns to score against.")
+            returns = lambda_returns(log, np.zeros(2 * size), question.gamma, 1.0)
+            counts, sums = (np.bincount(log.state_codes, each * usable, size) for each in (1.0, returns))
+            basis += ", whose own noise is included, since states do not repeat"
+            return cls(log.states, sums / np.maximum(counts, 1), np.zeros(size), counts / counts.sum(), basis)
+        (mc,) = fit(log, question, [Rule(lam=1.0)])
+        assert mc.moments is not None
+        visits = (mc.weight * (mc.moments.units > 1))[:size]
+        if not visits.any():
+            raise InputError("No state turns up in two of the episodes to score against. Give more episodes.")
+        variances = mc.spread.variance(mc.coupling)[:size]
+        return cls(log.states, mc.values[:size], variances, visits / visits.sum(), f"{basis}, less their noise")
+
+    @property
+    def noise(self) -> float:
+        """The squared error that even the true values would show."""
+        return float((self.weights * self.variances).sum())
+
+    def squared_error(self, values: Floats) -> Any:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.where(self.weights > 0, self.weights * (values - self.values) ** 2, 0).sum(axis=-1) - self.noise
+
+    def guess(self, method: object) -> Floats:
+        """What a method is taken to say about a state that it has not seen."""
+        return initial_values(getattr(method, "init", 0), self.states, None)[:, 0]
+
+    def of_estimate(self, estimate: Estimate) -> Floats:
+        """An estimate's values for these states, with NaN where it has none."""
+        if estimate.state_labels is self.states:
+            return estimate.values
+        if estimate.function is not None:
+            return estimate.predict(self.states)
+        return np.array([estimate[state] if state in estimate else np.nan for state in self.states])  # noqa: SIM401
+
+    def of_given(self, given: Any) -> Floats:
+        """The user's own values: an estimate, a function of the state, a dict or an array."""
+        if isinstance(given, Estimate):
+            return np.nan_to_num(self.of_estimate(given))
+        if not callable(given):
+            return initial_values(given, self.states, None)[:, 0]
+        values, scored = np.zeros(len(self.states)), np.flatnonzero(self.weights)
+        states = (self.states[code] for code in scored)
+        seen = (
+            np.array(state) if isinstance(state, tuple) and isinstance(state[0], float) else state for state in states
+        )
+        values[scored] = numbers([np.ravel(given(each))[0] for each in seen], "A candidate's values")
+        return values

@@ -1,0 +1,71 @@
+"""n-step TD at many step sizes in one pass. The settings lie on the innermost axis, so they update as a vector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vhat.core.episodes import Episodes
+from vhat.core.kernels import Floats, Integers, inlined, kernel, span
+from vhat.core.targets import window_sums
+from vhat.prediction.initial import initial_values
+from vhat.prediction.n_step_td import NStepTD
+from vhat.prediction.online import Steps
+from vhat.prediction.td import TD
+from vhat.studies.reference import Reference
+
+
+def can_share(method: object) -> bool:
+    return isinstance(method, TD | NStepTD) and isinstance(method.alpha, float | int)
+
+
+def swept(
+    methods: Sequence[TD | NStepTD], log: Episodes, runs: int, gamma: float, marks: Integers, reference: Reference
+) -> tuple[Floats, Floats]:
+    """For methods with one n, on a log of equal runs: squared errors[method, run, mark], values[method, run, state]."""
+    n = min(methods[0].lookahead, int(log.lengths.max()))
+    initial = np.hstack([initial_values(method.init, log.states, None) for method in methods])
+    alphas = np.array([method.alpha for method in methods], np.float64)
+    errors, values = np.zeros((runs, len(marks), len(methods))), np.tile(initial, (runs, 1, 1))
+    sums = log.rewards.copy() if n == 1 else window_sums(log, n, gamma)
+    steps = Steps(log.state_codes, sums, log.offsets, log.ended, log.final)
+    _learn(values, alphas, steps, n, gamma ** np.arange(n + 1.0), marks, reference.values, reference.weights, errors)
+    return errors.transpose(2, 0, 1) - reference.noise, values.transpose(2, 0, 1)
+
+
+@inlined
+def _update(own: Floats, ahead: Floats, alphas: Floats, earned: float, discount: float) -> None:
+    for k in range(len(alphas)):
+        own[k] += alphas[k] * (earned + discount * ahead[k] - own[k])
+
+
+@kernel
+def _learn(
+    tables: Floats,
+    alphas: Floats,
+    steps: Steps,
+    n: int,
+    discounts: Floats,
+    marks: Integers,
+    truth: Floats,
+    weights: Floats,
+    errors: Floats,
+) -> None:
+    states, sums, offsets, ended, final = steps
+    each = len(ended) // len(tables)
+    for run in range(len(tables)):
+        values, mark = tables[run], 0
+        for episode in range(run * each, (run + 1) * each):
+            first, stop = span(offsets, episode)
+            for t in range(first, stop):
+                ahead = states[t + n] if t + n < stop else max(final[episode], 0)
+                discount = 0.0 if t + n >= stop and ended[episode] else discounts[min(n, stop - t)]
+                if discount and ahead != states[t]:
+                    _update(values[states[t]], values[ahead], alphas, sums[t], discount)
+                else:  # Rows that overlap would keep the compiler from using vector instructions.
+                    for k in range(len(alphas)):
+                        values[states[t], k] += alphas[k] * (sums[t] + (discount - 1) * values[states[t], k])
+            while mark < len(marks) and min(marks[mark], each) == episode + 1 - run * each:
+                for s in range(len(values)):
+                    for k in range(len(alphas) if weights[s] else 0):
+                        errors[run, mark, k] += weights[s] * (values[s, k] - truth[s]) ** 2
+                mark += 1

@@ -1,0 +1,47 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+import vhat
+
+LABELS = ["<b>bold</b>", "</td><script>document.body.remove()</script>", "$5 & up"]
+CLICK_AND_READ = """<script>
+  const labels = () => [...document.querySelectorAll("tbody tr")].map(row => row.cells[0].textContent);
+  const click = () => (document.querySelectorAll("th button")[1].click(), labels());
+  const found = [click(), click(), document.querySelectorAll("b").length, document.images[0].src.slice(0, 5)];
+  document.body.textContent = JSON.stringify(found);
+</script>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_in_a_browser_the_table_sorts_and_labels_stay_text(tmp_path):
+    page = tmp_path / "report.html"
+    vhat.report(vhat.evaluate({"episode": [1, 2, 3], "state": LABELS, "reward": [10, 9, -1]}), page)
+    page.write_text(page.read_text("utf-8") + CLICK_AND_READ, "utf-8")
+    flags = ["--headless", "--disable-background-networking", f"--user-data-dir={tmp_path}/profile", "--dump-dom"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium will not start as root without it.
+    shown = subprocess.run(["chromium", *flags, page.as_uri()], capture_output=True, text=True, timeout=60).stdout
+    assert json.loads(html.unescape(re.search("<body>(.*?)\\s*</body>", shown, re.S)[1])) == [
+        LABELS[::-1],
+        LABELS,
+        0,
+        "data:",
+    ]
+
+
+def test_the_command_on_the_page_reproduces_the_answer(shell, tmp_path):
+    first = shell("vhat evaluate random-walk --episodes 50 --report a.html --plot a.png")
+    page = (tmp_path / "a.html").read_text("utf-8")
+    assert first.out.splitlines()[0] in page
+    assert shell(html.unescape(re.search("<pre>(.*)</pre>", page)[1])).out == first.out
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_wrong_kind_of_file_is_refused_before_the_work(shell, tmp_path):
+    assert shell("vhat evaluate random-walk --report a.txt").status == 2
+    assert list(tmp_path.iterdir()) == []
