@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gallery
 
 demo: .venv/.base
 	$(BIN)/vhat evaluate random-walk --seed 0
@@ -18,6 +18,9 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.$(or $(NAME),simulation)
+
+gallery: .venv/.base
+	for name in $$($(BIN)/vhat figure | cut -d' ' -f1); do $(BIN)/vhat figure $$name --out docs/pictures/$$name.png; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
