@@ -1,5 +1,6 @@
 """Right answers that owe nothing to vhat, and random inputs to try."""
 
+from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
@@ -72,3 +73,11 @@ def lambda_return(episode, t, lam, values, gamma):
     left = len(episode[0]) - t
     shorter = sum((1 - lam) * lam ** (n - 1) * n_step_return(episode, t, n, values, gamma) for n in range(1, left))
     return shorter + lam ** (left - 1) * n_step_return(episode, t, left, values, gamma)
+
+
+def same_estimates(found, expected):
+    """Up to the rounding of sums that were taken in another order."""
+    assert (found.states, found.notes, found.step_count) == (expected.states, expected.notes, expected.step_count)
+    for name in ("values", "low", "high", "visits"):
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-7, atol=1e-9)
+    np.testing.assert_allclose(astuple(found.start), astuple(expected.start), rtol=1e-7, atol=1e-9)

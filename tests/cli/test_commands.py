@@ -35,7 +35,7 @@ def test_a_sampled_log_can_be_evaluated(shell):
 
 def test_every_argument_of_read_and_evaluate_is_a_flag():
     arguments = {*inspect.signature(vhat.read).parameters, *inspect.signature(vhat.evaluate).parameters}
-    assert arguments <= set(inspect.signature(app.evaluate).parameters)
+    assert arguments - {"executor"} | {"scheduler"} <= set(inspect.signature(app.evaluate).parameters)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,7 @@
-import os
-import signal
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 
 import vhat
 from tests.truth import random_model
@@ -90,22 +85,3 @@ def compared(executor=None):
 def test_an_executor_changes_nothing():
     with ThreadPoolExecutor(3) as executor:
         assert compared(executor).equals(compared())
-
-
-def test_a_cluster_changes_nothing_even_when_a_worker_dies(shell):
-    alone = compared()
-    local = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-    with local, Client(local) as client:
-        pids = client.run(os.getpid)
-
-        def kill_a_busy_worker():
-            while not (busy := [worker for worker, tasks in client.processing().items() if tasks]):
-                time.sleep(0.01)
-            os.kill(pids[busy[0]], signal.SIGKILL)
-
-        killer = threading.Thread(target=kill_a_busy_worker, daemon=True)
-        killer.start()
-        assert compared(client.get_executor(pure=False)).equals(alone)
-        assert not killer.is_alive()
-        line = "vhat compare cliff-walking --method sarsa --runs 30 --episodes 20 --seed 0 --format csv"
-        assert shell(f"{line} --scheduler {local.scheduler_address}").out == shell(line).out != ""

@@ -16,7 +16,8 @@ from vhat.core.kernels import Codes, Floats, Integers, kernel, span
 from vhat.core.linear import dense_inverse, explaining_singular
 from vhat.core.targets import lambda_returns
 from vhat.core.threads import one_blas_thread, together
-from vhat.prediction.batch.equations import Equations, read_through
+from vhat.prediction.batch.equations import Equations
+from vhat.prediction.batch.passes import summarised
 from vhat.prediction.batch.visits import Layout, Rule, visit_weights
 from vhat.prediction.traces import FADED, Traces, fade, place_of
 
@@ -41,7 +42,7 @@ def least_squares(method: object, rule: Rule, task: Task, basis: Basis) -> Estim
     values = basis.matrix @ weights
 
     layout = Layout(len(values), len(values), 0).for_runs(task.census)
-    units = int(layout.units(log)[-1]) + 1 if layout.block else len(log)
+    units = layout.unit_count(log)
     residuals, returns, done = np.zeros((min(units, _GROUPS), basis.size)), np.empty(len(log)), 0
 
     def read(chunk: Episodes) -> list[Commit]:
@@ -115,8 +116,8 @@ def _from_states(rule: Rule, task: Task, basis: Basis) -> tuple[Any, Floats]:
     from scipy import sparse
 
     size = len(task.log.states)
-    table = Equations(Layout(size, size, 0).for_runs(task.census), task.question.gamma, rule)
-    read_through(task.log, table.layout, [table.read])
+    layout = Layout(size, size, 0).for_runs(task.census)
+    (table,), _ = summarised(task.log, layout, partial(Equations, layout, task.question.gamma, rule))
     equations = sparse.diags_array(table.sums.weight[:size], format="csr") - table.links.matrix()[:size]
     return projected(basis.matrix, equations), basis.matrix.T @ table.sums.total[:size]
 

@@ -63,6 +63,7 @@ def evaluate(
     steps_out: Annotated[
         Path | None, flags.flag("FILE", "Write each logged step's value, return and TD error.")
     ] = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Estimate what each state, and the policy as a whole, is worth."""
     seed = _begin(results.destinations(locals()), [source, policy, behavior], seed)
@@ -74,9 +75,10 @@ def evaluate(
         by=by and parsing.columns(by),
     )
     opened = parsing.source(source, log)
-    if steps_out and not isinstance(opened, vhat.Episodes):
+    if steps_out and not hasattr(opened, "steps"):
         raise InputError("--steps-out needs a log. Save one with vhat sample, and evaluate that.")
-    estimate = vhat.evaluate(opened, **settings)
+    with cluster(scheduler) as executor:
+        estimate = vhat.evaluate(opened, **settings, executor=executor)
     if steps_out:
         export.write(estimate.steps(opened), {}, steps_out)
     results.deliver(estimate, locals())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from vhat.core.deferred import in_memory
 from vhat.core.episodes import Episodes, selected
 from vhat.core.errors import InputError, listing
 from vhat.core.kernels import Integers
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
     """See `Estimate.steps`."""
-    if not isinstance(episodes, Episodes):
+    if not isinstance(episodes := in_memory(episodes), Episodes):
         raise InputError("steps needs Episodes. Get them from vhat.read or vhat.sample.")
     if estimate.question.horizon:
         raise InputError("With a horizon, the next state's value is for other steps left. Estimate without one.")

@@ -58,6 +58,21 @@ class Onward(NamedTuple):
     states: Integers
     shares: Floats
 
+    @classmethod
+    def of(cls, counts: Any) -> Onward:
+        shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
+        return cls(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
+
+    def settled(self, final: Integers) -> Integers:
+        """`Episodes.final`, where an episode that went on from a state with no other step onward stays there."""
+        size = len(self.offsets) - 1
+        return final - size * ((final >= size) & (np.diff(self.offsets)[final % size] == 0))
+
+
+def rarely_repeats(states: Labels, steps: int) -> bool:
+    """Whether nearly every step has a state of its own."""
+    return steps >= 20 and len(states) > 0.8 * steps
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Episodes:
@@ -119,6 +134,11 @@ class Episodes:
         return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
+    def longest_cut(self) -> int:
+        """The most steps in an episode that was cut, or 0."""
+        return 0 if self.ended.all() else int((self.lengths * ~self.ended).max())
+
+    @cached_property
     def numbers(self) -> Codes:
         """For each step, the number of its episode."""
         return segment_numbers(self.offsets)
@@ -152,12 +172,10 @@ class Episodes:
         return self.select(episodes, np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(lengths), offsets=offsets)
 
     def settled(self) -> Episodes:
-        """The same, where a cut episode that went on from a state with no other step onward stays there."""
-        if self.onward is None:
+        """See `Onward.settled`."""
+        if self.onward is None or np.array_equal(final := self.onward.settled(self.final), self.final):
             return self
-        size = len(self.states)
-        stays = (self.final >= size) & (np.diff(self.onward.offsets)[self.final % size] == 0)
-        return replace(self, final=self.final - size * stays) if stays.any() else self
+        return replace(self, final=final)
 
     def select(self, episodes: slice | Flags | Integers, steps: slice | Flags | Integers, **changes: Any) -> Episodes:
         """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
@@ -170,16 +188,16 @@ class Episodes:
         finals = np.concatenate([codes, codes + np.int64(len(states)), [NOWHERE]])
         return replace(self, states=states, state_codes=codes[self.state_codes], final=finals[self.final])
 
-    def parts(self) -> Iterator[Callable[[], Episodes]]:
-        """The episodes in order, about `CHUNK_STEPS` steps at a time."""
+    def parts(self, before: int = 0) -> Iterator[Callable[[], Episodes]]:
+        """The episodes in order, about `CHUNK_STEPS` steps at a time, numbered as if some came `before`."""
         first = 0
         while first < len(self):
             stop = min(int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS)), len(self))
-            yield partial(self._part, first, stop)
+            yield partial(self._part, first, stop, before + first)
             first = stop
 
-    def _part(self, first: int, stop: int) -> Episodes:
-        return self if (first, stop, self.first) == (0, len(self), 0) else replace(self[first:stop], first=first)
+    def _part(self, first: int, stop: int, number: int) -> Episodes:
+        return self if (first, stop, self.first) == (0, len(self), number) else replace(self[first:stop], first=number)
 
     @staticmethod
     def join(parts: list[Episodes]) -> Episodes:
@@ -216,16 +234,15 @@ class Episodes:
     @cached_property
     def onward(self) -> Onward | None:
         """Where states lead, if some cut episodes do not show where they stopped."""
-        size = len(self.states)
-        if self.final.max(initial=0) < size:
-            return None
+        return Onward.of(self.onward_counts()) if self.final.max(initial=0) >= len(self.states) else None
+
+    def onward_counts(self) -> Any:
+        """A sparse matrix of how often each state is known to have led on to each other."""
         from scipy import sparse
 
-        following = self.going_on()
+        size, following = len(self.states), self.going_on()
         known = (following >= 0) & (following < size)
-        counts = sparse.csr_array((np.ones(known.sum()), (self.state_codes[known], following[known])), (size, size))
-        shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
-        return Onward(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
+        return sparse.csr_array((np.ones(known.sum()), (self.state_codes[known], following[known])), (size, size))
 
     def with_onward(self, values: Floats) -> Floats:
         """From the values of the states, those of all that `final` may refer to."""
@@ -233,17 +250,6 @@ class Episodes:
             return values
         sources = np.arange(len(values)).repeat(np.diff(onward.offsets))
         return np.append(values, np.bincount(sources, onward.shares * values[onward.states], len(values)))
-
-    @property
-    def rarely_repeats(self) -> bool:
-        """Whether nearly every step has a state of its own."""
-        return self.steps >= 20 and len(self.states) > 0.8 * self.steps
-
-    def continuous_columns(self) -> list[str]:
-        """If states rarely repeat, their columns of fractional numbers."""
-        columns = self.states.frame.get_columns() if self.rarely_repeats else []
-        fractional = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
-        return [c.name for c in columns if (c.head(100).cast(str).str.contains(fractional).mean() or 0) > 0.5]  # type: ignore[operator]
 
     def step_ids(self) -> tuple[Labels, Codes]:
         """The log's ids, or else numbers from 0, and the code among them of each step's episode."""

@@ -101,6 +101,7 @@ class Estimate(Result):
         verdict: what `Auto` did, and why. It is also the first of the notes.
         notes: sentences on what shaped the answer.
         episode_count, step_count: how much experience the answer rests on.
+        longest_cut: the most steps in an episode that was cut.
     """
 
     state_labels: Labels
@@ -114,6 +115,7 @@ class Estimate(Result):
     method: str
     episode_count: int = 0
     step_count: int = 0
+    longest_cut: int = 0
     markov: MarkovTest | None = None
     support: Support | None = None
     function: Any = None

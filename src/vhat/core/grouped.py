@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vhat.core import printing
+from vhat.core.deferred import in_memory
 from vhat.core.episodes import Episodes, selected
 from vhat.core.errors import InputError, listing
 from vhat.core.estimate import Estimate, UnknownLabel
@@ -61,7 +62,7 @@ class Estimates(Result, Mapping[Any, Estimate]):
 
     def steps(self, episodes: Episodes) -> pl.DataFrame:
         """`Estimate.steps`, with each episode judged by its own group's estimate."""
-        groups, parts = split(episodes, self.groups.names)
+        groups, parts = split(in_memory(episodes), self.groups.names)
         return self._stacked([self[group].steps(part) for group, part in zip(groups, parts, strict=True)], groups)
 
     def facts(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vhat.core.graph import Sparse
 from vhat.core.hashing import KeyIndex
-from vhat.core.kernels import Codes, Floats, Words, inlined, kernel
+from vhat.core.kernels import Codes, Floats, Integers, Words, inlined, kernel
 
 _HALF = np.uint64(32)
 _MOST_DENSE = 1 << 22
@@ -45,7 +45,7 @@ class SparseSum:
         self._merged: Sparse = None
 
     def __bool__(self) -> bool:
-        return self._dense is not None or self._index.size > 0
+        return self._dense is not None or self._index.size > 0 or self._merged is not None
 
     def add(self, entries: Entries) -> None:
         keys, weights = entries.keys, np.atleast_1d(entries.weights)
@@ -62,6 +62,11 @@ class SparseSum:
             self._pending.append(entries)
             if sum(len(each.keys) for each in self._pending) > _MOST_PENDING:
                 self._merged, self._pending = self._sum(self._pending), []
+
+    def merge(self, other: "SparseSum", rows: Integers | slice = slice(None)) -> None:
+        """Add another sum, with its rows in this order. A sum takes either these or entries, not both."""
+        if other:
+            self._merged = other.matrix()[rows] + (0 if self._merged is None else self._merged)
 
     def matrix(self, row_totals: Floats | None = None, columns: int | None = None) -> Sparse:
         """The sums, each divided by its row's total, in a matrix that may have more columns."""

@@ -101,20 +101,20 @@ def _blas() -> Any:
 
 
 def spread_out(
-    jobs: Sequence[Callable[[], Result]], executor: Executor | None, threaded: bool, activity: str
-) -> list[Result]:
-    """The results of independent jobs, in order, from the user's executor or else from this machine."""
-    own = ThreadPoolExecutor(cores()) if executor is None and threaded and len(jobs) > 1 else None
-    pool, results = executor or own, []
-    futures = [pool.submit(job) for job in jobs] if pool else []
+    jobs: Sequence[Callable[[], Result]], executor: Executor | None, activity: str, threads: int = 4
+) -> Iterator[Result]:
+    """The results of independent jobs, in order, from the user's executor or else from some threads."""
+    threads = min(threads, cores(), len(jobs))
+    own = ThreadPoolExecutor(threads) if executor is None and threads > 1 else None
+    pool = executor or own
+    futures = deque(pool.submit(job) for job in jobs) if pool else deque()
     try:
         with progress(activity, len(jobs)) as advance:
-            for i, job in enumerate(jobs):
-                results.append(futures[i].result() if pool else job())
+            for job in jobs:
+                yield futures.popleft().result() if pool else job()
                 advance(1)
     finally:
         for future in futures:
             future.cancel()
         if own:
             own.shutdown()
-    return results

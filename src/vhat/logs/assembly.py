@@ -15,10 +15,19 @@ from vhat.core.threads import together
 from vhat.logs.clock import Clock
 from vhat.logs.fields import Fields, refuse_blank
 from vhat.logs.labelling import BLANK
+from vhat.logs.remarks import Remarks
 from vhat.logs.roles import Roles
 from vhat.logs.rows import Rows
 
 LARGEST_REWARD = 1e100
+
+
+class NoSteps(InputError):
+    """Some rows hold no step, which is fine for a piece of a log."""
+
+    def __init__(self, message: str, remarks: Remarks | None = None) -> None:
+        super().__init__(message)
+        self.remarks = remarks or Remarks()
 
 
 class Assembly:
@@ -32,11 +41,11 @@ class Assembly:
         terminal: Flags | None,
         clock: Clock | None,
         until: float | None,
+        remarks: Remarks,
     ) -> None:
         """`terminal` marks states. With `until`, rewards are times, and cut episodes have waited till then."""
         self.rows, self.roles, self.fields, self.terminal = rows, roles, fields, terminal
-        self.clock, self.until = clock, until
-        self.notes: list[str] = []
+        self.clock, self.until, self.remarks = clock, until, remarks
         self.order = _order(fields, clock)
         columns = fields.reward, fields.state, fields.next_state
         jobs = [partial(lambda column: None if column is None else self._sorted(column), each) for each in columns]
@@ -63,13 +72,13 @@ class Assembly:
         final = np.where(ended | (final >= 0), final, unseen)
         lengths = np.diff(self.lasts, prepend=-1) - marks
         kept = lengths > 0
+        self.remarks.add("Left out: ", int((~kept).sum()), "episode", " of one row that only marks a stop.")
         if not kept.any():
-            raise InputError(
+            raise NoSteps(
                 f"No episode in {self.rows.tables[0].name} has a step: each is one row that only shows where "
-                "it stopped. Check which column is the episode."
+                "it stopped. Check which column is the episode.",
+                self.remarks,
             )
-        if not kept.all():
-            self.notes.append(f"Left out: {plural(int((~kept).sum()), 'episode')} of one row that only marks a stop.")
         if self.fields.outcome is not None:
             rewards = rewards.copy()
             rewards[(self.lasts - marks)[ended & kept]] += self._outcomes(ended & kept)
@@ -152,7 +161,7 @@ class Assembly:
         if fields.truncated is None:
             if self.until is not None:
                 self._ask_about_open_episodes()
-            self.notes.append("Nothing marks where episodes end, so all were taken as finished.")
+            self.remarks.add("Nothing marks where episodes end, so all were taken as finished.")
         return ~self._flag(fields.truncated)
 
     def _ask_about_open_episodes(self) -> None:
@@ -184,11 +193,12 @@ class Assembly:
             return marks | (ended & ~leads_to_next_row) | (~ended & (rewards[self.lasts] == 0))
         if self.terminal is not None and self.fields.terminated is None:
             marks |= ~ended & (self.final < 0) & ~self._flag(self.fields.truncated)
-        if unpaid := int((np.abs(rewards[self.lasts[marks]]) > 0).sum()):
-            self.notes.append(
-                f"A row in a terminal state, or the last of an open episode, is not a step, so the rewards on "
-                f"{plural(unpaid, 'such row')} do not count. To count them, mark the ends with terminated."
-            )
+        self.remarks.add(
+            "A row in a terminal state, or the last of an open episode, is not a step, so the rewards on ",
+            int((np.abs(rewards[self.lasts[marks]]) > 0).sum()),
+            "such row",
+            " do not count. To count them, mark the ends with terminated.",
+        )
         return marks
 
     def _outcomes(self, paid: Flags) -> Floats:

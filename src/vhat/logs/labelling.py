@@ -34,7 +34,7 @@ def labelled(numbers: Codes, raw: pl.DataFrame, in_order: bool = True) -> tuple[
 
 def tidied(raw: pl.DataFrame, in_order: bool, repeats: bool = False) -> tuple[Codes | None, pl.DataFrame]:
     """The code of each raw label, or None if that is its position, and the tidy labels."""
-    codes, labels = None, pl.DataFrame([_stripped(column) for column in raw])
+    codes, labels = None, pl.DataFrame([stripped(column) for column in raw])
     if repeats or not labels.equals(raw) or any(column.has_nulls() for column in labels):
         whole = labels.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
         codes = np.full(raw.height, BLANK)
@@ -81,7 +81,8 @@ def typed(labels: pl.Series) -> pl.Series:
     return labels
 
 
-def _stripped(labels: pl.Series) -> pl.Series:
+def stripped(labels: pl.Series) -> pl.Series:
+    """Labels without what does not tell them apart, and null for a blank."""
     if labels.dtype.is_float():
         return labels.fill_nan(None)
     if labels.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):

@@ -1,25 +1,18 @@
 """The verb `read`."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
 
 from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError, choice, hint, listing, plural
-from vhat.core.kernels import Flags
-from vhat.core.labels import Labels
-from vhat.logs import conditions, doubts, names
-from vhat.logs.assembly import Assembly
-from vhat.logs.clock import MICROS, Clock
-from vhat.logs.columns import Coded
-from vhat.logs.fields import convert
-from vhat.logs.origin import LogOrigin
-from vhat.logs.roles import Roles, assign, wanted
-from vhat.logs.rows import Rows
+from vhat.core.errors import InputError, choice
+from vhat.logs import doubts
+from vhat.logs.clock import MICROS
+from vhat.logs.reading import Reading
+from vhat.logs.roles import assign, wanted
 from vhat.logs.sources import open_tables
 from vhat.logs.spelling import Spelling
+from vhat.logs.streaming import LargeLog, can_stream
 
 
 def read(
@@ -47,6 +40,7 @@ def read(
     """Read a log in which a row is one step: a state, perhaps an action, and the reward earned on leaving it.
 
     A column that bears an argument's name is used without being named, except for `order` and `outcome`.
+    Parquet of over 20 million rows is not read until it is used, and then a piece at a time where that is possible.
 
     Args:
         source: a file, a glob, a folder, a data frame, a dict of columns, or a Minari dataset.
@@ -78,94 +72,5 @@ def read(
     if elapsed:
         roles = replace(roles, columns={role: some for role, some in roles.columns.items() if role != "reward"})
     doubts.require_enough(roles, tables[0], has_terminal=terminal is not None, has_elapsed=bool(elapsed))
-    labels = roles.of("episode", "state", "action", "next_state", "terminated", "truncated", "outcome")
-    rows = Rows.load(tables, roles.used, labels, numbers=roles.of("reward", "propensity"))
-    for name in roles.of("state", "action"):
-        if isinstance(column := rows.columns[name], Coded) and name not in roles.of("episode"):
-            column.sort()
-    reading = _Reading(roles, terminal, elapsed, as_of, Spelling(decimal, day_first))
-    try:
-        return reading.episodes(rows)
-    except InputError:
-        # Looking for empty rows only once one has got in the way keeps clean files fast.
-        if (filled := rows.without_empty()) is None:
-            raise
-    return reading.episodes(filled)
-
-
-@dataclass(frozen=True)
-class _Reading:
-    roles: Roles
-    terminal: Any
-    elapsed: str | None
-    as_of: Any
-    spelling: Spelling
-
-    def episodes(self, every_row: Rows) -> Episodes:
-        rows, roles = every_row, self.roles
-        notes = [note for table in rows.tables for note in table.notes][:3]
-        if not len(rows):
-            raise InputError(f"{rows.tables[0].name} has a header but no rows. Give it a row for each step.")
-        if condition := roles.conditions.get("where"):
-            every_row = every_row.without_empty() or every_row
-            rows = every_row.where(conditions.met(every_row, condition, self.spelling)[0])
-            if not len(rows):
-                raise InputError(f"No row of {rows.tables[0].name} meets the condition {condition!r}. Loosen it.")
-            notes.append(f"The condition {condition!r} left out {plural(len(every_row) - len(rows), 'row')}.")
-
-        fields = convert(rows, roles, self.spelling)
-        clock, until = self._clock(rows, every_row) if "order" in roles else (None, None)
-        terminal = None if self.terminal is None else _terminal(self.terminal, fields.states)
-        assembly = Assembly(rows, roles, fields, terminal, clock, until)
-        episodes = assembly.episodes(LogOrigin(rows.tables, rows.ends))
-        notes += [*(clock.notes if clock else ()), *assembly.notes]
-        for labels, noun in ((fields.states, "states"), (fields.actions, "actions"), (fields.ids, "episode ids")):
-            notes += doubts.differing_in_case(labels, noun)
-        if episodes.rarely_repeats:
-            notes.append(
-                "Nearly every state is distinct, as if its column were continuous or an id, so few are seen often "
-                "enough to average. Group the states into fewer."
-            )
-        return replace(episodes, notes=tuple(notes))
-
-    def _clock(self, rows: Rows, every_row: Rows) -> tuple[Clock, float | None]:
-        """The rows' times and, with `elapsed`, the time of the export."""
-        column = self.roles["order"]
-        if rows is every_row or rows.kept is None:
-            whole = clock = Clock.read(rows, column, self.elapsed, self.spelling)
-        else:
-            # The rows that `where` left out still tell how dates are written, and when the log was exported.
-            timed = every_row.where(every_row[column].is_not_null().to_numpy() | _among(every_row, rows))
-            whole = Clock.read(timed, column, self.elapsed, self.spelling)
-            clock = replace(whole, ticks=whole.ticks[_among(timed, rows)])
-        if not self.elapsed:
-            return clock, None
-        if self.as_of is None:
-            filtered = map(names.folded, conditions.columns(self.roles.conditions.get("where", "true")))
-            return clock, (clock if names.folded(column) in filtered else whole).ticks.max()
-        until = clock.moment(self.as_of, self.spelling.day_first)
-        remedy = "Give the time of the export or, to go back to an earlier time, leave later rows out with where."
-        rows.refuse(clock.ticks > until, "time", column, f"is after as_of ({self.as_of})", remedy)
-        return clock, until
-
-
-def _among(rows: Rows, some: Rows) -> Flags:
-    return np.isin(np.arange(len(rows)) if rows.kept is None else rows.kept, some.positions(None), kind="table")
-
-
-def _terminal(given: Any, states: Labels) -> Flags:
-    """A mask of the terminal states. One that never turns up is fine, unless it looks misspelled."""
-    single = isinstance(given, str) or not isinstance(given, Iterable)
-    listed = [given] if single or (len(states.names) > 1 and states.find(given) is not None) else list(given)
-    codes = [states.find(state) for state in listed]
-    absent = [state for state, code in zip(listed, codes, strict=True) if code is None]
-    words = [state for state in states if isinstance(state, str)] if absent else []
-    for state in absent:
-        if len(absent) == len(listed) or str(state).casefold() in map(str.casefold, words):
-            raise InputError(
-                f"The terminal state {state!r} is not in the log.{hint(state, words[:1000])} "
-                f"Its states are {listing(states, 12)}."
-            )
-    mask = np.zeros(len(states), bool)
-    mask[[code for code in codes if code is not None]] = True
-    return mask
+    reading = Reading(roles, terminal, elapsed, as_of, Spelling(decimal, day_first))
+    return cast(Episodes, LargeLog(tables, reading)) if can_stream(tables, reading) else reading.whole(tables)

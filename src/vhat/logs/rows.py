@@ -107,11 +107,9 @@ class Rows:
         for name in self.columns:
             if isinstance(self.columns[name], Coded):
                 found = self.distinct([name])[1]
-                if not found.select(_all_blank(found.schema).any()).item():
+                if not found.select(all_blank(found.schema).any()).item():
                     return None
-        batches = [
-            batch for table in self.tables for batch in table.batches([_all_blank(table.frame.collect_schema())])
-        ]
+        batches = [batch for table in self.tables for batch in table.batches([all_blank(table.frame.collect_schema())])]
         keep = ~np.concatenate([np.zeros(0, bool), *(empty.to_numpy() for (empty,) in batches)])
         keep = keep if self.kept is None else keep[self.kept]
         return None if keep.all() else self.where(keep)
@@ -126,8 +124,7 @@ class Rows:
         """Such as ``plays.csv, row 1204``."""
         position = int(row if self.kept is None else self.kept[row])
         part = int(self.ends.searchsorted(position, "right"))
-        table = self.tables[part]
-        return f"{table.name}, row {position - (self.ends[part - 1] if part else 0) + table.first_row}"
+        return self.tables[part].place(position - int(self.ends[part - 1] if part else 0))
 
     def refuse(self, bad: Flags, role: str, column: str, problem: str, remedy: str) -> None:
         """Raise an error about the first bad row, if there is one."""
@@ -146,7 +143,7 @@ class Rows:
         return lambda bad, problem, remedy: self.refuse(bad, role, column, problem, remedy)
 
 
-def _all_blank(schema: pl.Schema) -> pl.Expr:
+def all_blank(schema: pl.Schema) -> pl.Expr:
     def blank(position: int, dtype: pl.DataType) -> pl.Expr:
         cell = pl.nth(position)
         if dtype == pl.String:

@@ -4,8 +4,10 @@ import glob
 import os
 import re
 from collections.abc import Collection, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -63,8 +65,7 @@ def _ending(path: Path) -> str:
 def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
     with explained(str(path)):
         if _ending(path) in _PARQUET:
-            frame = pl.scan_parquet(path.absolute(), glob=False)
-            return Table(str(path), frame, frame.collect_schema().names(), 1, frame.select(pl.len()).collect().item())
+            return _open_parquet(path)
         if _ending(path) in _WORKBOOKS:
             from vhat.logs.workbook import open_workbook
 
@@ -72,6 +73,18 @@ def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separa
         if _ending(path) in _JSON:
             return open_json(path, encoding)
         return open_text(path, wanted, encoding, separator)
+
+
+def _open_parquet(path: Path) -> Table:
+    """Folders such as ``day=2016-02-13``, into which many tools partition a table, stand for columns."""
+    frame = pl.scan_parquet(path.absolute(), glob=False)
+    header, rows = frame.collect_schema().names(), frame.select(pl.len()).collect().item()
+    folders = takewhile(lambda name: "=" in name, (folder.name for folder in path.absolute().parents))
+    for name, _, value in (unquote(folder).partition("=") for folder in folders):
+        if name not in header:
+            text = None if value == "__HIVE_DEFAULT_PARTITION__" else value
+            frame, header = frame.with_columns(pl.lit(text, pl.String).alias(name)), [*header, name]
+    return Table(str(path), frame, header, 1, rows, is_parquet=True)
 
 
 def _as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:

@@ -23,7 +23,7 @@ class Table:
     """`header` has the user's name for each of the first columns of `frame`.
 
     `first_row` is the number that the user's own tools show for the first row of data, and
-    `expected_rows` is a generous guess.
+    `expected_rows` is a generous guess, or exact for Parquet.
     """
 
     name: str
@@ -34,6 +34,11 @@ class Table:
     separator: str | None = None
     notes: tuple[str, ...] = ()
     scan: Callable[..., pl.LazyFrame] | None = None
+    is_parquet: bool = False
+
+    def place(self, row: int) -> str:
+        """Such as ``plays.csv, row 1204``."""
+        return f"{self.name}, row {row + self.first_row}"
 
     def tidy(self, used: Sequence[str], numeric: Sequence[str]) -> "Table":
         """The same table, read faster on trust: it fails unless rows fit the header and numbers are plain."""
@@ -54,7 +59,7 @@ class Table:
     def batches(self, wanted: Sequence[pl.Expr]) -> Iterator[list[pl.Series]]:
         """What is wanted, a batch of rows at a time, from rows that all fit the header."""
         surplus = [pl.col(SURPLUS)] if self.separator else []
-        query, row = self.frame.select(*(part.alias(str(i)) for i, part in enumerate(wanted)), *surplus), self.first_row
+        query, row = self.frame.select(*(part.alias(str(i)) for i, part in enumerate(wanted)), *surplus), 0
         with explained(self.name):
             for batch in query.collect_batches() if self.expected_rows > _ONE_BATCH else [query.collect()]:
                 if (
@@ -63,7 +68,7 @@ class Table:
                     and len(over := (batch[SURPLUS].str.strip_chars() != "").arg_true())
                 ):
                     raise InputError(
-                        f"{self.name}, row {row + over[0]}: there are more fields than the header's "
+                        f"{self.place(row + over[0])}: there are more fields than the header's "
                         f"{len(self.header)}. Put quotes around values that contain {self.separator!r}."
                     )
                 row += batch.height

@@ -1,6 +1,7 @@
 """`BatchTD` with a target policy: the fitted model's values, with intervals by episode."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from vhat.off_policy.answer import Answer
 from vhat.off_policy.fitted_model import FittedModel
 from vhat.off_policy.study import Study
 from vhat.off_policy.weights import Weighted
-from vhat.prediction.batch.equations import Commit, committing, read_through
 from vhat.prediction.batch.intervals import Coupling, Spread, intervals
+from vhat.prediction.batch.passes import Residuals, summarised
 from vhat.prediction.batch.result import groups_for
-from vhat.prediction.batch.sums import GroupResiduals, Moments
+from vhat.prediction.batch.sums import Moments
 from vhat.prediction.batch.visits import Layout, Rule, Visits
 
 _ONE_STEP = Rule(lam=0.0)
@@ -33,21 +34,17 @@ def fitted_q(fitted: FittedModel) -> Answer:
     visits = counts.taken.sum(axis=1)
     shares = (fitted.mix * visits[:, None] / np.maximum(counts.taken, 1)).ravel()
     advantages = (fitted.action_values - fitted.values[:, None]).ravel()
-    groups = groups_for(int(layout.units(log)[-1]) + 1 if layout.block else len(log), layout.size)
-    moments, residuals, at_stops = (
-        Moments(layout.size),
-        GroupResiduals(values, groups),
-        study.log.with_onward(fitted.values),
-    )
+    groups, at_stops = groups_for(layout.unit_count(log), layout.size), log.with_onward(fitted.values)
 
-    def read(chunk: Episodes) -> Commit:
+    def find(chunk: Episodes) -> list[Visits]:
         targets, pairs = lambda_returns(chunk, at_stops, gamma, 0.0), chunk.pair_codes()
         own, *of_pairs = layout.visits(chunk, targets, _ONE_STEP)
         own = Visits(0, own.cells, targets - gathered(advantages, pairs), gathered(shares, pairs), own.units)
         starts = [each.at(values) for each in layout.copies(chunk, _ONE_STEP)]
-        return committing([own, *of_pairs, *starts], [moments, residuals])
+        return [own, *of_pairs, *starts]
 
-    units = read_through(log, layout, [read])
+    (residuals,), units = summarised(log, layout, partial(Residuals, find, values, groups))
+    moments = residuals.moments
     # Where all is deterministic, the other actions show how different an outcome could be.
     moments.least[:size] = np.minimum(
         moments.least[:size], np.where(visits > 0, fitted.action_values.min(axis=1), np.inf)
@@ -55,7 +52,7 @@ def fitted_q(fitted: FittedModel) -> Answer:
     moments.most[:size] = np.maximum(
         moments.most[:size], np.where(visits > 0, fitted.action_values.max(axis=1), -np.inf)
     )
-    direct = residuals.sums.T / np.maximum(moments.weight, 1e-300)[:, None]
+    direct = residuals.by_group.per_visit(moments.weight)
     influence = _propagated(fitted, direct, _unmet_outcomes(fitted, moments, groups))
     coupling = Coupling.of(direct, influence)
     spread = Spread(values, moments, study.census, units)

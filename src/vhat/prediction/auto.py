@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from vhat.core.episodes import Episodes
 from vhat.core.estimate import Estimate, MarkovTest
 from vhat.core.experience import Experience, Question
-from vhat.prediction.batch import censoring
+from vhat.prediction.batch.censoring import allowing_for_cuts
 from vhat.prediction.batch.fit import fit
 from vhat.prediction.batch.markov import LEAST_EPISODES, compare
 from vhat.prediction.batch.visits import Rule
@@ -37,14 +36,10 @@ class Auto(Predictor):
                 f"MC and TD differ only in states seen in under {LEAST_EPISODES} episodes, too few to test "
                 "whether history matters, so Auto used batch TD, which has less noise."
             )
-        if known or not mc.census.cut or not censoring.is_in_doubt(experience, test):
-            return replace(mc.estimate(self, values), markov=test).explained(verdict)
-
-        estimate = mc.estimate(self, values, wider=censoring.allowances(experience, mc)).noting(
-            censoring.note(mc.census)
-        )
-        if isinstance(experience, Episodes) and experience.timed and question.needs_an_end:
-            estimate = replace(estimate, start=censoring.mean_duration(experience, estimate.start, question.level))
+        if known or not mc.census.cut:
+            estimate = mc.estimate(self, values)
+        else:
+            estimate = allowing_for_cuts(self, experience, mc, values, test)
         return replace(estimate, markov=test).explained(verdict)
 
 

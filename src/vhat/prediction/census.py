@@ -1,5 +1,7 @@
 """What every method counts about its episodes, and how its numbers then become an `Estimate`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from vhat.core.episodes import Episodes
@@ -9,24 +11,48 @@ from vhat.core.experience import Experience, Question
 from vhat.core.kernels import Flags, Floats, Integers, kernel
 
 
-class Census:
-    """How many episodes there were, and where they stopped.
+class Stops:
+    """How many episodes there were, and where they stopped. `marks[ended, final]` says whether any did so."""
 
-    `ended_in` and `cut_in` are indexed like `Episodes.final`.
-    """
+    def __init__(self, states: int) -> None:
+        self.episodes = self.steps = self.cut = self.longest_cut = 0
+        self.marks = np.zeros((2, 2 * states + 1), bool)
 
-    def __init__(self, experience: Experience, question: Question) -> None:
-        self.states, self.model, self.question = experience.states, experience.model, question
-        self.actions = question.actions_of(experience)
-        self.episodes = self.steps = self.cut = 0
-        self._stops = np.zeros((2, 2 * len(self.states) + 1), bool)
-        self.cut_in, self.ended_in = self._stops
+    @property
+    def cut_in(self) -> Flags:
+        return self.marks[0]
+
+    @property
+    def ended_in(self) -> Flags:
+        return self.marks[1]
 
     def add(self, chunk: Episodes) -> None:
         self.episodes += len(chunk)
         self.steps += chunk.steps
         self.cut += len(chunk) - int(np.count_nonzero(chunk.ended))
-        _mark(chunk.ended, chunk.final, self._stops)
+        self.longest_cut = max(self.longest_cut, chunk.longest_cut)
+        _mark(chunk.ended, chunk.final, self.marks)
+
+    def read(self, chunk: Episodes) -> Callable[[int], None]:
+        return lambda first_unit: self.add(chunk)
+
+    def merge(self, later: "Stops", first_unit: int = 0) -> None:
+        """Add other episodes, which may know only the first of the states."""
+        self.episodes += later.episodes
+        self.steps += later.steps
+        self.cut += later.cut
+        self.longest_cut = max(self.longest_cut, later.longest_cut)
+        known = later.marks.shape[1] // (1 if later.marks.shape == self.marks.shape else 2)
+        self.marks[:, :known] |= later.marks[:, :known]
+
+
+class Census(Stops):
+    """The same beside the question, and what the source knows."""
+
+    def __init__(self, experience: Experience, question: Question) -> None:
+        super().__init__(len(experience.states))
+        self.states, self.model, self.question = experience.states, experience.model, question
+        self.actions = question.actions_of(experience)
 
     def require_data(self) -> None:
         if not self.episodes:
@@ -74,6 +100,7 @@ class Census:
             method=str(method),
             episode_count=self.episodes,
             step_count=self.steps,
+            longest_cut=self.longest_cut,
             notes=tuple(notes),
         )
 

@@ -71,13 +71,7 @@ class GrowingRun:
         init = known_part(self._init, episodes.states)
         new, old = OnlineRun(self._method, episodes, self._question, init), self._run
         if old:
-            size = len(old.census.states)
-            new.census.episodes, new.census.steps, new.census.cut = (
-                old.census.episodes,
-                old.census.steps,
-                old.census.cut,
-            )
-            new.census.cut_in[:size], new.census.ended_in[:size] = old.census.cut_in[:size], old.census.ended_in[:size]
+            new.census.merge(old.census)
             arrays = [
                 (run.starts, run.table.values, run.table.visits, run.table.old_value, *run.table.traces)
                 for run in (old, new)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vhat.core.deferred import in_memory
 from vhat.core.episodes import NOWHERE, Episodes
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate
@@ -69,8 +70,8 @@ class Learner:
 
         An episode is also cut where `state` is not the `next_state` of the transition before.
         """
-        if isinstance(state, Episodes):
-            return self._add_episodes(state)
+        if reward is None and isinstance(episodes := in_memory(state), Episodes):
+            return self._add_episodes(episodes)
         try:
             reward = float(reward)  # type: ignore[arg-type]
         except (TypeError, ValueError):

@@ -8,7 +8,7 @@ import numpy as np
 from vhat.core.episodes import Episodes
 from vhat.core.errors import choice, count, plural
 from vhat.core.estimate import Estimate
-from vhat.core.experience import Edited, Experience, Question
+from vhat.core.experience import Experience, Question, edited
 from vhat.core.kernels import Floats, kernel, span
 from vhat.prediction.batch.fit import fit
 from vhat.prediction.batch.visits import Rule, Visit, visit_weights
@@ -44,6 +44,10 @@ class MC(Online):
         return self.alpha is not None
 
     @property
+    def heeds_order(self) -> bool:
+        return self.stepwise or self.burn_in > 0
+
+    @property
     def lookahead(self) -> int:
         return sys.maxsize
 
@@ -52,7 +56,7 @@ class MC(Online):
 
     def estimate(self, experience: Experience, question: Question) -> Estimate:
         if not self.stepwise:
-            (average,) = fit(Edited(experience, self.counted), question, [Rule(lam=1.0, visit=self.visit)])
+            (average,) = fit(edited(experience, self.counted), question, [Rule(lam=1.0, visit=self.visit)])
             estimate = average.estimate(self)
         else:
             estimate = super().estimate(experience, question)

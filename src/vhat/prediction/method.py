@@ -28,6 +28,16 @@ class Method:
 class Predictor(Method, ABC):
     """A method that learns values from episodes."""
 
+    @property
+    def stepwise(self) -> bool:
+        """Whether these settings call for step-by-step updates. If not, this is a batch method."""
+        return False
+
+    @property
+    def heeds_order(self) -> bool:
+        """Whether the values depend on the order of the episodes."""
+        return self.stepwise
+
     @abstractmethod
     def estimate(self, experience: Experience, question: Question) -> Estimate:
         """Answer the question from the experience."""

@@ -8,7 +8,7 @@ import numpy as np
 from vhat.core.episodes import Episodes, Onward
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Commit, Edited, Experience, Question, read_chunks
+from vhat.core.experience import Commit, Experience, Question, edited, read_chunks
 from vhat.core.kernels import Codes, Flags, Floats, Integers, kernel
 from vhat.prediction.census import Census
 from vhat.prediction.initial import InitialValues, initial_values
@@ -62,7 +62,6 @@ class Online(Predictor):
 
     @property
     def stepwise(self) -> bool:
-        """Whether these settings call for step-by-step updates."""
         return True
 
     @property
@@ -81,7 +80,7 @@ class Online(Predictor):
     def estimate(self, experience: Experience, question: Question) -> Estimate:
         self.check(question)
         run = OnlineRun(self, experience, question, self.init)
-        read_chunks(Edited(experience, self.counted), run.read)
+        read_chunks(edited(experience, self.counted), run.read)
         return run.estimate()
 
 

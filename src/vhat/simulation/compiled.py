@@ -2,14 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from dataclasses import replace
+from concurrent.futures import Executor, Future
 from functools import partial
 from itertools import chain as joined
 
 from vhat.core.chain import Chain
 from vhat.core.episodes import CHUNK_STEPS, Episodes
+from vhat.core.experience import Shard, Sharded, shard_bounds
 from vhat.core.progress import progress
+from vhat.core.threads import spread_out
 from vhat.simulation.budget import STEP_LIMIT, Budget
 from vhat.simulation.lanes import LANES, Sampler
 
@@ -19,13 +20,12 @@ _MOST_EPISODES = CHUNK_STEPS // 4
 class CompiledRun:
     """The episodes that a chain and a key determine, up to a budget. Each reading draws them again."""
 
-    onward = None
+    onward, timed = None, False
 
     def __init__(self, chain: Chain, budget: Budget, key: int, with_actions: bool) -> None:
         self.model = chain.model
         self.states, self.actions = chain.model.states, chain.model.actions
-        self.known_markov, self.longest_cut = chain.model.fully_observed, 0
-        self.budget = budget
+        self.known_markov, self.budget = chain.model.fully_observed, budget
         self._episodes = budget.episodes or budget.total
         self._sampler = Sampler(chain, key, budget.limit, with_actions)
         # The first chunk shows how long episodes are, and for a small run it is all there is.
@@ -33,18 +33,15 @@ class CompiledRun:
         enough = min(CHUNK_STEPS, budget.steps or CHUNK_STEPS)
         self._first = self._sampler.draw(0, min(self._episodes, most), enough)
         self._length = self._first.steps / len(self._first)
+        size = int(max(CHUNK_STEPS, min(LANES * self._length, 2 * STEP_LIMIT)) / self._length)
+        self._size = min(max(size, 1), _MOST_EPISODES)
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:
-        size = int(max(CHUNK_STEPS, min(LANES * self._length, 2 * STEP_LIMIT)) / self._length)
-        size, total = min(max(size, 1), _MOST_EPISODES), self.budget.total
-        draws = (
-            partial(self._sampler.draw, first, min(size, self._episodes - first))
-            for first in range(len(self._first), self._episodes, size)
-        )
-        spent = deque([Future[int]()])  # How much of the budget is used before each part.
+        draws = _draws(self._sampler, range(len(self._first), self._episodes, self._size))
+        spent, total = deque([Future[int]()]), self.budget.total  # How much of the budget is used before each part.
         spent[0].set_result(0)
         with progress("Sampling", total) as advance:
-            for draw in joined([partial(replace, self._first)], draws):
+            for draw in joined([lambda: self._first], draws):
                 spent.append(Future())
                 yield partial(self._within_budget, draw, spent[-2], spent[-1])
                 while len(spent) > 1 and spent[1].done():
@@ -53,13 +50,43 @@ class CompiledRun:
                     return
 
     def _within_budget(self, draw: Callable[[], Episodes], before: Future[int], after: Future[int]) -> Episodes:
-        budget, spent = self.budget, self.budget.total
+        spent = self.budget.total
         try:
-            chunk = budget.within(draw(), before.result())
-            if self.longest_cut < budget.limit and not chunk.ended.all():
-                self.longest_cut = max(self.longest_cut, int(chunk.lengths[~chunk.ended].max()))
-                budget.check_cut(self.longest_cut)
-            spent = before.result() + budget.spent(chunk)
+            chunk = self.budget.within(draw(), before.result())
+            self.budget.check_cut(chunk.longest_cut)
+            spent = before.result() + self.budget.spent(chunk)
         finally:
             after.set_result(spent)
         return chunk
+
+    def sharded(self, executor: Executor) -> Sharded:
+        """The same episodes. With a budget of steps, a first pass finds how many each shard may take."""
+        budget, shards, first, spent = self.budget, list[Shard](), 0, 0
+        while first < self._episodes and spent < budget.total:
+            left = (budget.total - spent) / self._length * 1.02 + 1 if budget.steps else self._episodes
+            count = min(int(left), self._episodes - first)
+            spans = [range(first + a, first + b, self._size) for a, b in shard_bounds(count, count * self._length)]
+            counting = [partial(_steps_in, self._sampler, span) for span in spans]
+            sizes = spread_out(counting, executor, "Counting") if budget.steps else (s.stop - s.start for s in spans)
+            for span, size in zip(spans, sizes, strict=True):
+                if spent < budget.total:
+                    shards.append(partial(_chunks, self._sampler, span, budget, spent))
+                spent += size
+            first += count
+        return Sharded(self, shards, executor)
+
+
+def _draws(sampler: Sampler, span: range) -> Iterator[Callable[[], Episodes]]:
+    return (partial(sampler.draw, first, min(span.step, span.stop - first)) for first in span)
+
+
+def _steps_in(sampler: Sampler, span: range) -> int:
+    return sum(draw().steps for draw in _draws(sampler, span))
+
+
+def _chunks(sampler: Sampler, span: range, budget: Budget, spent: int) -> Iterator[Episodes]:
+    for draw in _draws(sampler, span):
+        chunk = budget.within(draw(), spent)
+        budget.check_cut(chunk.longest_cut)
+        spent += budget.spent(chunk)
+        yield chunk

@@ -6,6 +6,7 @@ import numpy as np
 
 from vhat.core.errors import InputError
 from vhat.simulation.budget import Budget
+from vhat.simulation.spaces import is_vector
 
 
 class Transition(NamedTuple):
@@ -24,7 +25,7 @@ class Copies:
 
     def __init__(self, env: Any, seed: int, budget: Budget) -> None:
         self.env, self.budget, self.steps, self.steps_left = env, budget, 0, budget.steps or 1 << 62
-        self.is_vector = hasattr(env, "single_action_space")
+        self.is_vector = is_vector(env)
         self.count = env.num_envs if self.is_vector else 1
         self.ages, self.idle, self._limit = [0] * self.count, [False] * self.count, budget.limit
         self._mode = "Disabled"

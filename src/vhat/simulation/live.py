@@ -26,7 +26,7 @@ _IN_MEMORY = 64 << 20
 class LiveRun:
     """A recording. Its states get their final codes only when all have been seen."""
 
-    onward, known_markov = None, False
+    onward, known_markov, timed = None, False, False
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class LiveRun:
         budget: Budget,
         model: Model | None,
     ) -> None:
-        self.model, self.budget, self.longest_cut = model, budget, 0
+        self.model, self.budget = model, budget
         self._numbered_states, self._numbered_actions = states, actions
         self._tape = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._tape.close)
@@ -68,8 +68,7 @@ class LiveRun:
             np.array(batch.ended, bool).ravel(),
             np.array(batch.final),
         )
-        self.longest_cut = max(self.longest_cut, int(np.diff(offsets)[~ended].max(initial=0)))
-        self.budget.check_cut(self.longest_cut)
+        self.budget.check_cut(int(np.diff(offsets)[~ended].max(initial=0)))
         self._places.append((self._tape.tell(), self._episodes))
         self._episodes += len(ended)
         pickle.dump((states, rewards, offsets, ended, final, actions), self._tape)

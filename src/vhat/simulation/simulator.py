@@ -1,22 +1,29 @@
 """Something that episodes can be drawn from: a model, a Gymnasium environment, or both."""
 
-from dataclasses import dataclass
+import pickle
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count, takewhile
 from typing import Any, Self
 
 import numpy as np
 
 from vhat.core.chain import Chain
+from vhat.core.episodes import NOWHERE
 from vhat.core.errors import InputError
 from vhat.core.labels import Labels
 from vhat.core.model import Model
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.core.threads import spread_out
 from vhat.simulation.budget import Budget
 from vhat.simulation.choosing import Chooser
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun
 from vhat.simulation.model_env import ModelEnv
-from vhat.simulation.spaces import Members, Vectors, listed, part_names
-from vhat.simulation.stepping import play, play_many
+from vhat.simulation.spaces import Members, Vectors, is_vector, listed, part_names
+from vhat.simulation.stepping import Played, play, play_many
 
 
 @dataclass(frozen=True)
@@ -60,14 +67,24 @@ class Simulator:
         return self if start is None else self.of_model(self.known_model("start").starting_from(start))
 
     def run(
-        self, policy: Policy | None, budget: Budget, seed: Any, *, with_actions: bool, must_end: bool = False
+        self,
+        policy: Policy | None,
+        budget: Budget,
+        seed: Any,
+        *,
+        with_actions: bool,
+        must_end: bool = False,
+        executor: Executor | None = None,
     ) -> CompiledRun | LiveRun:
-        """Episodes under a policy. With `must_end`, refuse one that is known to earn rewards for ever."""
+        """Episodes under a policy. With `must_end`, refuse one that is known to earn rewards for ever.
+
+        An `executor` takes over the stepping, if there is any.
+        """
         # One seed shared by the environment and the policy would correlate their draws.
         world_seed, policy_seed = seeds(seed)
         budget = budget.settled(self.time_limit)
         if self.model is None or isinstance(policy, FunctionPolicy):
-            return self._step(policy, budget, world_seed, policy_seed, with_actions)
+            return self._step(policy, budget, (world_seed, policy_seed), with_actions, executor)
         chain = Chain(self.model, policy if isinstance(policy, TablePolicy) else None)
         if must_end:
             chain.require_finite_values()
@@ -81,6 +98,8 @@ class Simulator:
 
     def members(self) -> Members:
         """A fresh numbering of the environment's observations."""
+        if self.env is None:
+            return Members(self.known_model("Sampling").states.names, self.states)
         space = _spaces(self.env)[0]
         if names := part_names(space, "state"):
             return Members(self.states.names if self.states else names, listed(space, "state"), space)
@@ -88,31 +107,85 @@ class Simulator:
             raise InputError(f"Observations from {space} have no fixed size. Wrap the environment to give them one.")
         return Vectors("state", space)
 
-    def _step(self, policy: Policy | None, budget: Budget, seed: int, policy_seed: int, with_actions: bool) -> LiveRun:
-        actions: Members | None
-        if self.env is None:
-            model = self.known_model("Sampling")
-            env, space = ModelEnv(model), None
-            states, actions = (Members(labels.names, labels) for labels in (model.states, model.actions))
-            if Chain(model, None).may_never_end:
-                budget = budget.for_endless_episodes()
-        else:
-            env, states, space = self.env, self.members(), _spaces(self.env)[1]
-            action_names = part_names(space, "action")
-            actions = (
-                Members(action_names, self.actions, space)
-                if action_names
-                else Vectors("action", space)
-                if space.is_np_flattenable
-                else None
+    def _step(
+        self,
+        policy: Policy | None,
+        budget: Budget,
+        keys: tuple[int, int],
+        with_actions: bool,
+        executor: Executor | None,
+    ) -> LiveRun:
+        if self.env is None and Chain(self.known_model("Sampling"), None).may_never_end:
+            budget = budget.for_endless_episodes()
+        states, blocks = self.members(), [(0, budget)] if budget.steps or is_vector(self.env) else _blocks(budget)
+        if executor is None:
+            played = self.played(policy, states, blocks, keys)
+        elif budget.steps or is_vector(self.env):
+            raise InputError(
+                "To step an environment on an executor, give a single one and a number of episodes: a vector "
+                "environment, or a number of steps, is one sequence that cannot be shared out."
             )
-        chooser = Chooser(policy, states, self.actions, space, self.model, policy_seed)
-        played = (play_many if hasattr(env, "single_action_space") else play)(env, chooser, states, budget, seed)
-        return LiveRun(played, states, actions if with_actions else None, budget, self.model if states.known else None)
+        else:
+            packed = _packed(self, policy)
+            jobs = [partial(_played_apart, packed, block, keys) for block in blocks]
+            played = _renumbered(spread_out(jobs, executor, "Stepping"), states)
+        actions = self._action_members() if with_actions else None
+        return LiveRun(played, states, actions, budget, self.model if states.known else None)
+
+    def played(
+        self, policy: Policy | None, states: Members, blocks: list[tuple[int, Budget]], keys: tuple[int, int]
+    ) -> Iterator[Played]:
+        """Each numbered block of episodes has seeds of its own, so it is the same wherever it is played."""
+        env, space = (
+            (ModelEnv(self.known_model("Sampling")), None) if self.env is None else (self.env, _spaces(self.env)[1])
+        )
+        for number, budget in blocks:
+            chooser = Chooser(policy, states, self.actions, space, self.model, keys[1] + number)
+            yield from (play_many if is_vector(env) else play)(env, chooser, states, budget, keys[0] + number)
+
+    def _action_members(self) -> Members | None:
+        if self.env is None:
+            return Members(self.known_model("Sampling").actions.names, self.actions)
+        space = _spaces(self.env)[1]
+        if names := part_names(space, "action"):
+            return Members(names, self.actions, space)
+        return Vectors("action", space) if space.is_np_flattenable else None
+
+
+def _blocks(budget: Budget) -> list[tuple[int, Budget]]:
+    """Blocks grow, so that a short run has several and a long one not too many."""
+    total = budget.total
+    numbers = takewhile(lambda k: 16 * k**2 < total, count())
+    return [(k, replace(budget, episodes=min(16 * (k + 1) ** 2, total) - 16 * k**2)) for k in numbers]
+
+
+def _packed(world: Simulator, policy: Policy | None) -> bytes:
+    """Each job unpacks a copy of its own, even on a thread."""
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps((world, policy))
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"The environment or the policy cannot be sent to a worker: {error}. Leave out the executor."
+        ) from None
+
+
+def _played_apart(packed: bytes, block: tuple[int, Budget], keys: tuple[int, int]) -> tuple[list[Played], list[Any]]:
+    world, policy = pickle.loads(packed)
+    states = world.members()
+    return list(world.played(policy, states, [block], keys)), states.labels
+
+
+def _renumbered(blocks: Iterator[tuple[list[Played], list[Any]]], states: Members) -> Iterator[Played]:
+    for batches, labels in blocks:
+        numbers = np.array([*map(states.__getitem__, labels), NOWHERE])
+        for batch in batches:
+            yield replace(batch, states=numbers[batch.states].tolist(), final=numbers[batch.final].tolist())
 
 
 def _spaces(env: Any) -> tuple[Any, Any]:
-    if hasattr(env, "single_action_space"):
+    if is_vector(env):
         return env.single_observation_space, env.single_action_space
     return env.observation_space, env.action_space
 

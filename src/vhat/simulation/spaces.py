@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from gymnasium import Space
 
 
+def is_vector(env: Any) -> bool:
+    return hasattr(env, "single_action_space")
+
+
 def listed(space: Space[Any], noun: str) -> Labels | None:
     """Every member of a `Discrete` space, in order. Other spaces are known by the members that turn up."""
     from gymnasium.spaces import Discrete

@@ -12,6 +12,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from vhat.core.labels import Labels
 from vhat.core.model import Model
 from vhat.problems.blackjack import gymnasium_blackjack
+from vhat.simulation.spaces import is_vector
 
 _HARMLESS_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 _STEPPED_BY_P = (toy_text.FrozenLakeEnv, toy_text.TaxiEnv, toy_text.CliffWalkingEnv)
@@ -21,12 +22,12 @@ _OUTCOME = np.dtype([("probability", "f8"), ("next_state", "i8"), ("reward", "f8
 def time_limit(env: Any) -> int | None:
     """The smallest of an environment's time limits."""
     limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, TimeLimit)]
-    return min(limits, default=getattr(env.spec, "max_episode_steps", None) if _is_vector(env) else None)
+    return min(limits, default=getattr(env.spec, "max_episode_steps", None) if is_vector(env) else None)
 
 
 def compiled(env: Any) -> Model | None:
     """The model of this very instance, or None where only stepping it tells the truth."""
-    if _is_vector(env):
+    if is_vector(env):
         return None
     *wrappers, core = _layers(env)
     if any(type(wrapper) not in _HARMLESS_WRAPPERS for wrapper in wrappers):
@@ -59,10 +60,6 @@ def compiled(env: Any) -> Model | None:
     elif isinstance(core, toy_text.CliffWalkingEnv):
         model.states.width, model.actions.meanings = core.shape[1], ("up", "right", "down", "left")
     return model
-
-
-def _is_vector(env: Any) -> bool:
-    return isinstance(env, gym.vector.VectorEnv)
 
 
 def _layers(env: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from vhat.core.estimate import Estimate
 from vhat.core.experience import Question
 from vhat.core.kernels import Floats
 from vhat.core.policy import FunctionPolicy, TablePolicy
-from vhat.core.threads import spread_out
+from vhat.core.threads import cores, spread_out
 from vhat.prediction.dp import DP
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
@@ -71,7 +71,7 @@ def compare(
             refuse_for_a_log(policy=policy, behavior=behavior, steps=steps, start=start, max_steps=max_steps)
         else:
             world, budget = world.starting_from(start), budget if budget.total else Budget(100, None, max_steps)
-        features = own_features(features, world)
+        features = own_features(features, world.model)
         tabular = (isinstance(each, Method) and not isinstance(each, Fitted) for each in named.values())
         if isinstance(world, Simulator) and features is None and any(tabular):
             refuse_continuous(world)
@@ -96,7 +96,7 @@ def compare(
         together = 1 if budget.steps or isinstance(world, Episodes) else _EPISODES_IN_A_BLOCK // (budget.episodes or 1)
         sizes = np.diff([*range(0, runs, min(max(together, 1), _RUNS_IN_A_BLOCK)), runs]).tolist()
         blocks = [partial(job.block, size, [own_seed, i]) for i, size in enumerate(sizes) if learners]
-        done = spread_out(blocks, executor, threaded=_is_shareable(world, acting), activity="Comparing")
+        done = list(spread_out(blocks, executor, "Comparing", _threads(world, acting)))
 
     # Runs that draw on one log overlap, and so vary less than runs on logs of their own would. That does not
     # hold for a method with a step size, whose values rest on its last few updates.
@@ -164,9 +164,10 @@ def _marks(at: Sequence[int] | None, budget: Budget) -> Any:
     return np.array([last]) if budget.steps else np.unique(np.linspace(1, last, _MOST_MARKS).round().astype(np.int64))
 
 
-def _is_shareable(world: Simulator | Episodes, acting: object = None) -> bool:
-    """Whether threads may use a source at once. An environment or a function has state of its own."""
-    return isinstance(world, Episodes) or (world.model is not None and not isinstance(acting, FunctionPolicy))
+def _threads(world: Simulator | Episodes, acting: object = None) -> int:
+    """How many threads may use a source at once. An environment or a function has state of its own."""
+    is_shareable = isinstance(world, Episodes) or (world.model is not None and not isinstance(acting, FunctionPolicy))
+    return cores() if is_shareable else 1
 
 
 def _figures(errors: Floats, values: Floats, reference: Reference, overlap: float = 1) -> dict[str, float]:
@@ -207,7 +208,7 @@ def _of_control(
         partial(_trained, train, list(named.values()), seed, range(first, min(first + _RUNS_IN_A_BLOCK, runs)))
         for first in range(0, runs, _RUNS_IN_A_BLOCK)
     ]
-    done = [run for block in spread_out(blocks, executor, _is_shareable(world), "Comparing") for run in block]
+    done = [run for block in spread_out(blocks, executor, "Comparing", _threads(world)) for run in block]
     best = optimize(world.model, method=DP(), gamma=question.gamma).estimate.start.value if world.model else np.nan
     records = []
     for i, name in enumerate(named):

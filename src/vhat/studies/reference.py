@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vhat.core.chain import Chain
-from vhat.core.episodes import Episodes
+from vhat.core.episodes import Episodes, rarely_repeats
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate
 from vhat.core.experience import Question
@@ -43,7 +43,7 @@ class Reference:
     def from_returns(cls, log: Episodes, question: Question, basis: str) -> "Reference":
         """States count by their visits. Only those seen in two episodes show how noisy their returns are."""
         size = len(log.states)
-        if log.rarely_repeats:
+        if rarely_repeats(log.states, log.steps):
             usable = log.ended[log.numbers]
             if not usable.any():
                 raise InputError("No episode ends, and no state repeats, so there are no returns to score against.")

@@ -67,7 +67,7 @@ def optimize(
             if mask is not None:
                 raise InputError("A mask cannot be combined with features. Leave one out.")
             return _with_features(
-                world, method, own_features(features, world), question, budget.settled(world.time_limit), own_seed
+                world, method, own_features(features, world.model), question, budget.settled(world.time_limit), own_seed
             )
         refuse_continuous(world)
         if isinstance(method, BatchTD):

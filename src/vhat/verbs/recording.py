@@ -11,7 +11,10 @@ def recorded(verb: Function) -> Function:
     @wraps(verb)
     def recording(*arguments: Any, **named: Any) -> Any:
         result = verb(*arguments, **named)
-        parts = [*map(_written, arguments), *(f"{name}={_written(value)}" for name, value in named.items())]
+        parts = [
+            *map(_written, arguments),
+            *(f"{name}={_written(value)}" for name, value in named.items() if name != "executor"),
+        ]
         object.__setattr__(result, "call", f"vhat.{verb.__name__}({', '.join(parts)})")
         return result
 

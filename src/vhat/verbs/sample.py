@@ -51,7 +51,8 @@ def gather(run: CompiledRun | LiveRun) -> Episodes:
             raise _too_many()
 
     read_chunks(run, lambda chunk: [partial(keep, chunk)])
-    return replace(Episodes.join(chunks), notes=run.budget.notes(run.longest_cut))
+    whole = Episodes.join(chunks)
+    return replace(whole, notes=run.budget.notes(whole.longest_cut))
 
 
 def _too_many() -> InputError:

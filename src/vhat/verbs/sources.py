@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from vhat import problems
-from vhat.core.episodes import Episodes
+from vhat.core.deferred import Deferred, in_memory
+from vhat.core.episodes import Episodes, rarely_repeats
 from vhat.core.errors import InputError, hint, listing
 from vhat.core.labels import Labels
 from vhat.core.model import Model
@@ -26,20 +27,25 @@ def is_log(source: Any) -> bool:
             return False
         names_an_environment = re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+|[\w-]+", source)
         return os.path.exists(source) or not names_an_environment
-    return not isinstance(source, Model) and not _is_env(source)
+    is_problem = any(source is problem for problem in problems.BY_NAME.values())
+    return not (isinstance(source, Model) or is_problem or _is_env(source))
+
+
+def as_log(source: Any) -> Episodes | Deferred:
+    if isinstance(source, Episodes | Deferred):
+        return source
+    from vhat.logs.read import read
+
+    return read(source)
 
 
 @contextmanager
 def opened(source: Any) -> Iterator[Episodes | Simulator]:
     """The source, ready for use. An environment that is made here is closed here."""
-    if isinstance(source, Episodes):
-        yield source.settled()
-    elif any(source is problem for problem in problems.BY_NAME.values()):
+    if is_log(source):
+        yield in_memory(as_log(source)).settled()
+    elif callable(source) and not _is_env(source):
         yield Simulator.of_model(source())
-    elif is_log(source):
-        from vhat.logs.read import read
-
-        yield read(source).settled()
     elif isinstance(source, Model):
         yield Simulator.of_model(source)
     elif not isinstance(source, str):
@@ -94,15 +100,15 @@ def discount(gamma: float | None, source: Episodes | Simulator) -> float:
     return gamma if gamma is not None else source.model.gamma if source.model else 1.0
 
 
-def own_features(features: Any, source: Episodes | Simulator) -> Any:
+def own_features(features: Any, model: Model | None) -> Any:
     """The features that were given, where `"own"` stands for the problem's."""
     if not isinstance(features, str):
         return features
-    if features != "own" or source.model is None or source.model.features is None:
+    if features != "own" or model is None or model.features is None:
         raise InputError(
             f'features is {features!r}. Only long-walk, baird and boyan have their "own"; give vhat.Tiles().'
         )
-    return source.model.features
+    return model.features
 
 
 def refuse_continuous(world: Simulator) -> None:
@@ -111,6 +117,16 @@ def refuse_continuous(world: Simulator) -> None:
             "This environment's observations are not discrete, so no table can hold their values. "
             "Give features such as Tiles, or use Fitted."
         )
+
+
+def refuse_measurements(states: Labels, steps: int) -> None:
+    fractional = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
+    for column in states.frame if rarely_repeats(states, steps) else ():
+        if 2 * column.head(100).cast(str).str.contains(fractional).sum() > len(column.head(100)):
+            raise InputError(
+                f"The state column {column.name!r} looks continuous: nearly every value is distinct, so no state is "
+                "seen often enough to average. Group it into bins, or give features such as Tiles, or use Fitted."
+            )
 
 
 def refuse_for_a_log(**arguments: Any) -> None:

@@ -1,13 +1,16 @@
 """Cut episodes that stop where the data cannot say what would have followed."""
 
+from functools import partial
+
 import numpy as np
 
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, listing, plural
-from vhat.core.experience import Edited, Experience, Question
+from vhat.core.experience import Experience, Question, edited
 from vhat.core.graph import leading_to, on_cycles
 from vhat.core.kernels import Flags
-from vhat.prediction.batch.equations import Equations, read_through
+from vhat.prediction.batch.equations import Equations
+from vhat.prediction.batch.passes import summarised
 from vhat.prediction.batch.visits import Layout, Rule
 
 _FEW = 0.01
@@ -20,8 +23,7 @@ def dead_ends(experience: Experience, layout: Layout, question: Question, strict
     A cell has no value if every path through the data leads to a state with no step of its own, or,
     without discounting, into a loop that earns rewards. With `strict`, many steps in such loops are an error.
     """
-    steps = Equations(layout, 1.0, Rule(lam=0.0))
-    read_through(experience, layout, [steps.read])
+    (steps,), _ = summarised(experience, layout, partial(Equations, layout, 1.0, Rule(lam=0.0)))
     graph, cyclic = steps.matrix, on_cycles(steps.matrix)
     harmless = cyclic & ~leading_to(graph, steps.sums.total != 0) if question.needs_an_end else cyclic
     dead = ~leading_to(graph, steps.exits | harmless)
@@ -38,16 +40,16 @@ def dead_ends(experience: Experience, layout: Layout, question: Question, strict
 
 def cut_before(experience: Experience, unusable: Flags) -> Experience:
     """The experience, with each episode that was cut in an unusable cell cut at its last usable state."""
+    return edited(experience, partial(_cut_before, unusable))
 
-    def edit(chunk: Episodes) -> Episodes:
-        moved = ~chunk.ended & unusable[chunk.final]
-        if not moved.any():
-            return chunk
-        usable = np.where(unusable[chunk.state_codes], 0, np.arange(chunk.steps))
-        last = np.maximum.reduceat(usable, chunk.offsets[:-1])
-        return chunk.shortened(np.where(moved, np.maximum(last - chunk.offsets[:-1], 0), chunk.lengths))
 
-    return Edited(experience, edit)
+def _cut_before(unusable: Flags, chunk: Episodes) -> Episodes:
+    moved = ~chunk.ended & unusable[chunk.final]
+    if not moved.any():
+        return chunk
+    usable = np.where(unusable[chunk.state_codes], 0, np.arange(chunk.steps))
+    last = np.maximum.reduceat(usable, chunk.offsets[:-1])
+    return chunk.shortened(np.where(moved, np.maximum(last - chunk.offsets[:-1], 0), chunk.lengths))
 
 
 def note(experience: Experience, stopped_in: Flags, steps_lost: int) -> str:

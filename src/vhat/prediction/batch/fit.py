@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
 from vhat.core.experience import Experience, Question
 from vhat.core.graph import without_rows
 from vhat.core.kernels import Flags
 from vhat.core.linear import Solver
 from vhat.prediction.batch import cuts
-from vhat.prediction.batch.equations import Commit, Equations, Tally, committing, read_through
+from vhat.prediction.batch.equations import Equations, visits_under
 from vhat.prediction.batch.horizon import fit_horizon
 from vhat.prediction.batch.intervals import Coupling
 from vhat.prediction.batch.markov import LEAST_EPISODES
+from vhat.prediction.batch.passes import Residuals, summarised
 from vhat.prediction.batch.result import Fit, groups_for
-from vhat.prediction.batch.sums import GroupResiduals, Moments
+from vhat.prediction.batch.sums import Moments
 from vhat.prediction.batch.visits import Layout, Rule
-from vhat.prediction.census import Census
+from vhat.prediction.census import Census, Stops
 
 _MOST_COMPARED_EXACTLY = 1 << 15
 
@@ -34,9 +35,9 @@ def fit(experience: Experience, question: Question, rules: Sequence[Rule], compa
         fits = fit_horizon(data.experience, data.census, data.equations, data.units)
     else:
         solved = [_Solved(each, data, compared, each is data.equations[0]) for each in data.equations]
-        if readers := [each.read for each in solved if each.tallies]:
-            read_through(data.experience, data.layout, readers)
-        fits = [each.fit() for each in solved]
+        makers = [each.second_pass for each in solved if each.second_pass]
+        found = iter(summarised(data.experience, data.layout, *makers)[0] if makers else ())
+        fits = [each.fit(next(found) if each.second_pass else None) for each in solved]
     return [replace(each, notes=data.notes) for each in fits]
 
 
@@ -69,12 +70,16 @@ class _Usable:
 
     def _read(self, question: Question, rules: Sequence[Rule]) -> Census:
         # Returns that need no completing are final, so their spread can be taken in this very pass.
-        self.equations = [
-            Equations(self.layout, question.gamma, rule, with_moments=rule.lam == 1 and rule is rules[0])
+        makers = [
+            partial(Equations, self.layout, question.gamma, rule, with_moments=rule.lam == 1 and rule is rules[0])
             for rule in rules
         ]
+        (stops, *equations), self.units = summarised(
+            self.experience, self.layout, partial(Stops, self.layout.states), *makers
+        )
+        self.equations: list[Equations] = equations
         census = Census(self.experience, question)
-        self.units = read_through(self.experience, self.layout, [each.read for each in self.equations], census)
+        census.merge(stops)
         return census
 
     def _undetermined(self, census: Census) -> Flags:
@@ -100,30 +105,23 @@ class _Solved:
             self.solver = Solver(without_rows(equations.matrix, data.idle))
             self.values = self.solver.solve(self.values)
 
-        self.tallies: list[Tally] = []
         self.moments = equations.sums if isinstance(equations.sums, Moments) else None
-        self.groups = None
-        if with_intervals and (self.solver or not self.moments):
-            self.tallies.append(moments := Moments(data.layout.size))
-            self.moments = moments
-        if compared or (with_intervals and self.solver):
-            self.groups = GroupResiduals(self.values, groups_for(data.units, data.layout.size))
-            self.tallies.append(self.groups)
+        self.needs_moments = with_intervals and bool(self.solver or not self.moments)
+        self.groups = groups_for(data.units, data.layout.size) if compared or (with_intervals and self.solver) else 0
+        find = partial(visits_under, self.values, data.layout, equations.gamma, equations.rule)
+        wanted = self.needs_moments or self.groups
+        self.second_pass = partial(Residuals, find, self.values, self.groups, self.needs_moments) if wanted else None
 
-    def read(self, chunk: Episodes) -> Commit:
-        return committing(self.equations.visits(chunk, self.values), self.tallies)
-
-    def fit(self) -> Fit:
-        weight = self.equations.sums.weight
+    def fit(self, residuals: Residuals | None) -> Fit:
+        weight, data = self.equations.sums.weight, self.data
+        moments = residuals.moments if residuals and self.needs_moments else self.moments
         influence = coupling = None
-        if self.groups:
-            direct = influence = np.divide(self.groups.sums.T, np.maximum(weight, 1e-300)[:, None], order="C")
+        if residuals and self.groups:
+            direct = influence = residuals.by_group.per_visit(weight)
             # Without the solve, a comparison overstates the noise in a difference, which only makes it cautious.
-            if self.solver and (self.moments or len(weight) <= _MOST_COMPARED_EXACTLY):
+            if self.solver and (moments or len(weight) <= _MOST_COMPARED_EXACTLY):
                 influence = self.solver.solve(direct, tolerance=3e-3)
-                if self.moments:
-                    staying = self.equations.matrix.diagonal() * ~self.data.idle
+                if moments:
+                    staying = self.equations.matrix.diagonal() * ~data.idle
                     coupling = Coupling.of(direct, influence, 1 / (1 - staying))
-        return Fit(
-            self.data.layout, self.data.census, self.data.units, self.values, weight, self.moments, influence, coupling
-        )
+        return Fit(data.layout, data.census, data.units, self.values, weight, moments, influence, coupling)

@@ -19,6 +19,8 @@ _FADE = 2.2
 """The evidence, in episodes like the most extreme one, over which the pseudo-episode's weight falls by e."""
 _RANGE_KNOWN = 20
 """With this many units, no value is taken to lie beyond the most extreme target that any state has had."""
+_ROUNDING = 1e-11
+"""Targets that differ by less than this share are the same."""
 _TINY = 1e-300
 
 
@@ -64,6 +66,7 @@ class Spread:
         self.returns = self.units * np.clip(weight / np.maximum(moments.units, 1), 1, max(stretches, 1))
         self.own = moments.squared_residuals(values) / weight**2 * self.units / np.maximum(self.units - 1, 1)
         self.deviations = np.where(seen, values - moments.least, 0), np.where(seen, moments.most - values, 0)
+        self.own *= np.maximum(*self.deviations) > _ROUNDING * np.abs(values)
         self.reaches = np.maximum(values - moments.least.min(), 0), np.maximum(moments.most.max() - values, 0)
         self.pulls = [
             np.minimum(reach, max(side.max(), 0)) / self.returns
@@ -82,7 +85,7 @@ def intervals(values: Floats, spread: Spread, coupling: Coupling | None, census:
     """The low and the high end for each cell."""
     own, units, returns, pulls = spread.own, spread.units, spread.returns, spread.pulls
     deviation, capped = np.maximum(*spread.deviations), spread.all_units >= _RANGE_KNOWN
-    if spread.all_units < 2 or deviation.max() <= 1e-11 * np.abs(values).max():
+    if spread.all_units < 2 or deviation.max() <= _ROUNDING * np.abs(values).max():
         # With no spread at all, only a model can say how far off the values might be.
         if census.model is None or spread.all_units < 2:
             return values - np.inf, values + np.inf

@@ -1,23 +1,36 @@
 """The sums that one pass over the visits keeps for each cell."""
 
+from typing import Any, Self
+
 import numpy as np
 
-from vhat.core.kernels import AHEAD, Codes, Floats, Words, kernel, prefetch
+from vhat.core.kernels import AHEAD, Codes, Floats, Integers, Words, kernel, prefetch
 from vhat.prediction.batch.visits import Visits
 
 _COLUMNS = 11
 _WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _LEAST, _MOST = range(_COLUMNS)
 
 
+def _column(index: int) -> Any:
+    """A view that survives pickling."""
+    return property(lambda sums: sums._table[:, index])
+
+
 class Sums:
     """Each cell's total `weight`, and the weighted `total` of its targets."""
 
+    weight: Floats = _column(_WEIGHT)
+    total: Floats = _column(_TOTAL)
+
     def __init__(self, size: int, columns: int = 2) -> None:
         self._table = np.zeros((size, columns))
-        self.weight, self.total = self._table[:, _WEIGHT], self._table[:, _TOTAL]
 
     def add(self, visits: Visits, first_unit: int) -> None:
         _add(self._table[visits.base :], visits.cells, visits.targets, visits.weights)
+
+    def merge(self, other: Self, rows: Integers | slice = slice(None)) -> None:
+        """Add the sums from other units, with their cells in the order of `rows`."""
+        self._table[:, :_UNIT] += other._table[rows, :_UNIT]
 
     def means(self) -> Floats:
         """The average target of each cell, or 0 where it has none."""
@@ -27,10 +40,13 @@ class Sums:
 class Moments(Sums):
     """Also the spread between units, from each one's weight w and weighted total x of a cell's targets."""
 
+    units: Floats = _column(_UNITS)
+    squared_weights: Floats = _column(_WW)
+    least: Floats = _column(_LEAST)
+    most: Floats = _column(_MOST)
+
     def __init__(self, size: int) -> None:
         super().__init__(size, _COLUMNS)
-        self.units, self.squared_weights = self._table[:, _UNITS], self._table[:, _WW]
-        self.least, self.most = self._table[:, _LEAST], self._table[:, _MOST]
         self.least[:], self.most[:] = np.inf, -np.inf
         self._origin: float | None = None  # Squares of targets that are far from 0 would cancel.
 
@@ -39,6 +55,18 @@ class Moments(Sums):
             if self._origin is None:
                 self._origin = float(visits.targets[0])
             _add_moments(self._table[visits.base :], *visits[1:], first_unit, self._origin)
+
+    def merge(self, other: Self, rows: Integers | slice = slice(None)) -> None:
+        if other._origin is None:
+            return
+        super().merge(other, rows)
+        self._origin = other._origin if self._origin is None else self._origin
+        own, theirs, shift = self._table.T, other._table[rows].T, other._origin - self._origin
+        own[_XX] += theirs[_XX] + shift * (2 * theirs[_XW] + shift * theirs[_WW])
+        own[_XW] += theirs[_XW] + shift * theirs[_WW]
+        own[_WW] += theirs[_WW]
+        own[_UNITS] += theirs[_UNITS]
+        own[_LEAST], own[_MOST] = np.minimum(own[_LEAST], theirs[_LEAST]), np.maximum(own[_MOST], theirs[_MOST])
 
     def squared_residuals(self, values: Floats) -> Floats:
         """The sum over units of (x − w · value)²."""
@@ -59,6 +87,14 @@ class GroupResiduals:
             turn = np.roll(np.arange(groups, dtype=np.uint64) * np.uint64(size), -first_unit)
             rows = np.tile(turn, int(visits.units[-1]) // groups + 1)
             _add_residuals(self.sums.ravel()[visits.base :], self._values[visits.base :], *visits[1:], rows)
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        for group, sums in enumerate(later.sums, first_unit):
+            self.sums[group % len(self.sums)] += sums
+
+    def per_visit(self, weight: Floats) -> Floats:
+        """Each group's direct influence on each cell's value, as [cell, group]."""
+        return np.divide(self.sums.T, np.maximum(weight, 1e-300)[:, None], order="C")
 
 
 @kernel

@@ -95,6 +95,9 @@ class Layout:
         bounds = np.interp(np.arange(blocks.sum() + 1), np.append(0, blocks.cumsum()), chunk.offsets)
         return segment_numbers(bounds.round().astype(np.int64))
 
+    def unit_count(self, chunk: Episodes) -> int:
+        return int(self.units(chunk)[-1]) + 1 if self.block else len(chunk)
+
     def starts_by_return(self, rule: Rule) -> bool:
         """Whether the start averages the returns from first steps, and not the values of first states."""
         return rule.lam == 1 and not self.block

@@ -1,0 +1,172 @@
+"""A large log in pieces that fit in memory, each with whole episodes.
+
+Where episodes follow one another, a piece is a range of rows. Otherwise the rows are first regrouped by their
+episode's id, into temporary files.
+"""
+
+import io
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from vhat.core.errors import InputError
+from vhat.core.threads import spread_out
+from vhat.logs.labelling import BLANK, labelled, stripped
+from vhat.logs.reading import Reading
+from vhat.logs.rows import Rows, all_blank
+from vhat.logs.table import Table, explained
+
+PIECE_ROWS = 2_000_000
+_GLANCE = 10_000
+"""The rows in which to look for the end of an episode, before looking through a whole piece."""
+_FILE, _ROW = "\0file", "\0row"
+
+Piece: TypeAlias = Callable[[], Sequence[Table]]
+"""Opens a piece's tables, on whichever machine it is sent to."""
+
+
+def ranges(tables: Sequence[Table], reading: Reading, executor: Executor | None) -> list[Piece] | None:
+    """Ranges of rows that begin and end with an episode, or None if an id may have rows in two of them."""
+    bounds, ids = _even_bounds(tables), reading.roles.of("episode")
+    if not ids:
+        looks = [partial(_first_stop, _sliced(tables, *each), reading) for each in pairwise(bounds[1:])]
+        found = spread_out(looks, executor, "Dividing the log")
+        cuts = [0, *(first + skip for first, skip in zip(bounds[1:], found, strict=False) if skip is not None)]
+    else:
+        jobs = [partial(_new_ids, _sliced(tables, max(a - 1, 0), b), ids, a > 0) for a, b in pairwise(bounds)]
+        blocks = zip(bounds, spread_out(jobs, executor, "Dividing the log"), strict=False)
+        fresh = {first + own.skip: own for first, own in blocks if own}
+        if len({own.types for own in fresh.values()}) > 1:
+            return None
+        if any(a.most >= b.least for a, b in pairwise(sorted(fresh.values(), key=lambda own: own.least))):
+            return None
+        cuts = [0, *list(fresh)[1:]]
+    return [partial(list, _sliced(tables, *each)) for each in pairwise([*cuts, bounds[-1]]) if each[0] < each[1]]
+
+
+def regrouped(tables: Sequence[Table], reading: Reading, executor: Executor | None, folder: Path) -> list[Piece]:
+    """Each block of rows is dealt out by a hash of the id, and a piece is one hand from every block."""
+    blocks = list(pairwise(_even_bounds(tables)))
+    paths = [folder / str(i) for i in range(len(blocks))]
+    jobs = [
+        partial(_deal, _sliced(tables, *block), reading, len(blocks), path)
+        for block, path in zip(blocks, paths, strict=True)
+    ]
+    places = np.array(list(spread_out(jobs, executor, "Regrouping the log")))
+    return [partial(_hand, paths, places[:, i : i + 2].tolist(), tables[0].name) for i in range(len(blocks))]
+
+
+def _even_bounds(tables: Sequence[Table]) -> list[int]:
+    rows = sum(table.expected_rows for table in tables)
+    blocks = math.ceil(rows / PIECE_ROWS)
+    return [rows * i // blocks for i in range(blocks + 1)]
+
+
+def _sliced(tables: Sequence[Table], first: int, stop: int) -> list[Table]:
+    found = []
+    for table in tables:
+        skip, rows = max(first, 0), min(stop, table.expected_rows) - max(first, 0)
+        if rows > 0:
+            frame = table.frame.slice(skip, rows)
+            found.append(replace(table, frame=frame, first_row=table.first_row + skip, expected_rows=rows))
+        first, stop = first - table.expected_rows, stop - table.expected_rows
+    return found
+
+
+def _first_stop(tables: Sequence[Table], reading: Reading) -> int | None:
+    return reading.first_stop(_sliced(tables, 0, _GLANCE)) or reading.first_stop(tables)
+
+
+class _NewIds(NamedTuple):
+    """After `skip` rows that go on with the episode before them, a block's ids lie from `least` to `most`."""
+
+    skip: int
+    least: tuple[Any, ...]
+    most: tuple[Any, ...]
+    types: tuple[pl.DataType, ...]
+
+
+def _new_ids(tables: Sequence[Table], columns: list[str], follows: bool) -> _NewIds | None:
+    """If the block `follows` another, the tables begin with the last row of that."""
+    codes, ids = labelled(*Rows.load(tables, columns, labels=columns).distinct(columns), in_order=False)
+    first = int((codes != codes[0]).argmax()) if follows else 0
+    if follows and codes[0] != BLANK and not (codes[first:] == 0).any():
+        ids = ids[1:]
+    if (follows and not first) or ids.is_empty():
+        return None
+    ids = ids.sort(ids.columns)
+    return _NewIds(first - follows, ids.row(0), ids.row(-1), tuple(ids.dtypes))
+
+
+def _deal(tables: Sequence[Table], reading: Reading, hands: int, path: Path) -> list[int]:
+    """Write the block's hands one after another, and give their bounds in the file."""
+    frames, ids = [], reading.roles.of("episode")
+    for table in tables:
+        columns = [
+            *map(table.column, dict.fromkeys(reading.roles.used)),
+            pl.lit(table.name, pl.Categorical).alias(_FILE),
+        ]
+        columns.append((pl.int_range(pl.len()) + table.first_row).alias(_ROW))
+        with explained(table.name):
+            frame = table.frame.select(columns).collect()
+            if frame[ids].select(all_blank(frame[ids].schema).any()).item():
+                frame = frame.filter(~table.frame.select(all_blank(table.frame.collect_schema())).collect().to_series())
+        frames.append(frame)
+    block = pl.concat(frames, how="vertical_relaxed")
+    keys = np.zeros(len(block), np.uint64)
+    for name in ids:
+        keys = keys * np.uint64(31) + _key(block[name]).to_numpy()
+    dealt = block.with_columns(pl.Series("\0hand", keys % np.uint64(hands))).partition_by(
+        "\0hand", as_dict=True, include_key=False
+    )
+    bounds = [0]
+    with _temporary(path), path.open("wb") as file:
+        for hand in range(hands):
+            content = dealt.get((hand,), block.clear()).write_ipc(None, compression="lz4").getbuffer()
+            bounds.append(bounds[-1] + file.write(content))
+    return bounds
+
+
+def _key(ids: pl.Series) -> pl.Series:
+    """A hash that is the same for an id in any file, whether that has it as a number or as text."""
+    if ids.dtype.is_nested() or ids.dtype.is_temporal():
+        return ids.cast(pl.Datetime("us") if ids.dtype == pl.Datetime else ids.dtype).hash()
+    tidy = stripped(ids)
+    numbers = tidy.cast(pl.Float64, strict=False)
+    return numbers.hash().zip_with(numbers.is_not_null(), tidy.hash())
+
+
+class _Hand(Table):
+    def place(self, row: int) -> str:
+        file, number = self.frame.select(_FILE, _ROW).collect().row(row)
+        return f"{file}, row {number}"
+
+
+def _hand(paths: Sequence[Path], places: Sequence[Sequence[int]], name: str) -> list[Table]:
+    frames = []
+    for path, (first, stop) in zip(paths, places, strict=True):
+        with _temporary(path), path.open("rb") as file:
+            file.seek(first)
+            frames.append(pl.read_ipc(io.BytesIO(file.read(stop - first))))
+    frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)
+    return [_Hand(name, frame.lazy(), frame.columns[:-2], 1, frame.height)]
+
+
+@contextmanager
+def _temporary(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"The log's episodes are interleaved, and regrouping them in {path.parent} failed: {error.strerror}. "
+            "Set TMPDIR to a folder that has room for a copy of the log, and that any workers share."
+        ) from None

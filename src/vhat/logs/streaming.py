@@ -1,0 +1,197 @@
+"""A Parquet log that is too large for memory, as experience that is read a piece at a time."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from vhat.core.deferred import Deferred
+from vhat.core.episodes import Episodes, Onward
+from vhat.core.errors import InputError, plural
+from vhat.core.experience import Sharded, shard_bounds
+from vhat.core.graph import Sparse
+from vhat.core.kernels import Codes
+from vhat.core.labels import Labels
+from vhat.core.threads import spread_out
+from vhat.logs import pieces
+from vhat.logs.assembly import NoSteps
+from vhat.logs.labelling import distinct, tidied
+from vhat.logs.pieces import Piece
+from vhat.logs.reading import Reading, notes
+from vhat.logs.remarks import Remarks
+from vhat.logs.table import Table
+
+MOST_ROWS_LOADED = 20_000_000
+
+
+def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
+    """Numbers in text are told from the whole column, and with no ids, `order` sorts the whole log."""
+    roles = reading.roles
+    if not all(table.is_parquet for table in tables) or sum(each.expected_rows for each in tables) <= MOST_ROWS_LOADED:
+        return False
+    numbers = roles.of("reward", "propensity", "outcome")
+    types = [
+        dtype for table in tables for dtype in table.frame.select(map(table.column, numbers)).collect_schema().dtypes()
+    ]
+    return all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types) and (
+        "episode" in roles or "order" not in roles
+    )
+
+
+class LargeLog(Deferred):
+    def __init__(self, tables: Sequence[Table], reading: Reading) -> None:
+        self._tables, self._reading = tables, reading
+        self._stream: _Stream | None = None
+        self._loaded: Episodes | None = None
+
+    def stream(self, executor: Executor | None = None) -> "_Stream":
+        if self._stream is None:
+            self._stream = _Stream(self._tables, self._reading, executor)
+        return self._stream
+
+    def loaded(self) -> Episodes:
+        if self._loaded is None:
+            self._loaded = self._reading.whole(self._tables)
+        return self._loaded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LargeLog, (self._tables, self._reading)
+
+    def __repr__(self) -> str:
+        rows = sum(table.expected_rows for table in self._tables)
+        return f"A log of {plural(rows, 'row')} in {plural(len(self._tables), 'file')}, read a piece at a time"
+
+
+class _Stream:
+    """Made by a survey of every piece, which finds what is wrong in the log, and what no one piece can tell."""
+
+    model, known_markov = None, False
+
+    def __init__(self, tables: Sequence[Table], reading: Reading, executor: Executor | None) -> None:
+        partly = replace(reading, is_whole=False)
+        found = pieces.ranges(tables, partly, executor)
+        self.in_order, self.timed = found is not None, bool(reading.elapsed)
+        if found is None:
+            self._folder = tempfile.TemporaryDirectory(prefix="vhat-")
+            found = pieces.regrouped(tables, partly, executor, Path(self._folder.name))
+        if self.timed:
+            partly = replace(partly, until=_export_time(found, partly, executor))
+
+        self._pieces: list[tuple[Piece, int]] = []
+        self._episodes = self.steps = 0
+        remarks, states, actions, hides_finals, refusal = Remarks(), _Union(), _Union(), False, None
+        surveys = spread_out([partial(_survey, piece, partly) for piece in found], executor, "Reading the log")
+        for piece, survey in zip(found, surveys, strict=True):
+            remarks.update(survey.remarks)
+            if isinstance(survey, NoSteps):
+                refusal = survey
+                continue
+            self._pieces.append((piece, self._episodes))
+            self._episodes, self.steps = self._episodes + survey.episodes, self.steps + survey.steps
+            states.add(survey.states)
+            actions.add(survey.actions)
+            hides_finals |= survey.hides_finals
+        if refusal and not self._pieces:
+            raise refusal
+
+        self.states, self.actions = states.labels(), actions.labels() if "action" in reading.roles else None
+        reading.terminal_mask(self.states)
+        self.notes = notes(tables, remarks, self.states, self.actions, self.steps)
+        self._coding, self.onward = _Coding(partly, self.states, self.actions), None
+        if hides_finals:
+            jobs = [partial(self._coding.onward_counts, piece) for piece, _ in self._pieces]
+            self.onward = Onward.of(sum(spread_out(jobs, executor, "Reading the log")))
+            self._coding = replace(self._coding, onward=self.onward)
+
+    def __len__(self) -> int:
+        return self._episodes
+
+    def parts(self) -> Iterator[Callable[[], Episodes]]:
+        return (part for piece, first in self._pieces for part in self._coding.episodes(piece).parts(first))
+
+    def sharded(self, executor: Executor | None) -> Sharded:
+        bounds = shard_bounds(len(self._pieces), self.steps)
+        return Sharded(self, [partial(self._coding.chunks, self._pieces[a:b]) for a, b in bounds], executor)
+
+
+@dataclass(frozen=True, eq=False)
+class _Coding:
+    """Gives a piece's episodes under the labels of the whole log."""
+
+    reading: Reading
+    states: Labels
+    actions: Labels | None
+    onward: Onward | None = None
+
+    def episodes(self, piece: Piece) -> Episodes:
+        own = replace(self.reading.episodes(piece()), ids=None, id_codes=None, origin=None, rows=None)
+        if not own.states.frame.equals(self.states.frame):
+            own = own.relabelled(self.states, _codes(own.states, self.states))
+        if own.actions and self.actions:
+            own = replace(own, actions=self.actions, action_codes=_codes(own.actions, self.actions)[own.action_codes])
+        return replace(own, states=self.states, final=self.onward.settled(own.final) if self.onward else own.final)
+
+    def chunks(self, some: Sequence[tuple[Piece, int]]) -> Iterator[Episodes]:
+        return (part() for piece, first in some for part in self.episodes(piece).parts(first))
+
+    def onward_counts(self, piece: Piece) -> Sparse:
+        return self.episodes(piece).onward_counts()
+
+
+class _Survey(NamedTuple):
+    episodes: int
+    steps: int
+    states: Labels
+    actions: Labels | None
+    hides_finals: bool
+    remarks: Remarks
+
+
+def _survey(piece: Piece, reading: Reading) -> _Survey | NoSteps:
+    remarks = Remarks()
+    try:
+        own = reading.episodes(piece(), remarks)
+    except NoSteps as nothing:
+        return nothing
+    return _Survey(len(own), own.steps, own.states, own.actions, bool(own.final.max() >= len(own.states)), remarks)
+
+
+def _export_time(found: Sequence[Piece], reading: Reading, executor: Executor | None) -> float:
+    jobs = [partial(_time_in, piece, reading) for piece in found]
+    times = list(filter(None, spread_out(jobs, executor, "Reading the times")))
+    if len({unit for _, _, unit in times}) > 1:
+        raise InputError(f'Only some numbers in "{reading.roles["order"]}" look like Unix times. Save them as dates.')
+    return max(times, default=(0, 0, 0))[1]
+
+
+def _time_in(piece: Piece, reading: Reading) -> tuple[float, float, float] | None:
+    try:
+        return reading.export_time(piece())
+    except NoSteps:
+        return None
+
+
+class _Union:
+    """The labels of all pieces. One piece may have read as integers what another shows to be text."""
+
+    def __init__(self) -> None:
+        self._frames: list[pl.DataFrame] = []
+
+    def add(self, labels: Labels | None) -> None:
+        if labels:
+            _, seen = distinct(pl.concat([*self._frames, labels.frame], how="vertical_relaxed"))
+            self._frames = [Labels(seen.columns, seen).frame]
+
+    def labels(self) -> Labels:
+        _, frame = tidied(self._frames[0], in_order=True)
+        return Labels(frame.columns, frame)
+
+
+def _codes(some: Labels, among: Labels) -> Codes:
+    return distinct(pl.concat([among.frame, some.frame], how="vertical_relaxed"))[0][len(among) :].astype(np.uint32)

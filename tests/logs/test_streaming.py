@@ -1,0 +1,146 @@
+"""A log that is read a piece at a time gives what it gives in memory."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+import pytest
+
+import vhat
+from tests.truth import same_estimates
+from vhat.core.deferred import Deferred
+from vhat.logs import pieces, streaming
+
+
+@pytest.fixture
+def saved(monkeypatch, tmp_path):
+    """Saves a frame in files that end in the middle of episodes, and that count as too large to load."""
+    monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 0)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 170)
+    monkeypatch.setattr(pieces, "_GLANCE", 3)
+
+    def save(frame):
+        for i, part in enumerate(frame.iter_slices(97)):
+            part.write_parquet(tmp_path / f"part-{i}.parquet")
+        return tmp_path
+
+    return save
+
+
+def walks():
+    log = vhat.sample("random-walk", episodes=120, max_steps=12, seed=0).table()
+    return log.with_columns(at=pl.int_range(pl.len()) ** 2 / 100, noise=pl.int_range(pl.len()) % 5)
+
+
+def interleaved(frame):
+    return frame.sort(pl.int_range(pl.len()).over("episode"), maintain_order=True)
+
+
+BARE = "next_state", "terminated", "truncated"
+LAYOUTS = {
+    "plain": (lambda log: log, {}),
+    "no ids": (lambda log: log.drop("episode"), {}),
+    "gaps alone": (lambda log: log.drop("episode", "truncated"), {}),
+    "unseen finals": (lambda log: log.drop("next_state"), {}),
+    "all finished": (lambda log: log.drop(BARE), {}),
+    "descending ids": (lambda log: log.with_columns(episode=-pl.col("episode")), {}),
+    "two id columns": (
+        lambda log: log.with_columns(a=pl.col("episode") // 50, b=pl.col("episode") % 50),
+        {"episode": ["a", "b"]},
+    ),
+    "one long episode": (lambda log: log.drop(BARE).with_columns(episode=pl.col("episode").clip(20, 90)), {}),
+    "terminal": (lambda log: log.drop(BARE), {"terminal": ["A", "Z"]}),
+    "where": (lambda log: log, {"where": "episode < 30 OR episode > 100"}),
+    "elapsed": (lambda log: log.drop(*BARE, "reward"), {"terminal": "E", "order": "at", "elapsed": "hours"}),
+    "as of": (lambda log: log.drop(*BARE), {"terminal": "E", "order": "at", "elapsed": "hours", "as_of": 10**5}),
+    "empty rows": (
+        lambda log: pl.concat([part.vstack(log.clear(1)) for _, part in log.group_by("episode", maintain_order=True)]),
+        {},
+    ),
+    "late text": (
+        lambda log: log.drop(BARE).with_columns(
+            state=pl.when(pl.col("episode") == 119).then(pl.lit("01")).otherwise(pl.col("noise").cast(str))
+        ),
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_episodes_that_span_files_are_joined(saved, layout):
+    change, columns = LAYOUTS[layout]
+    frame = change(walks())
+    large, whole = vhat.read(saved(frame), **columns), vhat.read(frame, **columns)
+    assert (isinstance(large, Deferred), len(large), large.steps, large.notes) == (
+        True,
+        len(whole),
+        whole.steps,
+        whole.notes,
+    )
+    for method, of in [(vhat.Auto(), "states"), (vhat.MC(burn_in=30), "actions"), (vhat.TD(), "states")]:
+        same_estimates(*(vhat.evaluate(log, method=method, of=of) for log in (large, whole)))
+    assert (large.stream().in_order, large._loaded) == (True, None)
+
+
+@pytest.mark.parametrize("layout", ["plain", "unseen finals", "two id columns", "where", "elapsed", "late text"])
+def test_interleaved_episodes_are_regrouped(saved, layout):
+    """They then come in another order, on which the values of a batch method do not depend."""
+    change, columns = LAYOUTS[layout]
+    frame = change(interleaved(walks()))
+    large, whole = vhat.read(saved(frame), **columns), vhat.read(frame, **columns)
+    for method in (vhat.MC(), vhat.BatchTD()):
+        found, expected = (vhat.evaluate(log, method=method) for log in (large, whole))
+        assert (found.states, found.episode_count, set(found.notes)) == (
+            expected.states,
+            len(whole),
+            set(expected.notes),
+        )
+        assert found.values == pytest.approx(expected.values, nan_ok=True)
+    assert (large.stream().in_order, large._loaded) == (False, None)
+    same_estimates(*(vhat.evaluate(log, method=vhat.TD()) for log in (large, whole)))
+
+
+def test_an_id_is_the_same_in_files_that_type_it_differently(saved, tmp_path):
+    for i, ids in enumerate([np.arange(150), np.arange(150.0), [f" {id}" for id in range(150)]][::2]):
+        pl.DataFrame({"episode": ids, "state": "AB"[i], "reward": 1}).write_parquet(tmp_path / f"{i}.parquet")
+    found = vhat.evaluate(tmp_path, method=vhat.MC())
+    assert (found.episode_count, found["A"], found["B"]) == (150, 2, 1)
+
+
+@pytest.mark.parametrize("arrange", [lambda frame: frame, interleaved])
+def test_an_error_names_the_file_and_the_row(saved, arrange):
+    frame = arrange(walks())
+    frame[97 * 4 + 9, "reward"] = None
+    with pytest.raises(vhat.InputError, match=r"part-4\.parquet, row 10: the reward"):
+        vhat.evaluate(saved(frame))
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"), [({"terminal": "e"}, "Did you mean 'E'"), ({"where": "at < 0"}, "No row")]
+)
+def test_what_is_wrong_with_every_piece_is_an_error(saved, columns, words):
+    with pytest.raises(vhat.InputError, match=words):
+        vhat.evaluate(vhat.read(saved(walks()), **columns))
+
+
+def test_an_executor_changes_nothing(saved):
+    folder = saved(interleaved(walks()))
+    with ThreadPoolExecutor(3) as executor:
+        assert vhat.evaluate(folder, executor=executor).table().equals(vhat.evaluate(folder).table())
+
+
+def test_whatever_cannot_stream_loads_the_log(saved):
+    large, whole = pickle.loads(pickle.dumps(vhat.read(saved(walks())))), vhat.read(walks())
+    assert (large == whole, large[:5] == whole[:5], "read a piece at a time" in repr(large)) == (True, True, True)
+    same_estimates(*(vhat.evaluate(log, by="noise")[0] for log in (large, whole)))
+    same_estimates(*(vhat.evaluate(log, dict.fromkeys("ABCDE", "right")) for log in (large, whole)))
+    assert len(vhat.evaluate(large).steps(large)) == whole.steps
+
+
+def test_partition_folders_are_columns(tmp_path):
+    for code, reward in (("007", 1), ("a%2Fb", 2)):
+        (folder := tmp_path / f"state={code}").mkdir()
+        pl.DataFrame({"episode": [1], "reward": [reward]}).write_parquet(folder / "part.parquet")
+    found = vhat.evaluate(tmp_path)
+    assert (found["007"], found["a/b"]) == (3, 2)
