@@ -18,12 +18,13 @@ def seconds(*jobs, repeats=5):
     return best
 
 
-def alone(code):
-    """The seconds and the peak megabytes of a fresh Python process that runs this code. Linux only."""
-    peak = "print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')))"
-    began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", f"{code}\n{peak}"], check=True, stdout=subprocess.PIPE, text=True)
-    return time.perf_counter() - began, int(done.stdout.split()[-1]) / 1024
+def alone(code, warm=""):
+    """The seconds that some code takes in a fresh process after `warm`, and the peak megabytes. Linux only."""
+    peak = "next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM'))"
+    program = f"{warm}\nimport time\nbegan = time.perf_counter()\n{code}\nprint(time.perf_counter() - began, {peak})"
+    done = subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.PIPE, text=True)
+    taken, kilobytes = map(float, done.stdout.split()[-2:])
+    return taken, kilobytes / 1024
 
 
 def header(*names):

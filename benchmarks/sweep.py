@@ -1,6 +1,10 @@
 """Many settings in one pass. vhat's times include sampling and scoring, while JAX gets its stream ready-made."""
 
+import os
 import random
+
+# Without this, XLA runs a loop over so wide a row step by step from its runtime, several times slower.
+os.environ["XLA_FLAGS"] = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +15,8 @@ from benchmarks.measure import figure, header, ratio, row, seconds
 from vhat.studies.figures import figure_7_2
 
 ALPHAS = np.linspace(0.001, 0.2, 64)
-RUNS, EPISODES, LOOPED_RUNS = 20, 5000, 3
+RUNS, EPISODES, LOOPED_RUNS, GAMMA = 20, 5000, 3, 1.0
+SETTINGS = [(2**power, alpha) for power in range(10) for alpha in (0.05, *(tenths / 10 for tenths in range(1, 11)))]
 
 
 @jax.jit
@@ -46,12 +51,35 @@ def walk():
     return path, 1 if to > 0 else -1
 
 
+def by_the_box(n, alpha):
+    """The book's pseudocode for one run at one setting, as a student would first write it."""
+    values, truth, total = np.zeros(21), np.arange(-9, 10) / 10, 0
+    for _ in range(10):
+        states, rewards, end, t = [10], [0], float("inf"), 0
+        while (tau := t - n + 1) < end:
+            if t < end:
+                states.append(states[t] + random.choice((-1, 1)))
+                rewards.append({0: -1, 20: 1}.get(states[-1], 0))
+                end = t + 1 if rewards[-1] else end
+            if 0 <= tau < end:
+                target = sum(GAMMA ** (i - tau - 1) * rewards[i] for i in range(tau + 1, min(tau + n, end) + 1))
+                target += GAMMA**n * values[states[tau + n]] if tau + n < end else 0
+                values[states[tau]] += alpha * (target - values[states[tau]])
+            t += 1
+        total += np.sqrt(np.mean((values[1:20] - truth) ** 2))
+    return total / 10
+
+
+def plain_figure():
+    return [by_the_box(n, alpha) for _ in range(LOOPED_RUNS) for n, alpha in SETTINGS]
+
+
 def looped_figure():
+    """It shares the walks among the settings, and uses that γ = 1 and that only the last step pays."""
     for _ in range(LOOPED_RUNS):
         walks = [walk() for _ in range(10)]
-        for power in range(10):
-            for alpha in (0.05, *(tenths / 10 for tenths in range(1, 11))):
-                looped_error(2**power, alpha, walks)
+        for n, alpha in SETTINGS:
+            looped_error(n, alpha, walks)
 
 
 if __name__ == "__main__":
@@ -69,7 +97,9 @@ if __name__ == "__main__":
     header("sweep", "vhat, ms", "peer", "peer, ms", "vhat is")
     name = f"64 step sizes, {log.steps / 1e6:.0f} M steps"
     row(name, figure(1000 * ours), "JAX `vmap`", figure(1000 * theirs), ratio(theirs / ours))
-    ours, theirs = seconds(figure_7_2.numbers, looped_figure)
-    theirs *= 100 / LOOPED_RUNS
-    peer = f"Python loop, scaled from {LOOPED_RUNS} runs"
-    row("Figure 7.2, 100 runs", figure(1000 * ours), peer, figure(1000 * theirs), ratio(theirs / ours))
+    ours, *peers = seconds(figure_7_2.numbers, plain_figure, looped_figure, repeats=2)
+    for peer, theirs in zip(
+        ("the book's pseudocode in Python", "a Python loop fitted to this problem"), peers, strict=True
+    ):
+        theirs *= 100 / LOOPED_RUNS
+        row("Figure 7.2, 100 runs", figure(1000 * ours), peer, figure(1000 * theirs), ratio(theirs / ours))

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 import vhat
+from tests.conftest import ROOT
 
 LABELS = ["<b>bold</b>", "</td><script>document.body.remove()</script>", "$5 & up"]
 CLICK_AND_READ = """<script>
@@ -45,3 +46,28 @@ def test_the_command_on_the_page_reproduces_the_answer(shell, tmp_path):
 def test_a_wrong_kind_of_file_is_refused_before_the_work(shell, tmp_path):
     assert shell("vhat evaluate random-walk --report a.txt").status == 2
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: vhat.evaluate(
+            "random-walk", dict.fromkeys("ABCDE", "left"), method=vhat.TD(vhat.Decay(0.5)), episodes=9
+        ),
+        lambda: vhat.evaluate(vhat.sample("long-walk", episodes=20), features=vhat.Aggregate(4)),
+        lambda: vhat.evaluate(
+            vhat.read(
+                ROOT / "examples/tickets.csv",
+                episode="ticket",
+                state="status",
+                order="at",
+                elapsed="days",
+                terminal="Closed",
+            )
+        ),
+        lambda: vhat.compare("random-walk", [vhat.TD()], runs=3),
+    ],
+)
+def test_the_call_that_a_report_shows_gives_the_same_result_even_if_no_seed_was_given(make):
+    result = make()
+    assert eval(result.call).table().equals(result.table())

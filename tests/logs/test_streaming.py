@@ -1,6 +1,8 @@
 """A log that is read a piece at a time gives what it gives in memory."""
 
+import gc
 import pickle
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -102,7 +104,7 @@ def test_interleaved_episodes_are_regrouped(saved, layout):
 
 
 def test_an_id_is_the_same_in_files_that_type_it_differently(saved, tmp_path):
-    for i, ids in enumerate([np.arange(150), np.arange(150.0), [f" {id}" for id in range(150)]][::2]):
+    for i, ids in enumerate([np.arange(150), [f" {id}" for id in range(150)]]):
         pl.DataFrame({"episode": ids, "state": "AB"[i], "reward": 1}).write_parquet(tmp_path / f"{i}.parquet")
     found = vhat.evaluate(tmp_path, method=vhat.MC())
     assert (found.episode_count, found["A"], found["B"]) == (150, 2, 1)
@@ -124,10 +126,19 @@ def test_what_is_wrong_with_every_piece_is_an_error(saved, columns, words):
         vhat.evaluate(vhat.read(saved(walks()), **columns))
 
 
-def test_an_executor_changes_nothing(saved):
+def test_neither_an_executor_nor_a_lack_of_room_changes_anything(saved, monkeypatch):
     folder = saved(interleaved(walks()))
+    expected = vhat.evaluate(folder).table()
+    monkeypatch.setattr(streaming, "_ROOM_FOR_A_ROW", 10**18)
     with ThreadPoolExecutor(3) as executor:
-        assert vhat.evaluate(folder, executor=executor).table().equals(vhat.evaluate(folder).table())
+        assert vhat.evaluate(folder, executor=executor).table().equals(expected)
+
+
+def test_temporary_files_go_with_the_log(saved, monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary := tmp_path_factory.mktemp("temporary")))
+    vhat.evaluate(saved(interleaved(walks())))
+    gc.collect()
+    assert list(temporary.iterdir()) == []
 
 
 def test_whatever_cannot_stream_loads_the_log(saved):

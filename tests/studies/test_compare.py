@@ -30,6 +30,16 @@ def test_a_shared_pass_equals_a_method_on_its_own(n, max_steps):
     assert shared.curve == pytest.approx(alone.curve)
 
 
+@pytest.mark.parametrize("max_steps", [None, 3])
+def test_runs_side_by_side_equal_runs_one_at_a_time(monkeypatch, max_steps):
+    methods = [vhat.TDLambda(0.7, init=1), vhat.MC(alpha=0.2), vhat.TD(None), vhat.MC(), vhat.BatchTD(0.3)]
+    settings = {"gamma": 0.9, "episodes": 20, "max_steps": max_steps, "runs": 3, "seed": 0}
+    together = vhat.compare(random_model(0)[0], methods, **settings)
+    monkeypatch.setattr("vhat.studies.runs._MOST_STACKED_STATES", 0)
+    for one, other in zip(together.records, vhat.compare(random_model(0)[0], methods, **settings).records, strict=True):
+        assert (one.curve, one.figures) == (pytest.approx(other.curve), pytest.approx(other.figures))
+
+
 def test_given_values_are_scored_against_exact_ones():
     given = {
         "array": WALK + 0.1,

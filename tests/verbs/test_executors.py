@@ -18,9 +18,9 @@ from vhat.logs import pieces, streaming
 class Counting(ThreadPoolExecutor):
     jobs = 0
 
-    def submit(self, job):
+    def submit(self, *job):
         self.jobs += 1
-        return super().submit(job)
+        return super().submit(*job)
 
 
 def stepped():

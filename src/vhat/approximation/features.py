@@ -21,6 +21,10 @@ class Features(ABC):
     low: Any = None
     high: Any = None
 
+    @property
+    def call(self) -> str:
+        return f"vhat.{self!r}"
+
     def spanning(self, low: Floats, high: Floats) -> Self:
         """The same, with these bounds where none were given."""
         ends = [

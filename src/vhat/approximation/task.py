@@ -8,7 +8,7 @@ import numpy as np
 from vhat.approximation.basis import Basis, Linear
 from vhat.core.arrays import counted
 from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
+from vhat.core.errors import Diverged, InputError
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.experience import Question
 from vhat.core.kernels import Floats
@@ -66,10 +66,8 @@ class Task:
 
 def diverged(method: object, off_policy: bool) -> InputError:
     if off_policy:
-        return InputError(
+        return Diverged(
             f"{method} diverged: with features, bootstrapping from another policy's steps can feed errors back "
             "without bound (the deadly triad). Use TDC or BatchTD, which are stable, or a smaller alpha."
         )
-    return InputError(
-        f"{method} diverged: its steps are too large for these features. Use a smaller alpha, or BatchTD."
-    )
+    return Diverged(f"{method} diverged: its steps are too large for these features. Use a smaller alpha, or BatchTD.")

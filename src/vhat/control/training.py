@@ -7,7 +7,7 @@ import numpy as np
 from vhat.control.agent import Agent, Memory
 from vhat.control.method import Control
 from vhat.control.solution import Solution
-from vhat.core.errors import InputError
+from vhat.core.errors import Diverged, InputError
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.experience import Question
 from vhat.core.kernels import Flags, Floats
@@ -46,7 +46,7 @@ class Training:
         q, visits = self.agent.q[rows], self.agent.visits[rows]
         tried = visits > 0
         if not np.abs(q[tried]).max(initial=0) < 1e150:
-            raise InputError(f"The values grew without bound under {self.method}. Use a smaller alpha.")
+            raise Diverged(f"The values grew without bound under {self.method}. Use a smaller alpha.")
         # An action that was never tried has only its initial value to recommend it.
         known = np.where(tried | ~tried.any(axis=1, keepdims=True), q, -np.inf)
         best = known.max(axis=1, keepdims=True)

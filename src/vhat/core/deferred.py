@@ -25,6 +25,8 @@ class Stream(Experience, Protocol):
 class Deferred(ABC):
     """Stands in for `Episodes`. What can stream does so, and anything else first loads them all."""
 
+    call: str | None = None
+
     @abstractmethod
     def stream(self, executor: Executor | None = None) -> Stream:
         """The first call reads through the log, to check it and to list its states."""

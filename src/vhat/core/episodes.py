@@ -112,6 +112,7 @@ class Episodes:
     first: int = 0
     notes: tuple[str, ...] = ()
 
+    call: ClassVar[str | None] = None
     model: ClassVar[None] = None
     known_markov: ClassVar[bool] = False
 
@@ -183,6 +184,10 @@ class Episodes:
         arrays = {name: getattr(self, name) for name in picks}
         return replace(self, **{n: selected(a, picks[n]) for n, a in arrays.items() if a is not None} | changes)
 
+    def bare(self) -> Episodes:
+        """The same without what only leads back to the log, or only off-policy methods read."""
+        return replace(self, ids=None, id_codes=None, origin=None, rows=None, propensities=None)
+
     def relabelled(self, states: Labels, codes: Any) -> Episodes:
         """The same episodes under other labels, where `codes` has the new code of each state."""
         finals = np.concatenate([codes, codes + np.int64(len(states)), [NOWHERE]])
@@ -202,6 +207,8 @@ class Episodes:
     @staticmethod
     def join(parts: list[Episodes]) -> Episodes:
         """Parts that share their labels, one after another."""
+        if len(parts) == 1:
+            return parts[0]
         names = [name for name in (*_PER_STEP, *_PER_EPISODE) if getattr(parts[0], name) is not None]
         arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
         offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))

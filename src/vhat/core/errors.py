@@ -14,6 +14,10 @@ class InputError(ValueError):
     """The input is wrong or ambiguous. The message names the cause and the remedy."""
 
 
+class Diverged(InputError):
+    """The settings made the values grow without bound."""
+
+
 def fraction(name: str, value: Any, *, zero: bool = True, one: bool = True) -> float:
     """Check a number between 0 and 1, where `zero` and `one` say if the ends are allowed."""
     if type(value) is float and 0 < value < 1:

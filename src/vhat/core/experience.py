@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Literal, Protocol, TypeAlias
@@ -98,8 +98,8 @@ def shard_bounds(items: int, steps: float) -> list[tuple[int, int]]:
 
 
 def sharded(log: Episodes, executor: Executor) -> Sharded:
-    """Episodes in memory, which are sent out without what a batch method does not read."""
-    bare = replace(log, ids=None, id_codes=None, origin=None, rows=None, propensities=None)
+    """Episodes in memory, to be sent out."""
+    bare = log.bare()
     shards = [partial(_chunks_of, bare[first:stop], first) for first, stop in shard_bounds(len(log), log.steps)]
     return Sharded(log, shards, executor)
 

@@ -3,10 +3,13 @@
 Pools last for one call, so that no thread outlives a run or is missing after a fork.
 """
 
+import ctypes
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice
 from queue import SimpleQueue
@@ -14,23 +17,32 @@ from threading import RLock
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
 
 from vhat.core.progress import progress
 
 Result = TypeVar("Result")
 
+_is_one_of_many = ContextVar("is_one_of_many", default=False)
 _blas_lock = RLock()  # The limit is global, so two threads must not each restore the other's.
 
 
-# Once glibc has freed one block of this size, it reuses smaller ones. Otherwise it returns each chunk's
-# arrays to the system, and faulting their pages in again costs more than the kernels do.
-np.empty(31 << 20, np.uint8)
+def _reuse_freed_memory() -> None:
+    """Give glibc the thresholds that it would reach by itself, were they not pinned, as they are in Dask's workers.
+
+    Otherwise it returns each chunk's arrays to the system, and faulting them in again costs more than the kernels do.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 64 << 20)
+
+
+_reuse_freed_memory()
 
 
 def cores() -> int:
-    """The cores that this process may use, or ``NUMBA_NUM_THREADS`` if that is set."""
-    return int(numba.config.NUMBA_NUM_THREADS)
+    """The cores that this process may use, or ``NUMBA_NUM_THREADS`` if that is set; for a job among others, one."""
+    return 1 if _is_one_of_many.get() else int(numba.config.NUMBA_NUM_THREADS)
 
 
 def relay(jobs: Iterable[Callable[[], Iterable[Callable[[], object]]]], threads: int) -> None:
@@ -107,7 +119,7 @@ def spread_out(
     threads = min(threads, cores(), len(jobs))
     own = ThreadPoolExecutor(threads) if executor is None and threads > 1 else None
     pool = executor or own
-    futures = deque(pool.submit(job) for job in jobs) if pool else deque()
+    futures = deque(pool.submit(_one_of_many, job) for job in jobs) if pool else deque()
     try:
         with progress(activity, len(jobs)) as advance:
             for job in jobs:
@@ -118,3 +130,11 @@ def spread_out(
             future.cancel()
         if own:
             own.shutdown()
+
+
+def _one_of_many(job: Callable[[], Result]) -> Result:
+    token = _is_one_of_many.set(True)
+    try:
+        return job()
+    finally:
+        _is_one_of_many.reset(token)

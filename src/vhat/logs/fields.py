@@ -40,7 +40,7 @@ class Fields:
     truncated: Flags | None = None
 
 
-def convert(rows: Rows, roles: Roles, spelling: Spelling, threaded: bool) -> Fields:
+def convert(rows: Rows, roles: Roles, spelling: Spelling) -> Fields:
     """Read each role's columns, side by side."""
     converters: dict[str, Callable[[Rows, Roles, Spelling, str], dict[str, Any]]] = {
         "state": _states,
@@ -53,7 +53,7 @@ def convert(rows: Rows, roles: Roles, spelling: Spelling, threaded: bool) -> Fie
         "truncated": _flags,
     }
     jobs = [partial(job, rows, roles, spelling, role) for role, job in converters.items() if role in roles]
-    done = together(jobs, threaded=threaded and len(rows) > _WORTH_THREADS)
+    done = together(jobs, threaded=len(rows) > _WORTH_THREADS)
     return Fields(**{name: value for part in done for name, value in part.items()})
 
 

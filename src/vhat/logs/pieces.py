@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
+from vhat.core.arrays import counted, grouped
 from vhat.core.errors import InputError
 from vhat.core.threads import spread_out
 from vhat.logs.labelling import BLANK, labelled, stripped
@@ -28,7 +29,7 @@ from vhat.logs.table import Table, explained
 PIECE_ROWS = 2_000_000
 _GLANCE = 10_000
 """The rows in which to look for the end of an episode, before looking through a whole piece."""
-_FILE, _ROW = "\0file", "\0row"
+_POSITION = "\0position"
 
 Piece: TypeAlias = Callable[[], Sequence[Table]]
 """Opens a piece's tables, on whichever machine it is sent to."""
@@ -58,11 +59,12 @@ def regrouped(tables: Sequence[Table], reading: Reading, executor: Executor | No
     blocks = list(pairwise(_even_bounds(tables)))
     paths = [folder / str(i) for i in range(len(blocks))]
     jobs = [
-        partial(_deal, _sliced(tables, *block), reading, len(blocks), path)
+        partial(_deal, _sliced(tables, *block), block[0], reading, len(blocks), path)
         for block, path in zip(blocks, paths, strict=True)
     ]
     places = np.array(list(spread_out(jobs, executor, "Regrouping the log")))
-    return [partial(_hand, paths, places[:, i : i + 2].tolist(), tables[0].name) for i in range(len(blocks))]
+    files = [(table.name, table.expected_rows) for table in tables]
+    return [partial(_hand, paths, places[:, i : i + 2].tolist(), files) for i in range(len(blocks))]
 
 
 def _even_bounds(tables: Sequence[Table]) -> list[int]:
@@ -107,58 +109,58 @@ def _new_ids(tables: Sequence[Table], columns: list[str], follows: bool) -> _New
     return _NewIds(first - follows, ids.row(0), ids.row(-1), tuple(ids.dtypes))
 
 
-def _deal(tables: Sequence[Table], reading: Reading, hands: int, path: Path) -> list[int]:
-    """Write the block's hands one after another, and give their bounds in the file."""
+def _deal(tables: Sequence[Table], first: int, reading: Reading, hands: int, path: Path) -> list[int]:
+    """Write the hands of the block from row `first` one after another, and give their bounds in the file."""
     frames, ids = [], reading.roles.of("episode")
     for table in tables:
-        columns = [
-            *map(table.column, dict.fromkeys(reading.roles.used)),
-            pl.lit(table.name, pl.Categorical).alias(_FILE),
-        ]
-        columns.append((pl.int_range(pl.len()) + table.first_row).alias(_ROW))
         with explained(table.name):
-            frame = table.frame.select(columns).collect()
+            frame = table.frame.select(map(table.column, dict.fromkeys(reading.roles.used))).collect()
+            frame, first = (
+                frame.with_columns(pl.Series(_POSITION, np.arange(first, first + len(frame)))),
+                first + len(frame),
+            )
             if frame[ids].select(all_blank(frame[ids].schema).any()).item():
                 frame = frame.filter(~table.frame.select(all_blank(table.frame.collect_schema())).collect().to_series())
         frames.append(frame)
-    block = pl.concat(frames, how="vertical_relaxed")
-    keys = np.zeros(len(block), np.uint64)
-    for name in ids:
-        keys = keys * np.uint64(31) + _key(block[name]).to_numpy()
-    dealt = block.with_columns(pl.Series("\0hand", keys % np.uint64(hands))).partition_by(
-        "\0hand", as_dict=True, include_key=False
-    )
-    bounds = [0]
+    block = pl.concat(frames, how="vertical_relaxed", rechunk=True)
+    keys: Any = sum(_key(block[name]).to_numpy() >> np.uint64(32 + i) for i, name in enumerate(ids))
+    hand = (keys % np.uint64(hands)).astype(np.uint32)
+    block, bounds = block if (order := grouped(hand, hands)) is None else block[order], [0]
     with _temporary(path), path.open("wb") as file:
-        for hand in range(hands):
-            content = dealt.get((hand,), block.clear()).write_ipc(None, compression="lz4").getbuffer()
-            bounds.append(bounds[-1] + file.write(content))
+        for start, stop in pairwise([0, *counted(hand, hands).cumsum().tolist()]):
+            bounds.append(bounds[-1] + file.write(block[start:stop].write_ipc(None, compression="lz4").getbuffer()))
     return bounds
 
 
 def _key(ids: pl.Series) -> pl.Series:
     """A hash that is the same for an id in any file, whether that has it as a number or as text."""
     if ids.dtype.is_nested() or ids.dtype.is_temporal():
-        return ids.cast(pl.Datetime("us") if ids.dtype == pl.Datetime else ids.dtype).hash()
+        return (ids.dt.epoch() if ids.dtype == pl.Datetime else ids).hash()
     tidy = stripped(ids)
     numbers = tidy.cast(pl.Float64, strict=False)
-    return numbers.hash().zip_with(numbers.is_not_null(), tidy.hash())
+    return numbers.hash().zip_with(numbers.is_not_null(), tidy.hash()) if numbers.has_nulls() else numbers.hash()
 
 
+@dataclass(frozen=True)
 class _Hand(Table):
+    files: Sequence[tuple[str, int]] = ()
+    """The name and the number of rows of each of the log's files."""
+
     def place(self, row: int) -> str:
-        file, number = self.frame.select(_FILE, _ROW).collect().row(row)
-        return f"{file}, row {number}"
+        position = self.frame.select(_POSITION).collect().item(row, 0)
+        starts = np.cumsum([0, *(rows for _, rows in self.files)])
+        file = starts.searchsorted(position, "right") - 1
+        return f"{self.files[file][0]}, row {position - starts[file] + 1}"
 
 
-def _hand(paths: Sequence[Path], places: Sequence[Sequence[int]], name: str) -> list[Table]:
+def _hand(paths: Sequence[Path], places: Sequence[Sequence[int]], files: Sequence[tuple[str, int]]) -> list[Table]:
     frames = []
     for path, (first, stop) in zip(paths, places, strict=True):
         with _temporary(path), path.open("rb") as file:
             file.seek(first)
             frames.append(pl.read_ipc(io.BytesIO(file.read(stop - first))))
-    frame = pl.concat(frames, how="vertical_relaxed", rechunk=True)
-    return [_Hand(name, frame.lazy(), frame.columns[:-2], 1, frame.height)]
+    frame = pl.concat(frames, how="vertical_relaxed")
+    return [_Hand(files[0][0], frame.lazy(), frame.columns[:-1], 1, frame.height, files=files)]
 
 
 @contextmanager

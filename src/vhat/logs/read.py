@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, choice
+from vhat.core.recording import recorded
 from vhat.logs import doubts
 from vhat.logs.clock import MICROS
 from vhat.logs.reading import Reading
@@ -15,6 +16,7 @@ from vhat.logs.spelling import Spelling
 from vhat.logs.streaming import LargeLog, can_stream
 
 
+@recorded
 def read(
     source: Any,
     *,

@@ -126,7 +126,7 @@ class Reading:
         remarks.add(f"The condition {condition!r} left out ", len(every_row) - len(rows), "row", ".")
         if not len(rows):
             raise NoSteps(f"No row of {rows.tables[0].name} meets the condition {condition!r}. Loosen it.", remarks)
-        fields = convert(rows, self.roles, self.spelling, threaded=self.is_whole)
+        fields = convert(rows, self.roles, self.spelling)
         clock, until = self._clock(rows, every_row) if "order" in self.roles else (None, None)
         for note in clock.notes if clock else ():
             remarks.add(note)

@@ -1,8 +1,12 @@
 """A Parquet log that is too large for memory, as experience that is read a piece at a time."""
 
+import pickle
+import shutil
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +22,7 @@ from vhat.core.experience import Sharded, shard_bounds
 from vhat.core.graph import Sparse
 from vhat.core.kernels import Codes
 from vhat.core.labels import Labels
+from vhat.core.output import replacing
 from vhat.core.threads import spread_out
 from vhat.logs import pieces
 from vhat.logs.assembly import NoSteps
@@ -28,6 +33,8 @@ from vhat.logs.remarks import Remarks
 from vhat.logs.table import Table
 
 MOST_ROWS_LOADED = 20_000_000
+_ROOM_FOR_A_ROW = 100
+"""Free bytes in the temporary folder, several times what is used, below which pieces are not kept there."""
 
 
 def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
@@ -77,35 +84,38 @@ class _Stream:
         partly = replace(reading, is_whole=False)
         found = pieces.ranges(tables, partly, executor)
         self.in_order, self.timed = found is not None, bool(reading.elapsed)
+        folder = Path(tempfile.mkdtemp(prefix="vhat-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         if found is None:
-            self._folder = tempfile.TemporaryDirectory(prefix="vhat-")
-            found = pieces.regrouped(tables, partly, executor, Path(self._folder.name))
+            found = pieces.regrouped(tables, partly, executor, folder)
         if self.timed:
             partly = replace(partly, until=_export_time(found, partly, executor))
 
-        self._pieces: list[tuple[Piece, int]] = []
+        has_room = shutil.disk_usage(folder).free > _ROOM_FOR_A_ROW * sum(table.expected_rows for table in tables)
+        parts = [_Part(piece, partly, folder / f"{i}.episodes" if has_room else None) for i, piece in enumerate(found)]
+        self._parts: list[tuple[_Part, int]] = []
         self._episodes = self.steps = 0
         remarks, states, actions, hides_finals, refusal = Remarks(), _Union(), _Union(), False, None
-        surveys = spread_out([partial(_survey, piece, partly) for piece in found], executor, "Reading the log")
-        for piece, survey in zip(found, surveys, strict=True):
+        surveys = spread_out([part.survey for part in parts], executor, "Reading the log")
+        for part, survey in zip(parts, surveys, strict=True):
             remarks.update(survey.remarks)
             if isinstance(survey, NoSteps):
                 refusal = survey
                 continue
-            self._pieces.append((piece, self._episodes))
+            self._parts.append((part, self._episodes))
             self._episodes, self.steps = self._episodes + survey.episodes, self.steps + survey.steps
             states.add(survey.states)
             actions.add(survey.actions)
             hides_finals |= survey.hides_finals
-        if refusal and not self._pieces:
+        if refusal and not self._parts:
             raise refusal
 
         self.states, self.actions = states.labels(), actions.labels() if "action" in reading.roles else None
         reading.terminal_mask(self.states)
         self.notes = notes(tables, remarks, self.states, self.actions, self.steps)
-        self._coding, self.onward = _Coding(partly, self.states, self.actions), None
+        self._coding, self.onward = _Coding(self.states, self.actions), None
         if hides_finals:
-            jobs = [partial(self._coding.onward_counts, piece) for piece, _ in self._pieces]
+            jobs = [partial(self._coding.onward_counts, part) for part, _ in self._parts]
             self.onward = Onward.of(sum(spread_out(jobs, executor, "Reading the log")))
             self._coding = replace(self._coding, onward=self.onward)
 
@@ -113,35 +123,34 @@ class _Stream:
         return self._episodes
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:
-        return (part for piece, first in self._pieces for part in self._coding.episodes(piece).parts(first))
+        return (chunk for part, first in self._parts for chunk in self._coding.episodes(part).parts(first))
 
     def sharded(self, executor: Executor | None) -> Sharded:
-        bounds = shard_bounds(len(self._pieces), self.steps)
-        return Sharded(self, [partial(self._coding.chunks, self._pieces[a:b]) for a, b in bounds], executor)
+        bounds = shard_bounds(len(self._parts), self.steps)
+        return Sharded(self, [partial(self._coding.chunks, self._parts[a:b]) for a, b in bounds], executor)
 
 
 @dataclass(frozen=True, eq=False)
 class _Coding:
     """Gives a piece's episodes under the labels of the whole log."""
 
-    reading: Reading
     states: Labels
     actions: Labels | None
     onward: Onward | None = None
 
-    def episodes(self, piece: Piece) -> Episodes:
-        own = replace(self.reading.episodes(piece()), ids=None, id_codes=None, origin=None, rows=None)
+    def episodes(self, part: "_Part") -> Episodes:
+        own = part.episodes()
         if not own.states.frame.equals(self.states.frame):
             own = own.relabelled(self.states, _codes(own.states, self.states))
         if own.actions and self.actions:
             own = replace(own, actions=self.actions, action_codes=_codes(own.actions, self.actions)[own.action_codes])
         return replace(own, states=self.states, final=self.onward.settled(own.final) if self.onward else own.final)
 
-    def chunks(self, some: Sequence[tuple[Piece, int]]) -> Iterator[Episodes]:
-        return (part() for piece, first in some for part in self.episodes(piece).parts(first))
+    def chunks(self, some: Sequence[tuple["_Part", int]]) -> Iterator[Episodes]:
+        return (chunk() for part, first in some for chunk in self.episodes(part).parts(first))
 
-    def onward_counts(self, piece: Piece) -> Sparse:
-        return self.episodes(piece).onward_counts()
+    def onward_counts(self, part: "_Part") -> Sparse:
+        return self.episodes(part).onward_counts()
 
 
 class _Survey(NamedTuple):
@@ -153,13 +162,30 @@ class _Survey(NamedTuple):
     remarks: Remarks
 
 
-def _survey(piece: Piece, reading: Reading) -> _Survey | NoSteps:
-    remarks = Remarks()
-    try:
-        own = reading.episodes(piece(), remarks)
-    except NoSteps as nothing:
-        return nothing
-    return _Survey(len(own), own.steps, own.states, own.actions, bool(own.final.max() >= len(own.states)), remarks)
+@dataclass(frozen=True)
+class _Part:
+    """A piece whose episodes are `kept` in a file for later passes. A machine that lacks that reads them again."""
+
+    piece: Piece
+    reading: Reading
+    kept: Path | None
+
+    def survey(self) -> _Survey | NoSteps:
+        remarks = Remarks()
+        try:
+            own = self.reading.episodes(self.piece(), remarks).bare()
+        except NoSteps as nothing:
+            return nothing
+        if self.kept:
+            with suppress(InputError), replacing(self.kept) as draft, draft.open("wb") as file:
+                pickle.dump(own, file, protocol=5)
+        return _Survey(len(own), own.steps, own.states, own.actions, bool(own.final.max() >= len(own.states)), remarks)
+
+    def episodes(self) -> Episodes:
+        if self.kept and self.kept.exists():
+            with self.kept.open("rb") as file:
+                return pickle.load(file)
+        return self.reading.episodes(self.piece()).bare()
 
 
 def _export_time(found: Sequence[Piece], reading: Reading, executor: Executor | None) -> float:
@@ -186,7 +212,7 @@ class _Union:
     def add(self, labels: Labels | None) -> None:
         if labels:
             _, seen = distinct(pl.concat([*self._frames, labels.frame], how="vertical_relaxed"))
-            self._frames = [Labels(seen.columns, seen).frame]
+            self._frames = [seen]
 
     def labels(self) -> Labels:
         _, frame = tidied(self._frames[0], in_order=True)

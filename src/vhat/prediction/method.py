@@ -13,6 +13,10 @@ class Method:
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
+    @property
+    def call(self) -> str:
+        return f"vhat.{self}".replace("Decay(", "vhat.Decay(")
+
     def __str__(self) -> str:
         """A short name: the settings that differ from their defaults, with tables left out."""
         parts = []

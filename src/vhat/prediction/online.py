@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vhat.core.episodes import Episodes, Onward
-from vhat.core.errors import InputError
+from vhat.core.errors import Diverged, InputError
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.experience import Commit, Experience, Question, edited, read_chunks
 from vhat.core.kernels import Codes, Flags, Floats, Integers, kernel
@@ -109,7 +109,7 @@ class OnlineRun:
         self.census.require_data()
         values = self.table.values
         if not np.abs(values).max() < 1e150:
-            raise InputError(f"The values grew without bound under {self.method}. Use a smaller alpha.")
+            raise Diverged(f"The values grew without bound under {self.method}. Use a smaller alpha.")
         none = np.full(len(values), np.nan)
         start = Interval(float((self.starts * values).sum() / self.starts.sum()))
         estimate = self.census.estimate(self.method, values, none, none, self.table.visits, start)

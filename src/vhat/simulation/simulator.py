@@ -16,6 +16,7 @@ from vhat.core.errors import InputError
 from vhat.core.labels import Labels
 from vhat.core.model import Model
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.core.recording import fresh_seed
 from vhat.core.threads import spread_out
 from vhat.simulation.budget import Budget
 from vhat.simulation.choosing import Chooser
@@ -192,6 +193,6 @@ def _spaces(env: Any) -> tuple[Any, Any]:
 
 def seeds(seed: Any) -> list[int]:
     try:
-        return np.random.default_rng(seed).integers(1 << 62, size=2).tolist()
+        return np.random.default_rng(fresh_seed() if seed is None else seed).integers(1 << 62, size=2).tolist()
     except (TypeError, ValueError):
         raise InputError(f"seed must be a whole number of at least 0, not {seed!r}.") from None

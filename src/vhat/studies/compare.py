@@ -17,6 +17,7 @@ from vhat.core.estimate import Estimate
 from vhat.core.experience import Question
 from vhat.core.kernels import Floats
 from vhat.core.policy import FunctionPolicy, TablePolicy
+from vhat.core.recording import recorded
 from vhat.core.threads import cores, spread_out
 from vhat.prediction.dp import DP
 from vhat.prediction.method import Method
@@ -26,11 +27,10 @@ from vhat.studies.reference import Reference
 from vhat.studies.runs import Runs
 from vhat.verbs.evaluate import evaluate
 from vhat.verbs.optimize import optimize
-from vhat.verbs.recording import recorded
 from vhat.verbs.sample import gather
 from vhat.verbs.sources import as_policy, discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
-_RUNS_IN_A_BLOCK, _EPISODES_IN_A_BLOCK, _MOST_MARKS = 25, 20_000, 100
+_RUNS_IN_A_BLOCK, _EPISODES_IN_A_BLOCK, _MOST_MARKS = 25, 5000, 100
 _FRESH_EPISODES = 2000
 
 

@@ -1,17 +1,22 @@
 """A block of a comparison's runs: the unit of work that a thread or another machine takes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
+from vhat.core.episodes import NOWHERE, Episodes
+from vhat.core.errors import Diverged, InputError
 from vhat.core.experience import Question
 from vhat.core.kernels import Floats, Integers
+from vhat.core.labels import Labels
 from vhat.core.policy import Policy
+from vhat.prediction.batch_td import BatchTD
+from vhat.prediction.mc import MC
 from vhat.prediction.method import Method
 from vhat.prediction.online import Online, OnlineRun
 from vhat.simulation.budget import Budget
@@ -21,6 +26,7 @@ from vhat.studies.sweep import can_share, swept
 from vhat.verbs.evaluate import evaluate
 from vhat.verbs.sample import gather
 
+_MOST_STACKED_STATES = 10_000
 _REFITS = 10
 """At how many points of a curve a batch method is fitted, unless the user names the points."""
 
@@ -47,20 +53,35 @@ class Runs:
     def block(self, runs: int, seed: Any) -> list[tuple[Floats, Floats]]:
         """For each method, its squared errors[run, mark] and its last values[run, state]. All see the same episodes."""
         log = self._episodes(runs, seed)
+        is_tabular = not self.extras and log.states is self.reference.states and log.onward is None
         found: dict[int, tuple[Floats, Floats]] = {}
         sweeps = defaultdict(list)
+        stacked = cache(partial(_stacked, log, runs))
         for i, method in enumerate(self.methods):
-            if can_share(method) and not self.extras and log.states is self.reference.states and log.onward is None:
+            if is_tabular and can_share(method):
                 sweeps[method.lookahead].append(i)  # type: ignore[attr-defined]
+            elif is_tabular and runs > 1 and self._can_stack(method, log):
+                found[i] = self._scored(self._curve(method, stacked(), runs))
             else:
                 each = len(log) // runs
-                curves = [self._curve(method, log[run * each : (run + 1) * each]) for run in range(runs)]
-                found[i] = self.reference.squared_error(np.array(curves)), np.array([curve[-1] for curve in curves])
+                apart = [
+                    self._scored(self._curve(method, log[run * each : (run + 1) * each], 1)) for run in range(runs)
+                ]
+                found[i] = np.vstack([errors for errors, _ in apart]), np.vstack([values for _, values in apart])
         for members in sweeps.values():
             methods: Any = [self.methods[i] for i in members]
             errors, values = swept(methods, log, runs, self.question.gamma, self.marks, self.reference)
             found.update(zip(members, zip(errors, values, strict=True), strict=True))
         return [found[i] for i in range(len(self.methods))]
+
+    def _can_stack(self, method: Method, log: Episodes) -> bool:
+        """Whether runs on states of their own cannot affect each other. `Auto` would test all of them as one."""
+        is_local = self.is_stepwise(method) or (isinstance(method, MC | BatchTD) and bool(log.ended.all()))
+        return is_local and not getattr(method, "burn_in", 0) and len(log.states) <= _MOST_STACKED_STATES
+
+    def _scored(self, curve: Iterator[Floats]) -> tuple[Floats, Floats]:
+        errors = [self.reference.squared_error(last := values) for values in curve]
+        return np.transpose(errors), last
 
     def _episodes(self, runs: int, seed: Any) -> Episodes:
         world, count = self.world, self.budget.episodes or 0
@@ -72,26 +93,42 @@ class Runs:
     def is_stepwise(self, method: Method) -> bool:
         return isinstance(method, Online) and method.stepwise and not self.extras
 
-    def _curve(self, method: Any, log: Episodes) -> Floats:
-        """The values after each mark. Where a method cannot answer yet, it keeps its guess."""
-        guess = self.reference.guess(None if "features" in self.extras else method)
-        marks, curve, log = self.marks_of(method).tolist(), [], replace(log, first=0).settled()
-        run = OnlineRun(method, log, self.question, method.init) if self.is_stepwise(method) else None
-        for done, mark in zip([0, *marks], marks, strict=False):
+    def _curve(self, method: Any, log: Episodes, runs: int) -> Iterator[Floats]:
+        """The values[run, state] after each mark. Where a method cannot answer yet, it keeps its guess."""
+        guess = np.tile(self.reference.guess(None if "features" in self.extras else method), runs)
+        marks, log = (runs * self.marks_of(method)).tolist(), replace(log, first=0).settled()
+        is_aligned = runs > 1 or log.states is self.reference.states
+        run = None
+        if self.is_stepwise(method):
+            run = OnlineRun(method, log, self.question, guess if is_aligned else method.init)
+        for done, mark in pairwise([0, *marks]):
             if run and (chunk := method.counted(replace(log[done:mark], first=done))):
                 run.read(chunk)[0]()
-            if run and log.states is self.reference.states:
-                curve.append(run.table.values.copy())
-                continue
             try:
-                estimate = (
-                    run.estimate()
-                    if run
-                    else evaluate(log[:mark], method=method, gamma=self.question.gamma, **self.extras)
-                )
-                curve.append(np.where(np.isnan(values := self.reference.of_estimate(estimate)), guess, values))
+                if run and is_aligned:
+                    values = run.table.values
+                else:
+                    found = (
+                        run.estimate()
+                        if run
+                        else evaluate(log[:mark], method=method, gamma=self.question.gamma, **self.extras)
+                    )
+                    values = found.values if is_aligned else self.reference.of_estimate(found)
+                    values = np.where(np.isnan(values), guess, values)
             except InputError as error:
-                if mark == marks[-1] and "diverged" not in str(error):
+                if mark == marks[-1] and not isinstance(error, Diverged):
                     raise
-                curve.append(guess + np.inf if "diverged" in str(error) else guess)
-        return np.array(curve)
+                values = guess + np.inf if isinstance(error, Diverged) else guess
+            yield values.reshape(runs, -1)
+
+
+def _stacked(log: Episodes, runs: int) -> Episodes:
+    """Equal runs as one, each on states of its own: all their first episodes, then all their second ones, and so on."""
+    size, turns = len(log.states), log.taken(np.arange(len(log)).reshape(runs, -1).T.ravel())
+    shifts = np.arange(len(log)) % runs * size
+    return replace(
+        turns,
+        states=Labels(["state"], range(runs * size)),
+        state_codes=turns.state_codes + shifts.astype(np.uint32).repeat(turns.lengths),
+        final=np.where(turns.final == NOWHERE, NOWHERE, turns.final + shifts),
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vhat.core.episodes import Episodes
-from vhat.core.kernels import Floats, Integers, inlined, kernel, span
+from vhat.core.kernels import Floats, Integers, frozen, inlined, kernel, span
 from vhat.core.targets import window_sums
 from vhat.prediction.initial import initial_values
 from vhat.prediction.n_step_td import NStepTD
@@ -24,12 +24,20 @@ def swept(
     """For methods with one n, on a log of equal runs: squared errors[method, run, mark], values[method, run, state]."""
     n = min(methods[0].lookahead, int(log.lengths.max()))
     initial = np.hstack([initial_values(method.init, log.states, None) for method in methods])
-    alphas = np.array([method.alpha for method in methods], np.float64)
-    errors, values = np.zeros((runs, len(marks), len(methods))), np.tile(initial, (runs, 1, 1))
-    sums = log.rewards.copy() if n == 1 else window_sums(log, n, gamma)
+    alphas = _aligned(np.array([method.alpha for method in methods], np.float64))
+    errors, values = np.zeros((runs, len(marks), len(methods))), _aligned(np.tile(initial, (runs, 1, 1)))
+    sums = log.rewards if n == 1 else frozen(window_sums(log, n, gamma), np.float64)
     steps = Steps(log.state_codes, sums, log.offsets, log.ended, log.final)
     _learn(values, alphas, steps, n, gamma ** np.arange(n + 1.0), marks, reference.values, reference.weights, errors)
     return errors.transpose(2, 0, 1) - reference.noise, values.transpose(2, 0, 1)
+
+
+def _aligned(array: Floats) -> Floats:
+    """A copy that begins a cache line, so that no vector straddles two."""
+    room = np.empty(array.size + 8)
+    aligned = room[-room.ctypes.data % 64 // 8 :][: array.size].reshape(array.shape)
+    aligned[:] = array
+    return aligned
 
 
 @inlined

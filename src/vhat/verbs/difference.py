@@ -5,12 +5,12 @@ from typing import Any
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
 from vhat.core.experience import Question
+from vhat.core.recording import recorded
 from vhat.off_policy import estimation
 from vhat.off_policy.difference import Difference
 from vhat.prediction.auto import Auto
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
-from vhat.verbs.recording import recorded
 from vhat.verbs.sources import discount, opened, refuse_continuous, refuse_for_a_log
 from vhat.verbs.studies import Gathered
 

@@ -18,6 +18,7 @@ from vhat.core.estimate import Estimate
 from vhat.core.experience import Experience, Question, sharded
 from vhat.core.labels import Labels
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.core.recording import recorded
 from vhat.off_policy import estimation
 from vhat.off_policy.method import Reweighting
 from vhat.prediction.auto import Auto
@@ -28,7 +29,6 @@ from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.by_group import by_group
 from vhat.verbs.precision import until_narrow
-from vhat.verbs.recording import recorded
 from vhat.verbs.sample import gather
 from vhat.verbs.sources import (
     as_log,

@@ -16,6 +16,7 @@ from vhat.core.experience import Question
 from vhat.core.kernels import Flags
 from vhat.core.labels import Labels
 from vhat.core.probabilities import numbers
+from vhat.core.recording import recorded
 from vhat.off_policy.study import Study
 from vhat.prediction.batch_td import BatchTD
 from vhat.prediction.dp import DP
@@ -23,7 +24,6 @@ from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
 from vhat.simulation.model_env import ModelEnv
 from vhat.simulation.simulator import Simulator, seeds
-from vhat.verbs.recording import recorded
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
 

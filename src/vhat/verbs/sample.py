@@ -12,6 +12,7 @@ from vhat.core.errors import InputError
 from vhat.core.experience import read_chunks
 from vhat.core.labels import Labels, plain
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.core.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun
@@ -20,6 +21,7 @@ from vhat.verbs.sources import opened, with_policy
 MOST_STEPS = 500_000_000
 
 
+@recorded
 def sample(
     source: Any,
     policy: Any = None,

@@ -86,7 +86,6 @@ class _Pass:
 
 
 def _of_shard(shard: Shard, layout: Layout, makers: Sequence[Callable[[], Summary]]) -> _Pass:
-    """This takes one thread, since the executor decides how many jobs run at once."""
     own = _Pass(layout, makers)
     for chunk in filter(None, shard()):
         for commit in own.read(chunk):
