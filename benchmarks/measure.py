@@ -5,9 +5,9 @@ import sys
 import time
 
 
-def seconds(*jobs, repeats=5):
+def seconds(*jobs, repeats=5, warm=True):
     """The best time of each job, after one call to warm it up. The jobs take turns, so they share any noise."""
-    for job in jobs:
+    for job in jobs if warm else ():
         job()
     best = [float("inf")] * len(jobs)
     for _ in range(repeats):

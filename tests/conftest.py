@@ -1,6 +1,5 @@
 """Tests run with Numba's bounds checks on, and with a cache of their own."""
 
-import hashlib
 import os
 import shlex
 import sys
@@ -12,10 +11,7 @@ from hypothesis import settings
 
 ROOT = Path(__file__).parents[1]
 
-# Numba's cache notices neither the bounds checks nor a change in a kernel that another file calls.
-_sources = [path.read_bytes() for path in sorted((ROOT / "src").rglob("*.py"))]
-_digest = hashlib.sha256(b"".join(text for text in _sources if b"\n@kernel" in text or b"\n@inlined" in text))
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / _digest.hexdigest()[:12])
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache")
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)

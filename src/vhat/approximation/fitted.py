@@ -89,7 +89,9 @@ class Fitted(Approximator):
         try:
             from sklearn.ensemble import HistGradientBoostingRegressor
         except ImportError:
-            raise InputError("The default regressor needs scikit-learn: pip install scikit-learn") from None
+            raise InputError(
+                'The default regressor needs scikit-learn. In a clone of vhat, run: pip install ".[trees]"'
+            ) from None
         return HistGradientBoostingRegressor(random_state=0)
 
 

@@ -1,5 +1,7 @@
 """The commands. They import what they use only when they run, so that ``--help`` is quick."""
 
+import atexit
+import gc
 import inspect
 import io
 import random
@@ -232,15 +234,18 @@ def _passed(given: dict[str, Any], verb: Callable[..., Any], **parsed: Any) -> d
 
 def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None], seed: int | None) -> int:
     """Check what can be checked before the work. Returns the seed, or a fresh one that a report can show."""
-    from vhat.core.kernels import on_first_compile
+    from vhat.core.kernel_cache import on_first_compile
 
-    on_first_compile(lambda: results.tell("Compiling for this machine, which takes a few seconds, once."))
+    on_first_compile[:] = [lambda: results.tell("Compiling for this machine, which takes a few seconds, once.")]
     results.check_destinations(outputs, inputs)
     return random.randrange(10**9) if seed is None else seed
 
 
 def main() -> None:
     """Run the command line. Bad input exits with status 2 and one message."""
+    # Imports make many objects and little garbage, so looking for it during them, or on the way out, is time lost.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")

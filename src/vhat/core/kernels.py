@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from vhat.core.kernel_cache import KernelCache
+
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 Places: TypeAlias = NDArray[np.int32]
@@ -33,31 +35,14 @@ INLINED = _OPTIONS | {"forceinline": True, "_nrt": False, "no_cpython_wrapper": 
 def kernel(function: Function) -> Function:
     """Compile a function on first use. It releases the GIL and checks no bounds."""
     options = _OPTIONS | {"_nrt": True, "forceinline": False}  # A kernel would otherwise inherit its caller's.
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # There is no folder to write to, so each process compiles for itself.
-        return cast(Function, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into the kernels that call it. It may not create arrays, nor be called from Python."""
     return cast(Function, numba.njit(**INLINED)(function))
-
-
-def on_first_compile(action: Callable[[], object]) -> None:
-    """Call `action` once, if and when a kernel turns out not to be in the cache on disk."""
-    from numba.core import event
-
-    pending = [action]
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            if pending:
-                pending.pop()()
-
-        def on_end(self, _: object) -> None: ...
-
-    event.register("numba:compile", Listener())
 
 
 AHEAD = 16

@@ -15,7 +15,8 @@ _drawn: ContextVar[dict[str, int]] = ContextVar("drawn")
 def recorded(verb: Verb) -> Verb:
     @wraps(verb)
     def recording(*arguments: Any, **named: Any) -> Any:
-        token = _drawn.set(drawn := {})
+        drawn: dict[str, int] = {}
+        token = _drawn.set(drawn)
         try:
             result = verb(*arguments, **named)
         finally:

@@ -11,7 +11,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,10 +20,11 @@ import polars as pl
 
 from vhat.core.arrays import counted, grouped
 from vhat.core.errors import InputError
-from vhat.core.threads import spread_out
-from vhat.logs.labelling import BLANK, labelled, stripped
+from vhat.core.experience import shard_bounds
+from vhat.core.threads import Result, spread_out, together
+from vhat.logs.labelling import BLANK, distinct, labelled, parts, stripped
 from vhat.logs.reading import Reading
-from vhat.logs.rows import Rows, all_blank
+from vhat.logs.rows import all_blank
 from vhat.logs.table import Table, explained
 
 PIECE_ROWS = 2_000_000
@@ -40,11 +41,11 @@ def ranges(tables: Sequence[Table], reading: Reading, executor: Executor | None)
     bounds, ids = _even_bounds(tables), reading.roles.of("episode")
     if not ids:
         looks = [partial(_first_stop, _sliced(tables, *each), reading) for each in pairwise(bounds[1:])]
-        found = spread_out(looks, executor, "Dividing the log")
+        found = each_of(looks, executor, "Dividing the log")
         cuts = [0, *(first + skip for first, skip in zip(bounds[1:], found, strict=False) if skip is not None)]
     else:
         jobs = [partial(_new_ids, _sliced(tables, max(a - 1, 0), b), ids, a > 0) for a, b in pairwise(bounds)]
-        blocks = zip(bounds, spread_out(jobs, executor, "Dividing the log"), strict=False)
+        blocks = zip(bounds, each_of(jobs, executor, "Dividing the log"), strict=False)
         fresh = {first + own.skip: own for first, own in blocks if own}
         if len({own.types for own in fresh.values()}) > 1:
             return None
@@ -62,9 +63,15 @@ def regrouped(tables: Sequence[Table], reading: Reading, executor: Executor | No
         partial(_deal, _sliced(tables, *block), block[0], reading, len(blocks), path)
         for block, path in zip(blocks, paths, strict=True)
     ]
-    places = np.array(list(spread_out(jobs, executor, "Regrouping the log")))
+    places = np.array(list(each_of(jobs, executor, "Regrouping the log")))
     files = [(table.name, table.expected_rows) for table in tables]
     return [partial(_hand, paths, places[:, i : i + 2].tolist(), files) for i in range(len(blocks))]
+
+
+def each_of(jobs: Sequence[Callable[[], Result]], executor: Executor | None, activity: str) -> Iterator[Result]:
+    """The results of a job for each piece. Several go together, since sending a job costs as much as a small one."""
+    batches = [partial(together, jobs[a:b], threaded=False) for a, b in shard_bounds(len(jobs), len(jobs) * PIECE_ROWS)]
+    return chain.from_iterable(spread_out(batches, executor, activity))
 
 
 def _even_bounds(tables: Sequence[Table]) -> list[int]:
@@ -99,14 +106,23 @@ class _NewIds(NamedTuple):
 
 def _new_ids(tables: Sequence[Table], columns: list[str], follows: bool) -> _NewIds | None:
     """If the block `follows` another, the tables begin with the last row of that."""
-    codes, ids = labelled(*Rows.load(tables, columns, labels=columns).distinct(columns), in_order=False)
+    frames = []
+    for table in tables:
+        with explained(table.name):
+            frames.append(table.frame.select(map(table.column, columns)).collect())
+    block = pl.concat(frames, how="vertical_relaxed")
+    changes = pl.any_horizontal(pl.all().slice(1).ne_missing(pl.all().slice(0, len(block) - 1)))
+    heads = np.append(0, block.select(changes.arg_true() + 1).to_series().to_numpy())
+    codes, ids = labelled(
+        *distinct(pl.DataFrame([part for each in block[heads] for part in parts(each)])), in_order=False
+    )
     first = int((codes != codes[0]).argmax()) if follows else 0
     if follows and codes[0] != BLANK and not (codes[first:] == 0).any():
         ids = ids[1:]
     if (follows and not first) or ids.is_empty():
         return None
     ids = ids.sort(ids.columns)
-    return _NewIds(first - follows, ids.row(0), ids.row(-1), tuple(ids.dtypes))
+    return _NewIds(int(heads[first]) - follows, ids.row(0), ids.row(-1), tuple(ids.dtypes))
 
 
 def _deal(tables: Sequence[Table], first: int, reading: Reading, hands: int, path: Path) -> list[int]:

@@ -23,11 +23,10 @@ from vhat.core.graph import Sparse
 from vhat.core.kernels import Codes
 from vhat.core.labels import Labels
 from vhat.core.output import replacing
-from vhat.core.threads import spread_out
 from vhat.logs import pieces
 from vhat.logs.assembly import NoSteps
 from vhat.logs.labelling import distinct, tidied
-from vhat.logs.pieces import Piece
+from vhat.logs.pieces import Piece, each_of
 from vhat.logs.reading import Reading, notes
 from vhat.logs.remarks import Remarks
 from vhat.logs.table import Table
@@ -96,7 +95,7 @@ class _Stream:
         self._parts: list[tuple[_Part, int]] = []
         self._episodes = self.steps = 0
         remarks, states, actions, hides_finals, refusal = Remarks(), _Union(), _Union(), False, None
-        surveys = spread_out([part.survey for part in parts], executor, "Reading the log")
+        surveys = each_of([part.survey for part in parts], executor, "Reading the log")
         for part, survey in zip(parts, surveys, strict=True):
             remarks.update(survey.remarks)
             if isinstance(survey, NoSteps):
@@ -116,7 +115,7 @@ class _Stream:
         self._coding, self.onward = _Coding(self.states, self.actions), None
         if hides_finals:
             jobs = [partial(self._coding.onward_counts, part) for part, _ in self._parts]
-            self.onward = Onward.of(sum(spread_out(jobs, executor, "Reading the log")))
+            self.onward = Onward.of(sum(each_of(jobs, executor, "Reading the log")))
             self._coding = replace(self._coding, onward=self.onward)
 
     def __len__(self) -> int:
@@ -190,7 +189,7 @@ class _Part:
 
 def _export_time(found: Sequence[Piece], reading: Reading, executor: Executor | None) -> float:
     jobs = [partial(_time_in, piece, reading) for piece in found]
-    times = list(filter(None, spread_out(jobs, executor, "Reading the times")))
+    times = list(filter(None, each_of(jobs, executor, "Reading the times")))
     if len({unit for _, _, unit in times}) > 1:
         raise InputError(f'Only some numbers in "{reading.roles["order"]}" look like Unix times. Save them as dates.')
     return max(times, default=(0, 0, 0))[1]

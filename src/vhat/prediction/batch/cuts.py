@@ -31,9 +31,11 @@ def dead_ends(experience: Experience, layout: Layout, question: Question, strict
     weight = steps.sums.weight[: layout.states]
     if strict and weight[trapped].sum() > _FEW * weight.sum():
         state = experience.states[np.argmax(weight * trapped)]
+        limit = experience.model and experience.model.max_steps
+        horizon = f"horizon={limit} for the score within the time limit" if limit else "a horizon"
         raise InputError(
-            f"No episode gets from the state {state!r} to an end, and rewards keep coming, so with gamma = 1 "
-            "it has no finite value. Use a gamma below 1 or a horizon, or gather episodes that do end."
+            f"No episode gets from the state {state!r} to an end, and rewards keep coming, so with gamma = 1 these "
+            f"data give it no finite value. Use a gamma below 1, or {horizon}, or gather episodes that do end."
         )
     return dead, steps.endless & ~dead & question.needs_an_end
 
