@@ -137,3 +137,13 @@ def test_planning_on_a_log_keeps_to_the_actions_that_it_took(file):
 def test_planning_on_a_random_walk_through_taxi_finds_the_optimum():
     solution = vhat.optimize(vhat.sample("Taxi-v4", episodes=3000, seed=0), method=BatchTD(), gamma=0.99)
     assert earned("Taxi-v4", solution, gamma=0.99) == pytest.approx(6.327464)
+
+
+def test_tied_actions_in_states_that_look_alike_do_not_close_a_loop():
+    """Going on is as good as anything in each state, but going on in both earns 0, not 1."""
+    outcomes = {
+        "a": {"on": [vhat.Outcome(1, "b")], "out": [vhat.Outcome(1)]},
+        "b": {"on": [vhat.Outcome(1, "a")], "out": [vhat.Outcome(1, reward=1)]},
+    }
+    with pytest.raises(vhat.InputError, match="depends on what is hidden"):
+        vhat.optimize(vhat.Model.from_outcomes(outcomes, start="a", observe=lambda state: "any"), method=vhat.DP())

@@ -1,5 +1,8 @@
 """Random logs, models and settings give a sound answer or an `InputError`, and never a crash."""
 
+import dataclasses
+import inspect
+import itertools
 import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -43,7 +46,7 @@ def random_log(rng):
     rows, states = pick(rng, 1, 2, 5, 30, 200), pick(rng, 1, 2, 6)
     columns = {
         "state": rng.integers(states, size=rows),
-        "action": rng.integers(pick(rng, 1, 2), size=rows),
+        pick(rng, "action", "action", "action", "unused"): rng.integers(pick(rng, 1, 2), size=rows),
         "reward": pick(rng, np.zeros(rows), np.ones(rows), rng.normal(size=rows)),
     }
     optional = {
@@ -132,3 +135,106 @@ def test_calls_from_several_threads_and_after_a_fork_give_the_same_answers():
         assert list(pool.map(start_of, range(3))) == expected
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.map_async(start_of, range(3)).get(60) == expected
+
+
+@settings(max_examples=int(os.environ.get("VHAT_EXAMPLES", "200")))
+@given(seeds)
+def test_compare(seed):
+    rng = np.random.default_rng(seed)
+    with suppress(InputError):
+        source, arguments = random_job(rng)
+        del arguments["horizon"]
+        among = pick(rng, PREDICTORS[:11], PREDICTORS, OPTIMIZERS[2:])
+        extras = pick(
+            rng, {}, {}, {"policy": random_policy(rng)}, {"behavior": "uniform"}, {"features": vhat.Tiles(2, 2)}
+        )
+        found = vhat.compare(source, [pick(rng, *among) for _ in range(2)], runs=pick(rng, 1, 3), **arguments | extras)
+        table = found.table()
+        assert (table.height, bool(str(found)), found.curves().height > 0) == (2, True, True)
+        assert "return" in table.columns or not table["rmse"].is_nan().any()
+
+
+@settings(max_examples=int(os.environ.get("VHAT_EXAMPLES", "300")))
+@given(seeds)
+def test_a_sample_reads_back_and_evaluates_as_its_simulator_does(seed):
+    rng = np.random.default_rng(seed)
+    with suppress(InputError):
+        model, policy = random_model(rng), random_policy(rng)
+        size = pick(rng, {"episodes": 30}, {"steps": 100}) | {"max_steps": pick(rng, 2, 50), "seed": 0}
+        log, question = vhat.sample(model, policy, **size), {"method": pick(rng, *PREDICTORS[1:9]), "gamma": 0.9}
+        direct, logged = (
+            vhat.evaluate(model, policy, **size | question),
+            vhat.evaluate(vhat.read(log.table()), **question),
+        )
+        seen = [state for state, visits in zip(direct.states, direct.visits, strict=True) if visits]
+        assert [logged[state] for state in seen] == pytest.approx([direct[state] for state in seen])
+
+
+@settings(max_examples=int(os.environ.get("VHAT_EXAMPLES", "200")))
+@given(seeds)
+def test_the_best_policy_earns_what_planning_says_and_no_other_earns_more(seed):
+    rng = np.random.default_rng(seed)
+    with suppress(InputError):
+        model, gamma = random_model(rng), pick(rng, 0, 0.9, 1)
+        best = vhat.optimize(model, method=vhat.DP(), gamma=gamma)
+        promised = best.estimate.start.value
+        assert vhat.evaluate(model, best.policy, method=vhat.DP(), gamma=gamma).start.value == pytest.approx(
+            promised, abs=1e-6
+        )
+        assert vhat.evaluate(model, method=vhat.DP(), gamma=gamma).start.value < promised + 1e-6
+
+
+ODD = [
+    -1,
+    0,
+    1.5,
+    10**30,
+    float("nan"),
+    float("inf"),
+    True,
+    "",
+    "3",
+    [],
+    [1, "a"],
+    {},
+    {"a": None},
+    np.zeros((2, 2)),
+    object(),
+    len,
+]
+
+
+@pytest.mark.parametrize("verb", [vhat.read, vhat.sample, vhat.evaluate, vhat.difference, vhat.optimize, vhat.compare])
+def test_an_odd_value_for_any_argument_is_taken_or_refused(verb):
+    log = {"episode": [1, 1, 2], "state": [0, 1, 0], "action": [0, 0, 0], "reward": [1, 2, 3], "at": [1, 2, 3]}
+    usual = {"source": "random-walk", "episodes": 3, "max_steps": 20} | {
+        "difference": {"policy": "uniform"},
+        "optimize": {"method": vhat.QLearning()},
+        "compare": {"methods": [vhat.TD()], "runs": 2},
+    }.get(verb.__name__, {})
+    usual = {"source": log, "order": "at"} if verb is vhat.read else usual
+    crashes = []
+    for name, value in itertools.product(inspect.signature(verb).parameters, ODD):
+        try:
+            str(verb(**usual | {name: value}))
+        except Exception as error:
+            if not isinstance(error, InputError) and value is not len:  # A function's own errors are its own.
+                crashes.append((name, value, error))
+    assert not crashes, "\n".join(map(repr, crashes))
+
+
+@pytest.mark.parametrize("method", [*PREDICTORS, *OPTIMIZERS, vhat.Tiles(), vhat.Decay(), vhat.Fitted()], ids=str)
+def test_an_odd_value_for_any_setting_is_taken_or_refused(method):
+    crashes = []
+    for field, value in itertools.product(dataclasses.fields(method), ODD):
+        try:
+            odd, verb = dataclasses.replace(method, **{field.name: value}), vhat.evaluate
+            if isinstance(odd, vhat.Tiles | vhat.Decay):
+                arguments = {"features": odd} if isinstance(odd, vhat.Tiles) else {"method": vhat.TD(odd)}
+            else:
+                arguments, verb = {"method": odd}, vhat.optimize if hasattr(odd, "epsilon") else verb
+            str(verb("boyan", episodes=5, seed=0, **arguments))
+        except Exception as error:
+            if not isinstance(error, InputError):
+                crashes.append((field.name, value, error))
+    assert not crashes, "\n".join(map(repr, crashes))

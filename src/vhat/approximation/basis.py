@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.approximation.features import Features
+from vhat.approximation.features import Active, Features, all_active
 from vhat.core.errors import InputError
 from vhat.core.kernels import AHEAD, Codes, Floats, Integers, inlined, prefetch, span
 from vhat.core.labels import Labels, plain
@@ -88,6 +88,14 @@ class Encoder:
             if observations is self.states
             else matrix[[self.states.code(each, "predict") for each in observations]]
         )
+
+    def active(self, observation: Any) -> Active:
+        """The features of one observation."""
+        if isinstance(self.features, Features):
+            flat = observation.ravel() if isinstance(observation, np.ndarray) else plain(observation)
+            return self.features.active(as_points([flat], self.parts)[0])
+        row = self([plain(observation)])
+        return all_active(np.array(row[0])) if isinstance(row, np.ndarray) else (row.indices.astype(np.int32), row.data)
 
     def batch(self, observations: Any) -> tuple[Any, bool]:
         """Observations as a sequence, and whether only one was given."""

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,13 @@ from vhat.core.kernels import Floats, Places, frozen, kernel
 from vhat.core.probabilities import numbers
 
 MOST_FEATURES = 1 << 20
+
+Active: TypeAlias = tuple[Places, Floats]
+"""The features of one state that may not be 0, and their amounts."""
+
+
+def all_active(amounts: Floats) -> Active:
+    return np.arange(len(amounts), dtype=np.int32), amounts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,21 +46,56 @@ class Features(ABC):
             raise InputError(
                 f"{type(self).__name__} needs a finite low and high for each of the {len(low)} parts. Give them."
             )
-        return replace(self, low=np.broadcast_to(ends[0], low.shape), high=np.broadcast_to(ends[1], low.shape))
+        return replace(self, low=np.full(low.shape, ends[0]), high=np.full(low.shape, ends[1]))
 
     def __call__(self, points: Floats) -> Any:
         """A row of features for each row of numbers. A point out of bounds counts as the nearest within."""
-        scaled = points - self.low
-        scaled /= np.where(self.high > self.low, self.high - self.low, 1)
-        return self.encode(frozen(np.clip(scaled, 0, 1 - 1e-12, out=scaled), np.float64))
+        return self.encode(self._unit(points))
+
+    def active(self, point: Floats) -> Active:
+        """The features of one point, without the cost of a matrix."""
+        return all_active(self(point[None])[0])
+
+    def _unit(self, points: Floats) -> Floats:
+        unit = np.empty(points.shape)
+        _scale(frozen(points, np.float64), self.low, self.high, unit)
+        return unit
 
     @abstractmethod
     def encode(self, unit: Floats) -> Any:
         """The features of points in the unit cube."""
 
 
+class _Tiled(Features):
+    @property
+    @abstractmethod
+    def grids(self) -> tuple[int, int]:
+        """The number of tilings, and of tiles across each part."""
+
+    def encode(self, unit: Floats) -> Any:
+        from scipy import sparse
+
+        active, size = self._tiles(unit)
+        offsets = np.arange(0, active.size + 1, active.shape[1], dtype=np.int32 if active.size < 1 << 31 else np.int64)
+        amounts = np.full(active.size, active.shape[1] ** -0.5)
+        return sparse.csr_array((amounts, active.ravel(), offsets), (len(unit), size))
+
+    def active(self, point: Floats) -> Active:
+        (tiles,), _ = self._tiles(self._unit(point[None]))
+        return tiles, np.full(len(tiles), len(tiles) ** -0.5)
+
+    def _tiles(self, unit: Floats) -> tuple[Places, int]:
+        """Each point's tile in each tiling, and the number of tiles in all."""
+        tilings, tiles = self.grids
+        across = tiles + (tilings > 1)
+        size = across ** unit.shape[1]
+        each, active = min(size, MOST_FEATURES // tilings), np.empty((len(unit), tilings), np.int32)
+        _find_tiles(unit, tiles, across, each, each < size, active)
+        return active, each * tilings
+
+
 @dataclass(frozen=True)
-class Tiles(Features):
+class Tiles(_Tiled):
     """Tile coding (Sutton & Barto, section 9.5.4): `tilings` shifted grids, with `tiles` across each part."""
 
     tilings: int = 8
@@ -62,12 +105,13 @@ class Tiles(Features):
         count("tilings", self.tilings, most=1024)
         count("tiles", self.tiles, most=MOST_FEATURES)
 
-    def encode(self, unit: Floats) -> Any:
-        return _tiled(unit, int(self.tilings), int(self.tiles))
+    @property
+    def grids(self) -> tuple[int, int]:
+        return int(self.tilings), int(self.tiles)
 
 
 @dataclass(frozen=True)
-class Aggregate(Features):
+class Aggregate(_Tiled):
     """State aggregation (Example 9.1): each part's range falls into equal `groups`."""
 
     groups: int = 10
@@ -75,8 +119,9 @@ class Aggregate(Features):
     def __post_init__(self) -> None:
         count("groups", self.groups, most=MOST_FEATURES)
 
-    def encode(self, unit: Floats) -> Any:
-        return _tiled(unit, 1, int(self.groups))
+    @property
+    def grids(self) -> tuple[int, int]:
+        return 1, int(self.groups)
 
 
 @dataclass(frozen=True)
@@ -91,21 +136,21 @@ class Fourier(Features):
     def encode(self, unit: Floats) -> Any:
         if (size := (int(self.order) + 1) ** unit.shape[1]) > 4096:
             raise InputError(f"This Fourier basis has {size:,} features, above the limit of 4,096. Lower its order.")
-        frequencies = np.array(list(product(range(int(self.order) + 1), repeat=unit.shape[1])))
-        angles = unit @ (np.pi * frequencies.T)
+        angles = unit @ _frequencies(int(self.order), unit.shape[1])
         return np.divide(np.cos(angles, out=angles), np.sqrt(size), out=angles)
 
 
-def _tiled(unit: Floats, tilings: int, tiles: int) -> Any:
-    from scipy import sparse
+@cache
+def _frequencies(order: int, parts: int) -> Floats:
+    return np.pi * np.array(list(product(range(order + 1), repeat=parts))).T
 
-    across = tiles + (tilings > 1)
-    size = across ** unit.shape[1]
-    each = min(size, MOST_FEATURES // tilings)
-    active = np.empty((len(unit), tilings), np.int32)
-    _find_tiles(unit, tiles, across, each, each < size, active)
-    offsets = np.arange(0, active.size + 1, tilings, dtype=np.int32 if active.size < 1 << 31 else np.int64)
-    return sparse.csr_array((np.full(active.size, tilings**-0.5), active.ravel(), offsets), (len(unit), each * tilings))
+
+@kernel
+def _scale(points: Floats, low: Floats, high: Floats, unit: Floats) -> None:
+    for point in range(len(points)):
+        for part in range(len(low)):
+            share = (points[point, part] - low[part]) / (high[part] - low[part] if high[part] > low[part] else 1)
+            unit[point, part] = min(share, 1 - 1e-12) if share > 0 else 0.0
 
 
 @kernel

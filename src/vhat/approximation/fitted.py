@@ -37,7 +37,7 @@ class Fitted(Approximator):
             and hasattr(self.regressor, "predict")
             and not isinstance(self.regressor, type)
         )
-        if not is_one and self.regressor != "trees":
+        if not is_one and not (isinstance(self.regressor, str) and self.regressor == "trees"):
             raise InputError(f'regressor must be "trees" or an object with fit and predict, not {self.regressor!r}.')
 
     def fit(self, task: Task, features: Any) -> Estimate:

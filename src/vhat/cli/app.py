@@ -254,3 +254,6 @@ def main() -> None:
     except (InputError, OSError) as error:
         results.tell(f"Error: {error}")
         sys.exit(2)
+    except MemoryError:
+        results.tell("Error: There is not enough memory for this. Ask for fewer steps or states, or work in parts.")
+        sys.exit(2)

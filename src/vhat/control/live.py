@@ -1,5 +1,6 @@
 """Train an agent on an environment that has to be stepped, or on a vector of them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from vhat.control.solution import Solution
 from vhat.control.training import Training
 from vhat.core.errors import InputError
 from vhat.core.experience import Question
+from vhat.core.kernels import bound
 from vhat.core.labels import Labels
 from vhat.core.progress import progress
 from vhat.prediction.initial import initial_values, known_part
@@ -61,7 +63,8 @@ def on_env(
             agent.q[state] = np.where(allowed | ~allowed.any(), own, -np.inf)
         return state
 
-    memories = [training.memory(budget.limit) for _ in range(copies.count)]
+    first_action = bound(loops.first_action, agent)
+    on_step = [bound(loops.on_step, rule, agent, training.memory(budget.limit)) for _ in range(copies.count)]
     here, chosen, totals = [0] * copies.count, [0] * copies.count, [0.0] * copies.count
     returns: list[float] = []
     starts, ends, draw = np.zeros(size), np.zeros(size, bool), seed
@@ -69,19 +72,16 @@ def on_env(
         while copies.steps_left and len(returns) != budget.episodes:
             for copy in copies.starting:
                 here[copy], totals[copy], draw = number(copies.observations[copy], copy), 0.0, draw + 2
-                chosen[copy] = loops.first_action(agent, here[copy], len(returns) + 1, draw)
+                chosen[copy] = first_action(here[copy], len(returns) + 1, draw)
                 starts[here[copy]] += 1
             for copy, age, observation, reward, ended, last in copies.step([options[action] for action in chosen]):
-                if not np.isfinite(reward):
+                if not math.isfinite(reward):
                     raise InputError(
                         f"The environment paid {reward} in the state {states.labels[here[copy]]!r}. Make it finite."
                     )
                 to, draw = number(observation, copy), draw + 2
                 transition = here[copy], chosen[copy], reward, to, ended, last, age
-                here[copy], chosen[copy] = (
-                    to,
-                    loops.on_step(rule, agent, memories[copy], *transition, len(returns) + 1, draw),
-                )
+                here[copy], chosen[copy] = to, on_step[copy](*transition, len(returns) + 1, draw)
                 totals[copy] += question.gamma**age * reward
                 if last and len(returns) != budget.episodes:
                     ends[to] |= ended

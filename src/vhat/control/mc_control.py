@@ -16,7 +16,7 @@ from vhat.control.agent import (
     updates,
 )
 from vhat.control.method import Control, Needs
-from vhat.core.errors import InputError
+from vhat.core.errors import InputError, flag
 from vhat.prediction.initial import InitialValues
 from vhat.prediction.step_size import Decay, Schedule, StepSize
 
@@ -45,8 +45,9 @@ class MCControl(Control):
     init: InitialValues = 0
 
     def __post_init__(self) -> None:
+        flag("exploring_starts", self.exploring_starts)
         super().__post_init__()
-        if self.off_policy and self.alpha is not None:
+        if flag("off_policy", self.off_policy) and self.alpha is not None:
             raise InputError("Off-policy MC control takes its step sizes from the weights. Leave out alpha.")
 
     def exploration(self) -> Schedule:

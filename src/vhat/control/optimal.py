@@ -45,9 +45,14 @@ def optimal(method: DP, model: Model, question: Question) -> tuple[Policy, Estim
 
     q: Floats = np.where(np.isfinite(plan.q), plan.q, np.nan)
     q[model.only_ends] = 0
-    if not model.fully_observed:
-        q = Chain(model, first).as_observed(q)
     start = float((model.start * np.nan_to_num(plan.values)).sum())
+    if not model.fully_observed:
+        chain = Chain(model, first)
+        q = chain.as_observed(q)
+        # Actions that tie in each hidden state can, taken together, go round in a loop that earns nothing.
+        looping = chain.reachable & np.logical_or(*chain.endless) & (np.abs(plan.values) > plan.error + 1e-12)
+        if question.needs_an_end and looping.any():
+            raise _depends_on_the_hidden(model.label(looping.argmax()))
     estimate = Estimate(
         state_labels=states,
         action_labels=actions,
@@ -73,12 +78,16 @@ def _as_observed(model: Model, policy: Integers, plan: Plan | None) -> Integers:
         alike = acting & (model.observed == label)
         losses = np.full(1, np.inf) if plan is None else (plan.values[alike, None] - plan.q[alike]).max(axis=0)
         if plan is None or losses.min() > 2 * plan.error + 1e-12:
-            raise InputError(
-                f"The best action in the state {model.states[label]!r} depends on what is hidden, so DP cannot "
-                "plan for it. Learn a policy instead, or let the model show more."
-            )
+            raise _depends_on_the_hidden(model.states[label])
         chosen[label] = losses.argmin()
     return chosen
+
+
+def _depends_on_the_hidden(state: object) -> InputError:
+    return InputError(
+        f"The best action in the state {state!r} depends on what is hidden, so DP cannot plan for it. "
+        "Learn a policy instead, or let the model show more."
+    )
 
 
 def on_fitted_model(study: Study, mask: Flags | None) -> tuple[Policy, Estimate]:

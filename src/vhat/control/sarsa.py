@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from vhat.control.agent import Agent, Memory, Step, move_toward, updates
 from vhat.control.method import Control, Needs
 from vhat.control.q_sigma import backing_up
-from vhat.core.errors import InputError, choice, fraction
+from vhat.core.errors import InputError, choice, count, fraction
 from vhat.prediction.initial import InitialValues
 from vhat.prediction.step_size import Decay, StepSize, at
 from vhat.prediction.td_lambda import KINDS, share_error
@@ -35,7 +35,8 @@ class Sarsa(Control):
     def __post_init__(self) -> None:
         super().__post_init__()
         choice("traces", self.traces, KINDS)
-        if fraction("lam", self.lam) and self.n != 1:
+        n, lam = count("n", self.n), fraction("lam", self.lam)
+        if lam and n > 1:
             raise InputError("Sarsa looks ahead either n steps or with traces. Give n or lam, not both.")
         self.rule()
 

@@ -1,23 +1,30 @@
 """Episodic semi-gradient Sarsa with linear features (Sutton & Barto, section 10.1)."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from vhat.approximation.basis import Encoder, Linear
+from vhat.approximation.features import all_active
 from vhat.approximation.task import diverged
+from vhat.control.agent import choose
 from vhat.control.sarsa import Sarsa
 from vhat.control.solution import Solution
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.experience import Question
+from vhat.core.kernels import Floats, Places, bound, kernel
 from vhat.core.labels import Labels, plain
 from vhat.core.policy import Policy
 from vhat.core.progress import progress
-from vhat.prediction.step_size import at, schedule
+from vhat.prediction.step_size import Schedule, at, schedule
+from vhat.simulation.alias import TICK, Word
 from vhat.simulation.budget import Budget
 from vhat.simulation.copies import Copies
+from vhat.simulation.spaces import can_be_a_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,35 +42,29 @@ def learned(
     """A schedule for α counts episodes, as one for ε does."""
     if not isinstance(method, Sarsa) or method.n != 1 or method.lam or not np.isscalar(method.init) or question.horizon:
         raise InputError("With features, optimize takes one-step Sarsa, a number for init and no horizon.")
-    copies, rng, size = Copies(env, seed, budget), np.random.default_rng([seed, 1]), at.py_func  # type: ignore[attr-defined]
+    copies, options = Copies(env, seed, budget), list(actions)
     example = encoder([plain(copies.observations[0])])
     weights = np.full((example.shape[1], len(actions)), method.init / (example.sum() or 1))  # type: ignore[operator]
-    returns: list[float] = []
-
-    def act(observation: Any) -> tuple[Any, Any, int]:
-        """The active features, their amounts, and an ε-greedy action."""
-        row = encoder([plain(observation)])
-        active, amounts = (slice(None), row[0]) if isinstance(row, np.ndarray) else (row.indices, row.data)
-        q = amounts @ weights[active]
-        if not np.abs(q).max() < 1e100:
-            raise diverged(method, off_policy=False)
-        options = np.flatnonzero((q == q.max()) | (rng.random() < size(method.exploration(), len(returns) + 1)))
-        return active, amounts, options[int(rng.random() * len(options))]
+    features_of = lru_cache(1 << 16)(encoder.active) if can_be_a_key(copies.observations[0]) else encoder.active
+    nothing, rates = all_active(np.zeros(0)), (schedule(method.alpha), method.exploration())
+    step = bound(_step, weights, *rates, question.gamma)
 
     current: list[Any] = [None] * copies.count
-    totals, starts = [0.0] * copies.count, dict[Any, None]()
+    totals, starts, returns, draws = [0.0] * copies.count, dict[Any, None](), list[float](), count(seed)
     with progress("Learning", budget.total) as advance:
         while copies.steps_left and len(returns) != budget.episodes:
             for copy in copies.starting:
-                current[copy], totals[copy] = act(copies.observations[copy]), 0.0
+                first = features_of(copies.observations[copy])
+                current[copy], totals[copy] = (
+                    (*first, step(*nothing, 0, 0.0, *first, len(returns) + 1, next(draws))),
+                    0.0,
+                )
                 starts[plain(copies.observations[copy])] = None
-            for copy, age, observation, reward, ended, last in copies.step([actions[each[2]] for each in current]):
-                active, amounts, action = current[copy]
-                error = reward - amounts @ weights[active, action]
-                if not ended:
-                    next_active, next_amounts, next_action = current[copy] = act(observation)
-                    error += question.gamma * next_amounts @ weights[next_active, next_action]
-                weights[active, action] += size(schedule(method.alpha), len(returns) + 1) * error * amounts
+            for copy, age, observation, reward, ended, last in copies.step([options[each[2]] for each in current]):
+                following = nothing if ended else features_of(observation)
+                current[copy] = *following, step(*current[copy], reward, *following, len(returns) + 1, next(draws))
+                if current[copy][2] < 0:
+                    raise diverged(method, off_policy=False)
                 totals[copy] += question.gamma**age * reward
                 if last and len(returns) != budget.episodes:
                     returns.append(totals[copy])
@@ -87,3 +88,35 @@ def learned(
         notes=("The table shows the states in which episodes began; predict gives the action values of any other.",),
     )
     return Solution(Policy.from_function(Greedy(function, actions)), estimate, np.array(returns))
+
+
+@kernel
+def _step(
+    weights: Floats,
+    alpha: Schedule,
+    epsilon: Schedule,
+    gamma: float,
+    active: Places,
+    amounts: Floats,
+    action: int,
+    reward: float,
+    next_active: Places,
+    next_amounts: Floats,
+    episode: int,
+    draw: int,
+) -> int:
+    """Choose the next action and make one update (eq. 10.2), or give −1 if the values have diverged.
+
+    No feature is active before an episode's start or after its end.
+    """
+    next_q = np.zeros((1, weights.shape[1]))
+    for k in range(len(next_active)):
+        for each in range(weights.shape[1]):
+            next_q[0, each] += next_amounts[k] * weights[next_active[k], each]
+    next_action = choose(next_q, 0, at(epsilon, episode), Word(draw) * TICK)
+    error = reward + gamma * next_q[0, next_action]
+    for k in range(len(active)):
+        error -= amounts[k] * weights[active[k], action]
+    for k in range(len(active)):
+        weights[active[k], action] += at(alpha, episode) * error * amounts[k]
+    return next_action if abs(error) < 1e100 else -1

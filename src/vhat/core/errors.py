@@ -44,6 +44,13 @@ def count(name: str, value: Any, *, least: int = 1, most: int = 10**15) -> int:
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool:
+    """Check a setting that is True or False."""
+    if isinstance(value, bool) or type(value).__name__ == "bool":  # NumPy's has that name too.
+        return bool(value)
+    raise InputError(f"{name} must be True or False, not {value!r}.")
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     """Check that a setting is one of its options."""
     if isinstance(value, str) and value in options:

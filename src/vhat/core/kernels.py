@@ -45,6 +45,21 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(**INLINED)(function))
 
 
+def bound(compiled: Any, *settings: Any) -> Callable[..., Any]:
+    """A kernel with its first arguments given, to be called at every step of a Python loop.
+
+    The other arguments must keep the types of the first call, since finding those costs more than a small kernel.
+    """
+    entry = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or compiled.compile(tuple(map(numba.typeof, (*settings, *arguments))))
+        return entry(*settings, *arguments)
+
+    return call
+
+
 AHEAD = 16
 """How many items ahead to `prefetch`."""
 

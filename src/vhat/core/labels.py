@@ -103,6 +103,8 @@ class Labels:
 
     def find(self, label: Any) -> int | None:
         """The code of a label, or None. A label also answers to its text, as typed in a file or a flag."""
+        if type(label) in (int, str) and type(self._labels) is list and label in self._by_label:
+            return self._by_label[label]
         if isinstance(label, Mapping) and set(label) == set(self.names):
             label = [label[name] for name in self.names]
         label = plain(label)

@@ -36,6 +36,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        reason = error.strerror or error
+    except Exception as error:
+        if not isinstance(error, OSError) and "os error" not in str(error):  # Polars wraps some in errors of its own.
+            raise
+        reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot write {path}: {reason}. Choose another place for it.") from None

@@ -11,9 +11,9 @@ PATIENCE = 1.0
 """Seconds that a run may take without a bar."""
 
 
-def _on_main_thread() -> bool:
+def _is_watched() -> bool:
     """A run on another thread is a part of some larger job, which has a bar of its own."""
-    return threading.current_thread() is threading.main_thread()
+    return sys.stderr is not None and sys.stderr.isatty() and threading.current_thread() is threading.main_thread()
 
 
 @contextmanager
@@ -26,13 +26,7 @@ def progress(activity: str, total: int) -> Iterator[Callable[[int], None]]:
     def advance(amount: int) -> None:
         nonlocal done, bar
         done += amount
-        if (
-            bar is None
-            and time.monotonic() > due
-            and sys.stderr is not None
-            and sys.stderr.isatty()
-            and _on_main_thread()
-        ):
+        if bar is None and time.monotonic() > due and _is_watched():
             from rich.console import Console
             from rich.progress import Progress
 

@@ -18,10 +18,13 @@ from typing import Any, TypeVar
 
 import numba
 
+from vhat.core.errors import InputError
 from vhat.core.progress import progress
 
 Result = TypeVar("Result")
 
+_MOST_SENT = 1000
+"""Jobs that may be with an executor at once."""
 _is_one_of_many = ContextVar("is_one_of_many", default=False)
 _blas_lock = RLock()  # The limit is global, so two threads must not each restore the other's.
 
@@ -112,6 +115,13 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
+def check_executor(executor: object) -> None:
+    if not isinstance(executor, Executor | None):
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, not {executor!r}. For Dask, use client.get_executor()."
+        )
+
+
 def spread_out(
     jobs: Sequence[Callable[[], Result]], executor: Executor | None, activity: str, threads: int = 4
 ) -> Iterator[Result]:
@@ -119,10 +129,13 @@ def spread_out(
     threads = min(threads, cores(), len(jobs))
     own = ThreadPoolExecutor(threads) if executor is None and threads > 1 else None
     pool = executor or own
-    futures = deque(pool.submit(_one_of_many, job) for job in jobs) if pool else deque()
+    futures, waiting = deque[Future[Result]](), iter(jobs)
     try:
         with progress(activity, len(jobs)) as advance:
             for job in jobs:
+                if pool:
+                    room = (2 * threads if own else _MOST_SENT) - len(futures)
+                    futures.extend(pool.submit(_one_of_many, each) for each in islice(waiting, room))
                 yield futures.popleft().result() if pool else job()
                 advance(1)
     finally:

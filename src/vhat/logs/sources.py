@@ -27,8 +27,8 @@ _TEXT = (".csv", ".tsv", ".tab", ".psv")
 def open_tables(source: Any, wanted: Collection[str], encoding: str | None, separator: str | None) -> list[Table]:
     """`wanted` has the folded names by which a header is known."""
     if separator is not None:
-        separator = {"tab": "\t", "\\t": "\t"}.get(separator, separator)
-        if len(separator.encode()) != 1:
+        separator = "\t" if str(separator) in ("tab", "\\t") else separator
+        if not isinstance(separator, str) or len(separator.encode()) != 1:
             raise InputError(f'separator must be one character, such as ";" or "tab", not {separator!r}.')
     if isinstance(source, str | os.PathLike):
         return [_open_file(path, wanted, encoding, separator) for path in paths(os.fspath(source))]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from vhat.core.errors import InputError, choice
+from vhat.core.errors import choice, flag
 
 
 @dataclass(frozen=True)
@@ -15,5 +15,5 @@ class Spelling:
     def __post_init__(self) -> None:
         if self.decimal is not None:
             choice("decimal", self.decimal, (".", ","))
-        if self.day_first not in (None, True, False):
-            raise InputError(f"day_first must be True or False, not {self.day_first!r}.")
+        if self.day_first is not None:
+            flag("day_first", self.day_first)

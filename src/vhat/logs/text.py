@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import mmap
 import zipfile
 from collections.abc import Collection
 from functools import partial
@@ -21,6 +22,8 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _SEPARATORS = ",;\t|"
 _HEAD = 1 << 17
 """The bytes from which the encoding and the header are told."""
+LONGEST_LINE = 16 << 20
+"""In bytes. A parser must hold a line whole, several times over."""
 
 
 def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[str, ...]]:
@@ -33,10 +36,18 @@ def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[
         if name is None:
             raise InputError(f"{path} is not text. End its name with its true format, such as .parquet or .xlsx.")
         codec = _codec(name)
-        if codec in ("ascii", "utf-8", "utf-8-sig"):
-            content: Path | bytes = head + file.read() if path.suffix.lower() in COMPRESSED else path.absolute()
-            return content, head.decode("utf-8-sig", "replace"), ()
-        text = (head + file.read()).decode(codec).removeprefix("\ufeff")
+        is_utf8, has_lines = codec in ("ascii", "utf-8", "utf-8-sig"), ".json" not in map(str.lower, path.suffixes)
+        if is_utf8 and path.suffix.lower() not in COMPRESSED:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+                _check_lines(path, mapped, 0, has_lines)
+            return path.absolute(), head.decode("utf-8-sig", "replace"), ()
+        content, checked = bytearray(head), 0
+        while block := file.read(LONGEST_LINE):
+            content += block
+            checked = _check_lines(path, content, checked, has_lines)
+    if is_utf8:
+        return bytes(content), head.decode("utf-8-sig", "replace"), ()
+    text = content.decode(codec).removeprefix("\ufeff")
     guessed = not encoding and not codec.startswith("utf")
     note = f"{path} was read as {codec}; if letters look wrong, give its encoding."
     return text.encode(), text[:_HEAD], (note,) * guessed
@@ -69,6 +80,20 @@ def open_text(path: Path, wanted: Collection[str], encoding: str | None, separat
     return Table(str(path), frame, [cell.strip() for cell in cells], line + 1, expected, separator, notes, scan)
 
 
+def _check_lines(path: Path, content: mmap.mmap | bytearray, start: int, has_lines: bool) -> int:
+    """Leap from line end to line end, as far at a time as the limit allows. Returns where to go on from."""
+    while has_lines and (stop := start + LONGEST_LINE) < len(content):
+        end = content.rfind(b"\n", start, stop + 1)
+        end = content.rfind(b"\r", start, stop + 1) if end < 0 else end
+        if end < 0:
+            raise InputError(
+                f"{path} has a line of over {LONGEST_LINE >> 20} MB, from byte {start:,}. Check that it is a table "
+                "with a row on each line, or save it as Parquet."
+            )
+        start = end + 1
+    return start
+
+
 def _opened(path: Path) -> IO[bytes]:
     if path.suffix.lower() != ".zip":
         return xopen(path, "rb", threads=0)
@@ -81,6 +106,6 @@ def _opened(path: Path) -> IO[bytes]:
 
 def _codec(name: str) -> str:
     try:
-        return codecs.lookup(name).name
+        return codecs.lookup(str(name)).name
     except LookupError:
         raise InputError(f'The encoding {name!r} is unknown. Use one such as "utf-8" or "cp1252".') from None

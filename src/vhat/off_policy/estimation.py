@@ -25,7 +25,7 @@ from vhat.prediction.td import TD
 
 def check(method: Method) -> None:
     """Refuse a method that has no off-policy form."""
-    if not (isinstance(method, Auto | Reweighting | TD | NStepTD) or method == BatchTD()):
+    if not (isinstance(method, Auto | Reweighting | TD | NStepTD) or (isinstance(method, BatchTD) and not method.lam)):
         raise InputError(
             f"{method} estimates only the policy that gathered the experience. For another, use Auto, "
             "ImportanceSampling, DoublyRobust, BatchTD with lam = 0, TD or NStepTD."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
+from vhat.core.errors import InputError, flag
 from vhat.core.kernels import Floats
 from vhat.off_policy.answer import Answer
 from vhat.off_policy.fitted_model import FittedModel
@@ -30,8 +30,8 @@ class ImportanceSampling(Reweighting):
     discounting_aware: bool = False
 
     def __post_init__(self) -> None:
-        if not all(isinstance(setting, bool) for setting in vars(self).values()):
-            raise InputError(f"The settings of ImportanceSampling are True or False, unlike those in {self!r}.")
+        for name, setting in vars(self).items():
+            flag(name, setting)
         if self.per_decision and self.discounting_aware:
             raise InputError("Per-decision weights already leave out later actions. Drop discounting_aware.")
 

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import cache, partial
-from itertools import chain, repeat
+from itertools import accumulate, chain, repeat
 from typing import Any
 
 import numpy as np
@@ -107,12 +107,17 @@ class Chooser:
             return output
         if not self._policy.probabilities:  # type: ignore[union-attr]
             return self._checked(output if type(output) is int else plain(output))
-        row = numbers(output.tolist() if hasattr(output, "tolist") else output, "A policy's probabilities").ravel()
+        row = (
+            numbers(output.tolist() if hasattr(output, "tolist") else output, "A policy's probabilities")
+            .ravel()
+            .tolist()
+        )
         if len(row) != len(self._actions):
             raise InputError(f"The policy gave {len(row)} probabilities for {len(self._actions)} actions.")
-        if not (abs(row.sum() - 1) < TOLERANCE and row.min() >= 0):
-            normalised(row, np.array([0, len(row)]), lambda _: "the policy's output")
-        return self._actions[bisect(_bounds(row), next(self._uniforms))]
+        sums = list(accumulate(row))
+        if not (abs(sums[-1] - 1) < TOLERANCE and min(row) >= 0):
+            normalised(np.array(row), np.array([0, len(row)]), lambda _: "the policy's output")
+        return self._actions.values[bisect(sums, next(self._uniforms) * sums[-1], 0, len(sums) - 1)]
 
     def _check(self, action: Any) -> Any:
         assert self._actions is not None

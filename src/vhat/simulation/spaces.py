@@ -75,7 +75,7 @@ class Members(Numbering):
 
     def encoder(self, example: Any) -> Callable[[Any], int]:
         """The fastest function that numbers members like `example`."""
-        if _hashes(example):
+        if can_be_a_key(example):
             return self.__getitem__
         return lambda member: self[label_of(member, self.space)]
 
@@ -122,5 +122,5 @@ class Vectors(Members):
         )
 
 
-def _hashes(example: Any) -> bool:
-    return all(map(_hashes, example)) if isinstance(example, tuple) else isinstance(example, Hashable)
+def can_be_a_key(example: Any) -> bool:
+    return all(map(can_be_a_key, example)) if isinstance(example, tuple) else isinstance(example, Hashable)

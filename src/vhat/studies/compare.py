@@ -1,6 +1,6 @@
 """The verb `compare`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from vhat.core.experience import Question
 from vhat.core.kernels import Floats
 from vhat.core.policy import FunctionPolicy, TablePolicy
 from vhat.core.recording import recorded
-from vhat.core.threads import cores, spread_out
+from vhat.core.threads import check_executor, cores, spread_out
 from vhat.prediction.dp import DP
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
@@ -65,6 +65,7 @@ def compare(
     """
     named, runs, own_seed = _named(methods), count("runs", runs, most=10**6), seeds(seed)[0]
     budget = Budget(episodes, steps, max_steps)
+    check_executor(executor)
     with opened(source) as world:
         question = Question(discount(gamma, world))
         if isinstance(world, Episodes):
@@ -160,7 +161,7 @@ def _yardstick(
 def _marks(at: Sequence[int] | None, budget: Budget) -> Any:
     last = budget.episodes if budget.episodes and not budget.steps else budget.steps or 1
     if at is not None:
-        return np.unique([*(count("at", mark, most=last) for mark in at), last])
+        return np.unique([*(count("at", mark, most=last) for mark in (at if isinstance(at, Iterable) else [at])), last])
     return np.array([last]) if budget.steps else np.unique(np.linspace(1, last, _MOST_MARKS).round().astype(np.int64))
 
 

@@ -17,7 +17,7 @@ from vhat.core.labels import Labels
 from vhat.core.policy import Policy
 from vhat.prediction.batch_td import BatchTD
 from vhat.prediction.mc import MC
-from vhat.prediction.method import Method
+from vhat.prediction.method import Method, Predictor
 from vhat.prediction.online import Online, OnlineRun
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
@@ -88,7 +88,14 @@ class Runs:
         if isinstance(world, Episodes):
             return world.taken(np.random.default_rng(seed).permutation(len(world))[:count]).settled()
         budget = replace(self.budget, episodes=count * runs or None)
-        return gather(world.run(self.acting, budget, seed, with_actions="policy" in self.extras))
+        return gather(
+            world.run(
+                self.acting,
+                budget,
+                seed,
+                with_actions=not all(isinstance(each, Predictor) for each in self.methods) or "policy" in self.extras,
+            )
+        )
 
     def is_stepwise(self, method: Method) -> bool:
         return isinstance(method, Online) and method.stepwise and not self.extras

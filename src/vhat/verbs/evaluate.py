@@ -19,6 +19,7 @@ from vhat.core.experience import Experience, Question, sharded
 from vhat.core.labels import Labels
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.core.recording import recorded
+from vhat.core.threads import check_executor
 from vhat.off_policy import estimation
 from vhat.off_policy.method import Reweighting
 from vhat.prediction.auto import Auto
@@ -91,10 +92,7 @@ def evaluate(
     """
     if not isinstance(method, Predictor | Reweighting | Approximator | DP):
         raise InputError(f"method must be a prediction method such as vhat.MC() or vhat.TD(), not {method!r}.")
-    if executor is not None and not isinstance(executor, Executor):
-        raise InputError(
-            f"executor must be a concurrent.futures.Executor, not {executor!r}. For Dask, use client.get_executor()."
-        )
+    check_executor(executor)
     budget = Budget(episodes, steps, max_steps)
     if is_log(source):
         refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision)

@@ -52,7 +52,7 @@ def optimize(
 
     The other arguments are those of `evaluate`.
     """
-    if not isinstance(method, Control | DP) and method != BatchTD():
+    if not isinstance(method, Control | DP) and not (isinstance(method, BatchTD) and not method.lam):
         raise InputError(
             f"optimize needs a control method such as vhat.QLearning(), DP, or BatchTD on a log, not {method!r}."
         )

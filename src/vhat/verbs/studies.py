@@ -24,6 +24,8 @@ class Gathered:
     def __init__(self, world: Episodes | Simulator, behavior: Any, budget: Budget, seed: Any) -> None:
         self.world, self.known_markov = world, False
         if isinstance(world, Episodes):
+            if world.actions is None:
+                raise InputError("An off-policy estimate needs the log's actions. Name their column with action.")
             self.log, self.model = world, None
             self.behavior = None if behavior is None else self.table(behavior)
             return
@@ -40,7 +42,7 @@ class Gathered:
 
     def table(self, policy: Any) -> TablePolicy:
         if self.log.actions is None:
-            raise InputError("To evaluate another policy, the log needs its actions. Name their column with action.")
+            raise InputError("This environment's actions have no fixed size. Wrap it to give them one.")
         found: Policy | None = as_policy(policy, self.world)
         if isinstance(found, TablePolicy):
             return found
