@@ -2,13 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gallery
+.PHONY: demo test lint bench docs gallery install-test
 
 demo: .venv/.base
 	$(BIN)/vhat evaluate random-walk --seed 0
 
 test: .venv/.test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -18,6 +18,13 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.$(or $(NAME),simulation)
+
+docs: .venv/.docs
+	$(BIN)/python tools/reference.py
+	$(BIN)/zensical build --strict
+
+install-test:
+	.ci/install-test $(PYTHON)
 
 gallery: .venv/.base
 	for name in $$($(BIN)/vhat figure | cut -d' ' -f1); do $(BIN)/vhat figure $$name --out docs/pictures/$$name.png; done

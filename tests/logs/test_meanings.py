@@ -206,3 +206,33 @@ def test_a_minari_episode_without_its_final_observation_is_named():
 
     with pytest.raises(InputError, match=r"Episode 7 .* final"):
         vhat.read(Dataset())
+
+
+@pytest.mark.parametrize(
+    ("formula", "value"),
+    [
+        ("COALESCE(paid, 0)", 12.5),
+        ("COALESCE(paid, 0) - cost", 9.5),
+        ("-cost", -3),
+        ("1", 2),
+        ("state = 'cart'", 1),
+        ("cost / 2", 1.5),
+    ],
+)
+def test_a_reward_may_be_a_formula(file, formula, value):
+    log = file("episode;state;Paid;cost\n1;visit;;1\n1;cart;12,50 €;2\n")
+    assert vhat.evaluate(vhat.read(log, reward=formula))["visit"] == value
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("paid", r"COALESCE\(paid, 0\)"),
+        ("2 * paid", "row 2"),
+        ("upper(state)", "not give numbers"),
+        ("2 * pay", "no column"),
+    ],
+)
+def test_a_reward_that_is_blank_or_no_number_names_the_remedy(file, formula, words):
+    with pytest.raises(vhat.InputError, match=words):
+        vhat.read(file("episode,state,paid\n1,visit,\n1,cart,12\n"), reward=formula)

@@ -205,7 +205,7 @@ def test_a_state_that_the_target_never_reaches_needs_no_entry():
     [
         ({"propensity": [0.5, 0, 1, 1]}, {}, r"row 1: the propensity '0.0' .* \(0, 1\]"),
         ({"propensity": [0.5, 1.2, 1, 1]}, {}, "'1.2'"),
-        ({"action": None}, {}, "needs its actions"),
+        ({"action": None}, {}, "needs the log's actions"),
         ({}, {"policy": {"A": "r", "B": "l"}}, "no entry for the state 'C'"),
         ({}, {"behavior": dict.fromkeys("ABC", "l")}, "'r' in the state 'A'"),
         ({}, {"policy": lambda state: COIN.choice(["l", "r"])}, "random"),

@@ -28,7 +28,7 @@ Source = Annotated[
     str,
     Argument(
         metavar="SOURCE",
-        help="A built-in problem, a Gymnasium id, or a log. The first two take settings: random-walk:states=19.",
+        help="A log, a built-in problem or a Gymnasium [module:]id, with any settings: random-walk:states=19.",
     ),
 ]
 Policy = Annotated[str | None, flag("FILE", "A table with the columns state, action[, probability], or uniform.")]
@@ -53,7 +53,7 @@ def _log_flags(
     episode: Annotated[str | None, flag("COLUMNS", "Rows with the same id are one episode.")] = None,
     state: Annotated[str | None, flag("COLUMNS", "The state; separate several columns with commas.")] = None,
     action: Annotated[str | None, flag("COLUMNS", "The action taken.")] = None,
-    reward: Annotated[str | None, flag("COLUMN", "The reward earned on leaving the state.")] = None,
+    reward: Annotated[str | None, flag("COLUMN|SQL", "The reward earned on leaving the state.")] = None,
     next_state: Annotated[str | None, flag("COLUMNS", "Where the step led.")] = None,
     terminated: Annotated[str | None, flag("COLUMN|SQL", "Marks the rows at which an episode ended.")] = None,
     truncated: Annotated[str | None, flag("COLUMN|SQL", "Marks the rows at which one was cut.")] = None,

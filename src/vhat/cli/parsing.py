@@ -5,6 +5,7 @@ import csv
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -73,6 +74,8 @@ def source(text: str, log: dict[str, Any]) -> Any:
     """A log that is read with these flags, or a problem or an environment with its settings."""
     from vhat.verbs.sources import is_log, make_env
 
+    if re.match(r"[\w.]+:[\w./-]+-v\d+", text):  # The module that registers an environment may be in this folder.
+        sys.path.append(os.getcwd())
     name, _, rest = text.rpartition(":")
     if "=" in rest and name and not os.path.exists(text) and not is_log(name) and not log:
         problem = vhat.problems.BY_NAME.get(name)

@@ -99,4 +99,6 @@ def number(value: float, places: int) -> str:
 
 def _cell(value: Any) -> str:
     text = "" if value is None else str(value)
+    if isinstance(value, float) and len(text) > 15:  # Such as a continuous state.
+        return f"{value:.6g}"
     return text if text.isprintable() else repr(text)  # A label must not steer the terminal.

@@ -220,9 +220,7 @@ class Assembly:
         rows, roles, fields = self.rows, self.roles, self.fields
         remedy = "Fill it in or remove the episode."
         if "reward" in roles and not -LARGEST_REWARD <= rewards.min() <= rewards.max() <= LARGEST_REWARD:
-            rows.refuse(among_steps(np.isnan(rewards)), "reward", roles["reward"], "is not a number", remedy)
-            huge = among_steps(np.abs(rewards) > LARGEST_REWARD)
-            rows.refuse(huge, "reward", roles["reward"], f"is beyond ±{LARGEST_REWARD:g}", "Correct it or rescale.")
+            self._refuse_rewards(among_steps(np.isnan(rewards)), among_steps(np.abs(rewards) > LARGEST_REWARD))
         if fields.action is not None and fields.action.max() == BLANK:
             refuse_blank(rows, roles, "action", among_steps(self._sorted(fields.action) == BLANK), remedy)
         if fields.propensity is not None:
@@ -236,6 +234,20 @@ class Assembly:
                     "is not in (0, 1]",
                     remedy,
                 )
+
+    def _refuse_rewards(self, unknown: Flags, huge: Flags) -> None:
+        if formula := self.roles.conditions.get("reward"):
+            if (bad := unknown | huge).any():
+                raise InputError(
+                    f"{self.rows.place(bad.argmax())}: the reward {formula!r} is blank or beyond ±{LARGEST_REWARD:g}. "
+                    "Correct the row, or say what a blank counts as with COALESCE."
+                )
+            return
+        column = self.roles["reward"]
+        name = column if column.isidentifier() else f'"{column}"'
+        remedy = f"Fill it in or remove the episode; if a blank means 0, give the reward as COALESCE({name}, 0)."
+        self.rows.refuse(unknown, "reward", column, "is not a number", remedy)
+        self.rows.refuse(huge, "reward", column, f"is beyond ±{LARGEST_REWARD:g}", "Correct it or rescale.")
 
 
 def _order(fields: Fields, clock: Clock | None) -> Codes | None:

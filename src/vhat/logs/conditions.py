@@ -1,4 +1,4 @@
-"""SQL conditions on a log's rows, such as ``outs_after = 3``."""
+"""SQL on a log's rows: conditions such as ``outs_after = 3``, and formulas such as ``COALESCE(paid, 0)``."""
 
 import re
 
@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from vhat.core.errors import InputError
-from vhat.core.kernels import Flags
+from vhat.core.kernels import Flags, Floats
 from vhat.logs import times, values
 from vhat.logs.columns import Raw
 from vhat.logs.labelling import BLANK, labelled
@@ -17,6 +17,11 @@ from vhat.logs.spelling import Spelling
 def is_one(text: str) -> bool:
     """Whether a text is more than a column's name."""
     return bool(re.search(r"[=<>]|\b(true|false|is|not|in|like|between|or|and)\b", text, re.IGNORECASE))
+
+
+def is_formula(text: str) -> bool:
+    """A hyphen alone may well be part of a misspelled name."""
+    return is_one(text) or bool(re.search(r"^\w+\(.*\)|[+*/]|^-|\s-\s|^[\d.]+$", text))
 
 
 def columns(condition: str) -> list[str]:
@@ -31,16 +36,27 @@ def columns(condition: str) -> list[str]:
 
 def met(rows: Rows, condition: str, spelling: Spelling) -> tuple[Flags, Flags]:
     """Which rows meet a condition, and which have a blank that leaves it undecided."""
-    names = list(dict.fromkeys(columns(condition)))
-    typed = pl.DataFrame([_typed(rows, name, spelling) for name in names] or {"any": [0]})
-    try:
-        result = typed.sql(f"SELECT ({condition}) AS met FROM self").to_series()
-    except pl.exceptions.PolarsError as error:
-        raise _refused(condition, error) from None
+    result = _evaluated(rows, condition, spelling)
     if result.dtype != pl.Boolean:
         raise InputError(f'The condition {condition!r} is not true or false. Compare it, as in "{condition} > 0".')
     holds, undecided = (np.broadcast_to(x.to_numpy(), len(rows)) for x in (result.fill_null(False), result.is_null()))
     return holds, undecided
+
+
+def computed(rows: Rows, formula: str, spelling: Spelling) -> Floats:
+    """A number for each row, with 1 for true, and NaN where a blank leaves it open."""
+    result = _evaluated(rows, formula, spelling)
+    if not (result.dtype.is_numeric() or result.dtype == pl.Boolean):
+        raise InputError(f"The formula {formula!r} does not give numbers. Check that its columns hold only those.")
+    return np.broadcast_to(result.cast(pl.Float64).to_numpy(), len(rows))
+
+
+def _evaluated(rows: Rows, sql: str, spelling: Spelling) -> pl.Series:
+    typed = pl.DataFrame([_typed(rows, name, spelling) for name in dict.fromkeys(columns(sql))] or {"any": [0]})
+    try:
+        return typed.sql(f"SELECT ({sql}) AS found FROM self").to_series()
+    except pl.exceptions.PolarsError as error:
+        raise _refused(sql, error) from None
 
 
 def _typed(rows: Rows, name: str, spelling: Spelling) -> pl.Series:
@@ -49,7 +65,9 @@ def _typed(rows: Rows, name: str, spelling: Spelling) -> pl.Series:
         return rows[name]
     codes, labels = labelled(*rows.distinct([name]), in_order=False)
     distinct = labels.to_series()
-    if distinct.dtype == pl.String and len(distinct):
+    if distinct.is_empty():  # Blanks alone have no type, and so suit any use.
+        return pl.Series(name, [None]).new_from_index(0, len(rows))
+    if distinct.dtype == pl.String:
         if times.are_dates(distinct):
             found = times.times(rows[name], spelling.day_first, rows.refuser("time", name))
             return pl.Series(name, found.micros + (found.offset or 0)).cast(pl.Int64, strict=False).cast(pl.Datetime)
@@ -65,6 +83,6 @@ def _typed(rows: Rows, name: str, spelling: Spelling) -> pl.Series:
 def _refused(condition: str, error: Exception) -> InputError:
     cause = str(error).split("\n")[0].rstrip(".")
     return InputError(
-        f"Cannot use the condition {condition!r}: {cause}. Write it in SQL, with text in single quotes and "
+        f"Cannot use the condition or formula {condition!r}: {cause}. Write it in SQL, with text in single quotes and "
         "numbers without, such as \"side = 'home' AND inning <= 8\"."
     )

@@ -103,6 +103,8 @@ def _labels(rows: Rows, roles: Roles, spelling: Spelling, role: str) -> dict[str
 
 
 def _numbers(rows: Rows, roles: Roles, spelling: Spelling, role: str) -> dict[str, Any]:
+    if role in roles.conditions:
+        return {role: conditions.computed(rows, roles.conditions[role], spelling)}
     return {role: values.numbers(rows, roles[role], spelling.decimal)}
 
 

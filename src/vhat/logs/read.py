@@ -47,6 +47,7 @@ def read(
     Args:
         source: a file, a glob, a folder, a data frame, a dict of columns, or a Minari dataset.
         episode: rows with the same id are one episode, even when episodes are interleaved.
+        reward: a column, or an SQL formula such as ``COALESCE(paid, 0)``, ``status = 'won'`` or ``-1``.
         next_state: where each step led, and so where a cut episode stopped.
         terminated, truncated: a column of flags or an SQL condition, for episodes that ended or were cut.
         terminal: the states that end an episode. One that reaches none was cut in its last state.

@@ -26,7 +26,7 @@ _UNNAMED = {
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns of each role that is filled, and the SQL of each role that is a condition."""
+    """The columns of each role that is filled, and the SQL of each role that is a condition or a formula."""
 
     columns: Mapping[str, list[str]]
     conditions: Mapping[str, str]
@@ -68,7 +68,7 @@ def assign(given: Mapping[str, Any], table: Table) -> Roles:
     columns, sql = {}, {}
     for role, value in given.items():
         listed = _listed(role, value)
-        if role == "where" or (role in _FLAGS and _is_condition(listed[0], table)):
+        if role == "where" or _is_sql(listed[0], role, table):
             sql[role] = listed[0]
         else:
             columns[role] = [part for name in listed for part in _expanded(name, role, table)]
@@ -114,8 +114,9 @@ def _listed(role: str, value: Any) -> list[str]:
     return listed
 
 
-def _is_condition(text: str, table: Table) -> bool:
-    return names.find(text, table.header, table.name) is None and conditions.is_one(text)
+def _is_sql(text: str, role: str, table: Table) -> bool:
+    looks_it = conditions.is_formula(text) if role == "reward" else role in _FLAGS and conditions.is_one(text)
+    return looks_it and names.find(text, table.header, table.name) is None
 
 
 def _expanded(name: str, role: str, table: Table) -> list[str]:

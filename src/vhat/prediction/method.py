@@ -18,13 +18,17 @@ class Method:
         return f"vhat.{self}".replace("Decay(", "vhat.Decay(")
 
     def __str__(self) -> str:
-        """A short name: the settings that differ from their defaults, with tables left out."""
+        """A short name: a step size and the settings that differ from their defaults, with data left out."""
         parts = []
         for field in fields(self):
             value = getattr(self, field.name)
-            if hasattr(value, "__len__") and not isinstance(value, str):
+            if not isinstance(value, str) and (hasattr(value, "__len__") or " at 0x" in repr(value)):
                 parts.append(f"{field.name}=…")
-            elif field.default is MISSING or value != field.default:
+            elif (
+                field.default is MISSING
+                or value != field.default
+                or (field.name == "alpha" and isinstance(value, float))
+            ):
                 parts.append(f"{field.name}={value:g}" if isinstance(value, float) else f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(parts)})"
 

@@ -58,8 +58,8 @@ class Copies:
             blank: Any = create_empty_array(space, self.count)
             batch, rewards, terminated, truncated, info = self.env.step(concatenate(space, actions, blank))
         else:
-            batch, *outcome, info = self.env.step(actions[0])
-            rewards, terminated, truncated = ([each] for each in outcome)
+            batch, reward, ends, is_cut, info = self.env.step(actions[0])
+            rewards, terminated, truncated = [reward], [ends], [is_cut]
         self._show(batch, info)
         transitions, self._starting = [], []
         for copy in range(self.count):

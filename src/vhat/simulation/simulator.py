@@ -1,5 +1,6 @@
 """Something that episodes can be drawn from: a model, a Gymnasium environment, or both."""
 
+import inspect
 import pickle
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -48,9 +49,15 @@ class Simulator:
     def of_env(cls, env: Any) -> Self:
         from vhat.simulation import toy_text
 
+        observations, actions = _spaces(env)
+        try:
+            inspect.signature(env.reset).bind(seed=0)
+        except TypeError:
+            raise InputError(
+                "The environment's reset must take a seed: reset(self, *, seed=None, options=None)."
+            ) from None
         if model := toy_text.compiled(env):
             return cls.of_model(model, env)
-        observations, actions = _spaces(env)
         return cls(None, env, listed(observations, "state"), listed(actions, "action"), toy_text.time_limit(env))
 
     def known_model(self, purpose: str) -> Model:
@@ -188,6 +195,8 @@ def _renumbered(blocks: Iterator[tuple[list[Played], list[Any]]], states: Member
 def _spaces(env: Any) -> tuple[Any, Any]:
     if is_vector(env):
         return env.single_observation_space, env.single_action_space
+    if any(getattr(env, name, None) is None for name in ("observation_space", "action_space")):
+        raise InputError("The environment needs an observation_space and an action_space, such as Discrete(5).")
     return env.observation_space, env.action_space
 
 

@@ -122,6 +122,11 @@ def compare(
 def _named(methods: Any) -> dict[str, Any]:
     if not isinstance(methods, Mapping | list | tuple) or not methods:
         raise InputError(f"methods must be a list such as [vhat.TD(), vhat.MC()], or a dict of them, not {methods!r}.")
+    for method in methods.values() if isinstance(methods, Mapping) else methods:
+        if isinstance(method, str | type):
+            raise InputError(
+                f"Give each method with its settings, such as vhat.TD() or vhat.MC(alpha=0.1), not {method!r}."
+            )
     if isinstance(methods, Mapping):
         return {str(name): method for name, method in methods.items()}
     named: dict[str, Any] = {}

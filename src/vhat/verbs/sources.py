@@ -1,10 +1,11 @@
 """Turn each form of source and of policy into the one form that the layers below take."""
 
+import inspect
 import os
 import re
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from vhat.core.errors import InputError, hint, listing
 from vhat.core.labels import Labels
 from vhat.core.model import Model
 from vhat.core.policy import Policy, TablePolicy
+from vhat.core.result import Result
 from vhat.core.timed_policy import TimedPolicy
+from vhat.prediction.method import Method
 from vhat.simulation.simulator import Simulator
 
 
@@ -27,8 +30,7 @@ def is_log(source: Any) -> bool:
             return False
         names_an_environment = re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+|[\w-]+", source)
         return os.path.exists(source) or not names_an_environment
-    is_problem = any(source is problem for problem in problems.BY_NAME.values())
-    return not (isinstance(source, Model) or is_problem or _is_env(source))
+    return not (isinstance(source, Model) or callable(source) or _is_env(source))
 
 
 def as_log(source: Any) -> Episodes | Deferred:
@@ -44,17 +46,36 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
     """The source, ready for use. An environment that is made here is closed here."""
     if is_log(source):
         yield in_memory(as_log(source)).settled()
-    elif callable(source) and not _is_env(source):
-        yield Simulator.of_model(source())
-    elif isinstance(source, Model):
-        yield Simulator.of_model(source)
-    elif not isinstance(source, str):
-        yield Simulator.of_env(source)
-    elif source in problems.BY_NAME:
-        yield Simulator.of_model(problems.BY_NAME[source]())
-    else:
-        with make_env(source) as env:
-            yield Simulator.of_env(env)
+        return
+    given = problems.BY_NAME.get(source, partial(make_env, source)) if isinstance(source, str) else source
+    is_made_here = callable(given) and not _is_env(given)
+    world = _made(given) if is_made_here else given
+    if isinstance(world, Model):
+        yield Simulator.of_model(world)
+        return
+    try:
+        yield Simulator.of_env(world)
+    except ValueError as error:
+        if str(error) == "not enough values to unpack (expected 5, got 4)":
+            raise InputError(
+                "The environment's step gives four values, as in the old Gym. Return (observation, reward, "
+                "terminated, truncated, info), so that a cut can be told from an end."
+            ) from error
+        raise
+    finally:
+        if is_made_here and hasattr(world, "close"):
+            world.close()
+
+
+def _made(make: Callable[[], Any]) -> Any:
+    refusal = InputError(f"As a source, {make!r} must take no argument and make an environment or a Model.")
+    try:
+        inspect.signature(make).bind()
+    except (TypeError, ValueError):
+        raise refusal from None
+    if isinstance(world := make(), Model) or _is_env(world):
+        return world
+    raise refusal
 
 
 def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
@@ -64,7 +85,9 @@ def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
         return source.model.policy if source.model else None
     if isinstance(policy, str) and policy == "uniform" and not os.path.exists(policy):
         return None
-    if isinstance(policy, Policy):
+    if isinstance(policy, Method):
+        raise InputError(f"{policy} is a method, and stands where the policy goes. Pass it as method={policy.call}.")
+    if isinstance(policy := getattr(policy, "policy", policy) if isinstance(policy, Result) else policy, Policy):
         return policy
     if isinstance(policy, Mapping):
         return TablePolicy.from_dict(policy)
@@ -172,8 +195,7 @@ def _by_number(array: Any, log: Episodes) -> TablePolicy | None:
 
 
 def _is_env(source: Any) -> bool:
-    gym = sys.modules.get("gymnasium")
-    return gym is not None and isinstance(source, gym.Env | gym.vector.VectorEnv)
+    return all(callable(getattr(type(source), name, None)) for name in ("reset", "step"))
 
 
 def make_env(name: str, **settings: Any) -> Any:

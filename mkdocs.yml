@@ -1,0 +1,27 @@
+site_name: vhat
+theme:
+  font: false
+  features: [content.code.copy, navigation.sections]
+use_directory_urls: false
+nav:
+  - index.md
+  - tutorial.md
+  - Guides:
+      - simulators.md
+      - logs.md
+      - log-recipes.md
+      - mc-or-td.md
+      - off-policy.md
+      - control.md
+      - features.md
+      - returns.md
+      - comparing.md
+      - scale.md
+      - gallery.md
+  - Reference:
+      - methods.md
+      - library.md
+      - commands.md
+      - limits.md
+      - performance.md
+      - architecture.md
