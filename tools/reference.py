@@ -42,7 +42,7 @@ def prose(thing):
 
 
 def entry(name, thing, is_called=True):
-    call = textwrap.fill(name + signature(thing), 100, subsequent_indent="    ") if is_called else None
+    call = textwrap.fill(name + signature(thing), 80, subsequent_indent="    ") if is_called else None
     parts = [f"### `{name}`", call and f"```text\n{call}\n```", prose(thing)]
     for member in MEMBERS.get(name, "").split():
         own = getattr(thing, member)

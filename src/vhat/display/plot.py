@@ -63,6 +63,7 @@ def curves(axes: Any, comparison: Comparison) -> None:
         later = np.concatenate([group["mean"][len(group) // 20 :] for group in groups])
         axes.set_ylim(later.min() - 0.3 * np.ptp(later) - 1e-9, later.max() + 0.2 * np.ptp(later) + 1e-9)
     axes.set(xlabel="episodes", ylabel=comparison.measure)
+    axes.locator_params("x", integer=True)
     axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
 
 
