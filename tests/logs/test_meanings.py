@@ -184,10 +184,13 @@ def test_arrays_in_the_d4rl_layout_need_no_names():
     assert (log.ended.tolist(), estimate[0, 1]) == ([True, False], pytest.approx(12))
 
 
+NO_MINARI = "Minari needs h5py, which has no wheel for the newest Python"
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1"])
 def test_a_minari_dataset_reads_as_it_was_played(tmp_path, monkeypatch, name):
-    import minari
+    minari = pytest.importorskip("minari", reason=NO_MINARI)
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     env = minari.DataCollector(gym.make(name, max_episode_steps=2))
@@ -198,7 +201,7 @@ def test_a_minari_dataset_reads_as_it_was_played(tmp_path, monkeypatch, name):
 
 
 def test_a_minari_episode_without_its_final_observation_is_named():
-    from minari import EpisodeData
+    EpisodeData = pytest.importorskip("minari", reason=NO_MINARI).EpisodeData
 
     class Dataset:
         def iterate_episodes(self):
