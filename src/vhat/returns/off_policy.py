@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from vhat.core.errors import fraction, positive
 from vhat.core.kernels import Flags, inlined, kernel
 from vhat.returns.arrays import Reals, prepared
-from vhat.returns.on_policy import accumulate, td_errors
+from vhat.returns.on_policy import error_and_rest
 
 _NAMES = "rewards values next_values ratios terminated truncated"
 
@@ -70,26 +70,22 @@ def _corrected(
 ) -> None:
     """A step's ratio weighs its own error for a state value, but only those of earlier steps for an action value."""
     real, (steps, width) = targets.dtype.type, rewards.shape
-    later, errors, most_rho, most_c = (
-        np.zeros(width, targets.dtype),
-        np.empty(width, targets.dtype),
-        real(rho_max),
-        real(c_max),
-    )
-    corrections = np.empty(width, targets.dtype)
+    later, ones = np.zeros(width, targets.dtype), np.ones(width, targets.dtype)
+    settings = real(gamma), real(lam), real(rho_max), real(c_max)
     for t in range(steps - 1, -1, -1):
-        td_errors(rewards[t], values[t], next_values[t], terminated[t], real(gamma), errors)
-        ratio, value, result = ratios[min(t + 1, steps - 1) if of_actions else t], values[t], targets[t]
-        _weigh(later, ratio, most_c)
-        if not of_actions:
-            _weigh(errors, ratio, most_rho)
-        accumulate(errors, terminated[t], truncated[t], later, real(gamma * lam), corrections)
-        for i in range(width):
-            result[i] = value[i] + corrections[i]
-        later, corrections = corrections, later
+        step = rewards[t], values[t], next_values[t], terminated[t], truncated[t]
+        if of_actions:
+            _correct(step, ones, ratios[min(t + 1, steps - 1)], settings, later, targets[t])
+        else:
+            _correct(step, ratios[t], ratios[t], settings, later, targets[t])
 
 
 @inlined
-def _weigh(terms: Reals, ratios: Reals, most: Any) -> None:
-    for i in range(len(terms)):
-        terms[i] *= np.minimum(ratios[i], most)
+def _correct(step: Any, own_ratios: Reals, later_ratios: Reals, settings: Any, later: Reals, targets: Reals) -> None:
+    """`later` has the next step's corrections, and gets this one's."""
+    (gamma, lam, rho_max, c_max), values = settings, step[1]
+    for j in range(len(targets)):
+        i = np.uint64(len(targets) - 1 - j)
+        (error, following), rho, c = error_and_rest(step, later, gamma, i), own_ratios[i], later_ratios[i]
+        correction = (rho_max if rho > rho_max else rho) * error + gamma * lam * (c_max if c > c_max else c) * following
+        targets[i], later[i] = values[i] + correction, correction

@@ -58,6 +58,7 @@ def gae(
 
 
 # Each inner loop writes one row and loads before it chooses, which lets the compiler use vector instructions.
+# Rows come last to first, so each is run through backwards too: memory is fetched ahead only along a straight line.
 
 
 @kernel
@@ -96,7 +97,8 @@ def _back_up(
     rewards: Reals, next_values: Reals, ended: Flags, cut: Flags, later: Reals, gamma: Any, lam: Any, returns: Reals
 ) -> None:
     zero, one = returns.dtype.type(0), returns.dtype.type(1)
-    for i in range(len(rewards)):
+    for j in range(len(rewards)):
+        i = np.uint64(len(rewards) - 1 - j)
         value, following = next_values[i], later[i]
         mixed = (one - lam) * (zero if lam == one else value) + lam * following
         following = value if cut[i] else mixed
@@ -115,24 +117,24 @@ def _gae(
     advantages: Reals,
 ) -> None:
     real, (steps, width) = advantages.dtype.type, rewards.shape
-    nothing, errors = np.zeros(width, advantages.dtype), np.empty(width, advantages.dtype)
+    nothing = np.zeros(width, advantages.dtype)
     for t in range(steps - 1, -1, -1):
-        td_errors(rewards[t], values[t], next_values[t], terminated[t], real(gamma), errors)
-        later = advantages[t + 1] if t + 1 < steps else nothing
-        accumulate(errors, terminated[t], truncated[t], later, real(gamma * lam), advantages[t])
+        step = rewards[t], values[t], next_values[t], terminated[t], truncated[t]
+        _add_errors(step, advantages[t + 1] if t + 1 < steps else nothing, real(gamma), real(lam), advantages[t])
 
 
 @inlined
-def td_errors(rewards: Reals, values: Reals, next_values: Reals, ended: Flags, gamma: Any, errors: Reals) -> None:
-    zero = errors.dtype.type(0)
-    for i in range(len(errors)):
-        next_value = next_values[i]
-        errors[i] = rewards[i] - values[i] + gamma * (zero if ended[i] else next_value)
+def _add_errors(step: Any, later: Reals, gamma: Any, lam: Any, sums: Reals) -> None:
+    for j in range(len(sums)):
+        i = np.uint64(len(sums) - 1 - j)
+        error, following = error_and_rest(step, later, gamma, i)
+        sums[i] = error + gamma * lam * following
 
 
 @inlined
-def accumulate(errors: Reals, ended: Flags, cut: Flags, later: Reals, decay: Any, sums: Reals) -> None:
-    zero = sums.dtype.type(0)
-    for i in range(len(sums)):
-        following = later[i]
-        sums[i] = errors[i] + decay * (zero if ended[i] | cut[i] else following)
+def error_and_rest(step: Any, later: Reals, gamma: Any, i: Any) -> tuple[Any, Any]:
+    """Item i's TD error, and as much of the `later` sum as belongs to its episode."""
+    rewards, values, next_values, ended, cut = step
+    zero, next_value, following = later.dtype.type(0), next_values[i], later[i]
+    error = rewards[i] - values[i] + gamma * (zero if ended[i] else next_value)
+    return error, zero if ended[i] | cut[i] else following

@@ -5,11 +5,14 @@ advance side by side, in lanes, so that the processor overlaps their waits for m
 its random numbers from (key, i) alone, so the result does not depend on lanes, chunks or threads.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from vhat.core.arrays import counted, grouped
 from vhat.core.chain import Chain
 from vhat.core.episodes import CHUNK_STEPS, NOWHERE, Episodes
-from vhat.core.kernels import Codes, Floats, Integers, Words, inlined, kernel, span
+from vhat.core.kernels import Codes, Flags, Floats, Integers, Places, Words, frozen, inlined, kernel, span
 from vhat.simulation.alias import TICK, Word, alias_table, normal, picked, random_word
 
 LANES = 8
@@ -29,23 +32,27 @@ class Sampler:
         model = self.model = chain.model
         self.key, self.limit = Word(key), limit
         starts = np.flatnonzero(model.start)
+        # Actions that turn out alike share an outcome, which keeps the table small. One is drawn only if it is wanted.
+        noise = np.empty(0) if model.noise is None else model.noise
+        described = chain.state, model.next_state, model.ends, model.reward, noise
+        alike, firsts = _merged(chain.outcomes, model.size, *(frozen(each, each.dtype) for each in described))
+        outcomes, probability = chain.outcomes[firsts], np.bincount(alike, chain.probability).astype(float)
+
         # The first row is `_PARKED`, and the last one draws an episode's first state.
-        counts = np.concatenate([[1], np.bincount(chain.state, minlength=model.size), [len(starts)]])
-        leads_to = np.where(model.ends, np.int32(-1), model.next_state)[chain.outcomes]
+        counts = np.concatenate([[1], np.bincount(chain.state[firsts], minlength=model.size), [len(starts)]])
+        leads_to = np.where(model.ends, np.int32(-1), model.next_state)[outcomes]
         rows, self.table, places = alias_table(
             np.append(0, np.cumsum(counts)),
-            np.concatenate([[1], chain.probability, model.start[starts]]),
+            np.concatenate([[1], probability, model.start[starts]]),
             lambda rows: np.concatenate([[_PARKED], np.append(rows[1:], _END)[leads_to], rows[1:][starts]]),
         )
-        self.start_row = rows[-1]
-        self.outcome = np.append(np.int32(0), chain.outcomes)[places[: 2 * len(chain.outcomes) + 2]]
-        del places
-        pair, width = model.pair[self.outcome].view(np.uint32), np.uint32(len(model.actions))
-        self.state = model.observed.astype(np.uint32)[pair // width]
-        self.action = pair % width if with_actions else None
-        self.reward = model.reward[self.outcome]
-        self.noise = None if model.noise is None else model.noise[self.outcome]
-        self.observed = np.append(model.observed, NOWHERE)
+        self.start_row, places = rows[-1], np.maximum(places[: 2 * len(outcomes) + 2] - 1, 0)
+        outcome = outcomes[places]
+        self.state = model.observed.astype(np.uint32)[chain.state[firsts]][places]
+        self.reward, self.ends = model.reward[outcome], model.ends[outcome]
+        self.final = np.append(model.observed, NOWHERE).astype(np.int32)[model.next_state[outcome]]
+        self.noise = None if model.noise is None else model.noise[outcome]
+        self.actions = _Actions.of(chain, alike, probability, places) if with_actions else None
 
     def draw(self, first: int, most: int, enough_steps: int = _NEVER) -> Episodes:
         """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""
@@ -65,12 +72,47 @@ class Sampler:
         states, rewards, last = looked_up(self.state, self.reward)
         if self.noise is not None:
             _add_noise(rewards, looked_up(self.state, self.noise)[1], offsets, ~self.key, first)
-        last = self.outcome.take(last).astype(np.intp)
-        ended, final = self.model.ends.take(last), self.observed.take(self.model.next_state.take(last))
-        episodes = self.model.states, states, rewards, offsets, ended, final
-        if self.action is None:
+        episodes = self.model.states, states, rewards, offsets, self.ends.take(last), self.final.take(last)
+        if self.actions is None:
             return Episodes(*episodes, first=first)
-        return Episodes(*episodes, self.model.actions, looked_up(self.action, self.reward)[0], first=first)
+        taken = looked_up(self.actions.outcomes, self.reward)[0]
+        _draw_actions(taken, self.actions, offsets, self.key ^ TICK, first)
+        return Episodes(*episodes, self.model.actions, taken, first=first)
+
+
+class _Actions(NamedTuple):
+    """Each pick's merged outcome, and for each of those an alias table of the actions that lead to it."""
+
+    outcomes: Codes
+    rows: Words
+    table: Words
+
+    @classmethod
+    def of(cls, chain: Chain, alike: Codes, totals: Floats, outcomes: Places) -> "_Actions":
+        order = slice(None) if (moved := grouped(alike, len(totals))) is None else moved
+        actions = chain.model.pair[chain.outcomes[order]] % len(chain.model.actions)
+        offsets, shares = np.append(0, counted(alike, len(totals)).cumsum()), (chain.probability / totals[alike])[order]
+        rows, table, _ = alias_table(offsets, shares, lambda _: actions.astype(Word))
+        return cls(outcomes.astype(np.uint32), rows, table)
+
+
+@kernel
+def _merged(
+    outcomes: Places, size: int, states: Places, following: Places, ends: Flags, rewards: Floats, noise: Floats
+) -> tuple[Codes, Places]:
+    """A number for each outcome, which those of a state share if they are alike, and the first with each number."""
+    alike, firsts, count = np.empty(len(outcomes), np.uint32), np.empty(len(outcomes), np.int32), 0
+    latest = np.full(size + 1, -1, np.int32)
+    for i, own in enumerate(outcomes):
+        k = latest[following[own]]
+        other = outcomes[max(k, 0)]
+        is_alike = k >= 0 and states[k] == states[i] and ends[other] == ends[own] and rewards[other] == rewards[own]
+        if is_alike and (not len(noise) or noise[other] == noise[own]):
+            alike[i] = alike[k]
+        else:
+            alike[i], firsts[count], latest[following[own]] = count, i, i
+            count += 1
+    return alike, firsts[:count]
 
 
 @inlined
@@ -178,3 +220,13 @@ def _add_noise(rewards: Floats, deviations: Floats, offsets: Integers, key: Word
             if deviations[t]:
                 counter += TICK + TICK
                 rewards[t] += deviations[t] * normal(counter)
+
+
+@kernel
+def _draw_actions(taken: Codes, actions: _Actions, offsets: Integers, key: Word, first: int) -> None:
+    """Replace each step's merged outcome with one of the actions behind it."""
+    for episode in range(len(offsets) - 1):
+        counter = _first_counter(key, first + episode)
+        for t in range(*span(offsets, episode)):
+            counter += TICK
+            taken[t] = picked(actions.table, actions.rows[taken[t]], counter)[1]
