@@ -239,3 +239,10 @@ def test_a_reward_may_be_a_formula(file, formula, value):
 def test_a_reward_that_is_blank_or_no_number_names_the_remedy(file, formula, words):
     with pytest.raises(vhat.InputError, match=words):
         vhat.read(file("episode,state,paid\n1,visit,\n1,cart,12\n"), reward=formula)
+
+
+def test_integer_ids_are_told_apart_however_far_they_lie_from_the_first():
+    ids = [5, 6, 4, -(2**63) + 1, 2**63 - 1, 0, 10**12, *range(100, 10**6, 1024)]
+    log = vhat.read({"episode": ids * 2, "state": [0] * len(ids) + [1] * len(ids), "reward": list(range(len(ids))) * 2})
+    assert log.table()["episode"].to_list() == [id for id in ids for _ in range(2)]
+    assert log.rewards.tolist() == [i for i in range(len(ids)) for _ in range(2)]

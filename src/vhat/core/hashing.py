@@ -8,16 +8,18 @@ from vhat.core.kernels import AHEAD, Codes, Integers, Words, frozen, inlined, ke
 class KeyIndex:
     """A hash table with linear probing, which grows as keys arrive.
 
-    A slot is two words: a key, and its number plus 1, or 0 where the slot is empty.
+    A slot is two words: a key, and its number plus 1, or 0 where the slot is empty. Keys below `direct` skip the
+    table, and have their number plus 1 at their own place in an array, where neighbours stay neighbours.
     """
 
-    def __init__(self) -> None:
-        self.size = 0
+    def __init__(self, direct: int = 0) -> None:
+        self.size = self._hashed = 0
+        self._direct = np.zeros(direct, np.uint32)
         self._slots = np.zeros(2 << 10, np.uint64)
 
     @property
     def keys(self) -> Words:
-        """The distinct keys, by number."""
+        """The distinct keys, by number, if none was direct."""
         keys, numbers = self._slots.reshape(-1, 2).T
         by_number = np.empty(self.size + 1, np.uint64)
         by_number[numbers] = keys
@@ -32,7 +34,8 @@ class KeyIndex:
             # A sparse table rarely has to probe twice, but a large one costs memory.
             small = len(self._slots) < 1 << 17
             room = len(self._slots) // (32 if small else 4)
-            done, self.size = _number(keys, done, self._slots, self.size, room, numbers, firsts[self.size - known :])
+            tables, sizes = (self._direct, self._slots), (self.size, self._hashed, room)
+            done, self.size, self._hashed = _number(keys, done, *tables, *sizes, numbers, firsts[self.size - known :])
             if done == len(keys):
                 return numbers, firsts[: self.size - known]
             old, self._slots = (
@@ -58,22 +61,37 @@ def _slot(key: np.uint64, slots: Words) -> np.uint64:
 
 @kernel
 def _number(
-    keys: Words, first: int, slots: Words, size: int, room: int, numbers: Codes, firsts: Integers
-) -> tuple[int, int]:
-    """Number `keys[first:]` until there are `room` keys. Returns how far it got, and the new size."""
+    keys: Words,
+    first: int,
+    direct: Codes,
+    slots: Words,
+    size: int,
+    hashed: int,
+    room: int,
+    numbers: Codes,
+    firsts: Integers,
+) -> tuple[int, int, int]:
+    """Number `keys[first:]` until `room` keys are in `slots`. Returns how far it got, and the new counts."""
     known = size
     for i in range(max(first, 0), len(keys)):
-        if size > 1 << 13 and i + AHEAD < len(keys):
+        if len(direct) and keys[i] < np.uint64(len(direct)):
+            if not direct[keys[i]]:
+                firsts[size - known] = i
+                size += 1
+                direct[keys[i]] = size
+            numbers[i] = direct[keys[i]] - 1
+            continue
+        if hashed > 1 << 13 and i + AHEAD < len(keys):
             prefetch(slots, _home(keys[i + AHEAD], slots))
         slot = _slot(keys[i], slots)
         if not slots[slot + np.uint64(1)]:
-            if size >= room:
-                return i, size
+            if hashed >= room:
+                return i, size, hashed
             firsts[size - known] = i
-            size += 1
+            size, hashed = size + 1, hashed + 1
             slots[slot], slots[slot + np.uint64(1)] = keys[i], size
         numbers[i] = slots[slot + np.uint64(1)] - np.uint64(1)
-    return len(keys), size
+    return len(keys), size, hashed
 
 
 @kernel

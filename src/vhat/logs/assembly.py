@@ -1,6 +1,6 @@
 """From a log's rows to episodes: where each one stops, whether it ended, and which rows are steps."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -131,15 +131,12 @@ class Assembly:
         return np.append(self.terminal, False)[states]
 
     def _stops(self, id_ends: Flags) -> Flags:
-        stops = id_ends.copy()
-        for flags in (self.fields.terminated, self.fields.truncated):
-            if flags is not None:
-                stops |= self._sorted(flags)
+        marks = [self._sorted(flags) for flags in (self.fields.terminated, self.fields.truncated) if flags is not None]
         if self.terminal is not None:
-            stops |= self._is_terminal(self.state)
+            marks += [self._is_terminal(states) for states in (self.state, self.following) if states is not None]
+        stops = reduce(np.logical_or, marks, id_ends)
         if self.following is None:
             return stops
-        stops |= self._is_terminal(self.following)
         gaps = np.append(self.following[:-1] != self.state[1:], False) & ~stops
         if self.fields.episode is not None and gaps.any():
             at = int(gaps.argmax())

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from vhat.core.arrays import gathered
 from vhat.core.hashing import KeyIndex
-from vhat.core.kernels import Codes, Flags, Floats
+from vhat.core.kernels import Codes, Flags, Floats, Integers
 
 
 class Column(ABC):
@@ -62,16 +62,20 @@ class Coded(Column):
         return [column, column.hash()]
 
     def add(self, parts: list[pl.Series]) -> None:
-        values, keys, codes = parts[0], parts[1].to_numpy(), self._codes.more(len(parts[0]))
+        firsts = self._number(parts, self._codes.more(len(parts[0])))
+        if len(firsts) or not self._distinct:
+            self._distinct.append(parts[0][firsts].shrink_to_fit())
+
+    def _number(self, parts: list[pl.Series], codes: Codes) -> Integers:
+        """Fill in the codes, and give the places at which new values first stand."""
+        keys = parts[1].to_numpy()
         changes = keys[1:] != keys[:-1]
         if 4 * np.count_nonzero(changes) < len(changes):  # Long runs, as of episode ids, are looked up once each.
             heads = np.append(0, changes.nonzero()[0] + 1)
             numbers, firsts = self._index.number(keys[heads])
-            codes[:], firsts = numbers.repeat(np.diff(heads, append=len(keys))), heads[firsts]
-        else:
-            _, firsts = self._index.number(keys, out=codes)
-        if len(firsts) or not self._distinct:
-            self._distinct.append(values[firsts].shrink_to_fit())
+            codes[:] = numbers.repeat(np.diff(heads, append=len(keys)))
+            return heads[firsts]
+        return self._index.number(keys, out=codes)[1]
 
     def sort(self) -> None:
         """Number the values in their sorted order. Doing so in place spares a second array of codes."""
@@ -94,6 +98,23 @@ class Coded(Column):
         _, firsts = kept._index.number(codes.astype(np.uint64), out=kept._codes.more(len(codes)))
         kept._distinct = [self.distinct.gather(codes[firsts])]
         return kept
+
+
+class CodedIntegers(Coded):
+    """Integers are their own keys. Ids mostly count up from somewhere, so those near the first need no hashing."""
+
+    def __init__(self, expected: int) -> None:
+        super().__init__(expected)
+        self._index, self._margin, self._origin = KeyIndex(direct=2 * expected), expected // 2, np.zeros(0, np.int64)
+
+    def wanted(self, column: pl.Expr) -> list[pl.Expr]:
+        return [column]
+
+    def _number(self, parts: list[pl.Series], codes: Codes) -> Integers:
+        values = parts[0].cast(pl.Int64)
+        keys = (values.fill_null(-(2**63)) if values.has_nulls() else values).to_numpy()
+        self._origin = self._origin if len(self._origin) else keys[:1] - self._margin
+        return self._index.number((keys - self._origin).view(np.uint64), out=codes)[1]
 
 
 class Parsed(Column):

@@ -11,7 +11,7 @@ import polars as pl
 
 from vhat.core.errors import InputError
 from vhat.core.kernels import Codes, Flags, Integers
-from vhat.logs.columns import Coded, Column, Parsed, Raw
+from vhat.logs.columns import Coded, CodedIntegers, Column, Parsed, Raw
 from vhat.logs.labelling import distinct, parts
 from vhat.logs.table import Table, explained
 
@@ -49,7 +49,9 @@ class Rows:
         expected = sum(table.expected_rows for table in tables)
         columns: dict[str, Column] = {}
         for name, dtype in schema.items():
-            if name in labels and (dtype == pl.String or dtype.is_integer()):
+            if name in labels and dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
+                columns[name] = CodedIntegers(expected)
+            elif name in labels and (dtype == pl.String or dtype.is_integer()):
                 columns[name] = Coded(expected)
             elif name in numbers and name not in labels and (dtype == pl.String or dtype.is_numeric()):
                 columns[name] = Parsed(expected)
