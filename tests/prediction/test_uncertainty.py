@@ -69,13 +69,11 @@ def test_a_step_size_leaves_no_honest_interval():
 
 
 def test_blocks_give_first_visit_mc_an_interval_on_one_long_run():
-    exact, found = (
-        vhat.evaluate("gridworld", method=DP()),
-        vhat.evaluate("gridworld", method=MC(), steps=500_000, seed=0),
-    )
-    assert found.episode_count == 1
-    assert (found.high - found.low).max() < 0.8
-    assert ((found.low < exact.values) & (exact.values < found.high)).sum() >= 21
+    exact = vhat.evaluate("gridworld", method=DP()).values
+    runs = [vhat.evaluate("gridworld", method=MC(), steps=500_000, seed=seed) for seed in range(30)]
+    assert {found.episode_count for found in runs} == {1}
+    assert max((found.high - found.low).max() for found in runs) < 0.8
+    assert np.mean([(found.low < exact) & (exact < found.high) for found in runs]) > 0.92
 
 
 def test_auto_names_the_state_whose_history_matters():

@@ -1,5 +1,9 @@
+import math
+import multiprocessing
 import pickle
 import sys
+import tracemalloc
+from contextlib import nullcontext
 
 import gymnasium as gym
 import pytest
@@ -85,3 +89,50 @@ def test_a_missing_extra_names_its_install_command(shell, monkeypatch, module, l
     monkeypatch.setitem(sys.modules, module, None)
     done = shell(f"vhat evaluate long-walk {line}")
     assert (done.status, f'pip install ".[{extra}]"' in done.err) == (2, True)
+
+
+AFTER_A_FORK = {
+    "vhat.evaluate(log)": True,
+    "str(vhat.evaluate(log))": True,
+    "vhat.evaluate('blackjack', of='actions')": True,
+    "vhat.optimize('gridworld', method=vhat.DP())": True,
+    "vhat.compare('random-walk', [vhat.TD()])": True,
+    "tickets()": False,
+    "vhat.evaluate(log, by='priority')": False,
+    "vhat.evaluate(log).steps(log)": False,
+    "vhat.evaluate(log).write('never.csv')": False,
+    "vhat.sample('blackjack').table()": False,
+    "vhat.evaluate('CartPole-v1', features=vhat.Tiles(), episodes=9)": False,
+}
+_inherited = {}
+
+
+def forked(code):
+    return eval(code, globals() | _inherited)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_polars_and_a_fork_a_call_works_or_says_what_to_do(monkeypatch):
+    monkeypatch.setitem(_inherited, "log", tickets())
+    str(vhat.evaluate("blackjack"))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for code, works in AFTER_A_FORK.items():
+            with nullcontext() if works else pytest.raises(vhat.InputError, match="spawn"):
+                assert str(pool.apply_async(forked, [code]).get(60))
+
+
+def test_a_huge_space_of_which_little_is_seen_costs_only_its_result():
+    class Sparse(Failing):
+        observation_space = gym.spaces.Discrete(10**6, start=-5)
+
+        def step(self, action):
+            return 900_000, 2.0, True, False, {}
+
+    vhat.evaluate(Sparse(), episodes=20)
+    tracemalloc.start()
+    found = vhat.evaluate(Sparse(), episodes=20)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found[0], found[900_000], math.isnan(found[1]), found.visits[5]) == (2, 0, True, 20)
+    assert peak < 50 * 10**6

@@ -27,10 +27,8 @@ def approximated(method: Method, task: Task, features: Any) -> Estimate:
     if isinstance(method, Online) and method.stepwise:
         return semi_gradient(method, task, Basis(features, task.log.states))
     if isinstance(method, MC):
-        rule, task = (
-            Rule(1.0, method.visit),
-            Task(method.counted(replace(task.log, first=0)), task.question, task.study) if method.burn_in else task,
-        )
+        rule = Rule(1.0, method.visit)
+        task = Task(method.counted(replace(task.log, first=0)), task.question, task.study) if method.burn_in else task
     elif isinstance(method, BatchTD):
         rule = Rule(float(method.lam))
     elif isinstance(method, Auto):

@@ -1,5 +1,7 @@
 """Sweeps of the Bellman optimality equation (Sutton & Barto, eq. 4.10) over a model's outcome lists."""
 
+from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +9,7 @@ from numpy.typing import NDArray
 
 from vhat.core.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel, span
 from vhat.core.model import Model
+from vhat.core.threads import cores, together
 
 
 class Backups(NamedTuple):
@@ -21,12 +24,10 @@ class Backups(NamedTuple):
     def of(cls, model: Model, gamma: float, without_loops: bool = False) -> "Backups":
         """`without_loops` solves for an action's returning to its own state, which leaves v* as it is."""
         size, pairs = len(model.reward), model.available.size
-        offsets, states, weights, rewards = (
-            np.zeros(pairs + 1, np.uint32),
-            np.empty(size, np.uint32),
-            np.empty(size),
-            np.empty(pairs),
-        )
+        offsets = np.zeros(pairs + 1, np.uint32)
+        states = np.empty(size, np.uint32)
+        weights = np.empty(size)
+        rewards = np.empty(pairs)
         _compile(
             model.offsets,
             model.probability,
@@ -84,21 +85,47 @@ def _backed_up(backups: Backups, values: Floats, state: Index, action: int) -> f
     return total
 
 
-@kernel
 def action_values(backups: Backups, values: Floats, q: Floats) -> None:
-    for state in range(len(values)):
-        for action in range(q.shape[1]):
-            q[state, action] = _backed_up(backups, values, state, action)
+    together([partial(_action_values, backups, values, q, *share) for share in _shares(backups)])
 
 
-@kernel
 def improve(backups: Backups, values: Floats, into: Floats, policy: Integers, margin: float, backwards: bool) -> float:
     """One sweep, in place if `into` is `values`. Returns the largest gain that a change of action made.
 
     An action is replaced only by one that is better by the `margin`. At −1, a state is worth 0.
     """
+    shares = [(0, len(values))] if into is values else _shares(backups)
+    return max(
+        together([partial(_improve, backups, values, into, policy, margin, backwards, *each) for each in shares])
+    )
+
+
+def _shares(backups: Backups) -> list[tuple[int, int]]:
+    """Ranges of states for threads to sweep, each worth starting one for."""
+    states, threads = len(backups.rewards), min(cores(), 1 + int(backups.offsets[-1]) // 200_000)
+    return list(pairwise(states * i // threads for i in range(threads + 1)))
+
+
+@kernel
+def _action_values(backups: Backups, values: Floats, q: Floats, first: int, stop: int) -> None:
+    for state in range(max(first, 0), stop):
+        for action in range(q.shape[1]):
+            q[state, action] = _backed_up(backups, values, state, action)
+
+
+@kernel
+def _improve(
+    backups: Backups,
+    values: Floats,
+    into: Floats,
+    policy: Integers,
+    margin: float,
+    backwards: bool,
+    first: int,
+    stop: int,
+) -> float:
     gain = 0.0
-    for i in range(len(values)):
+    for i in range(first, stop):
         state = np.uint64(len(values) - 1 - i if backwards else i)
         kept, best, choice = 0.0, -np.inf, 0
         for action in range(backups.rewards.shape[1]):

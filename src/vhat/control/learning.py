@@ -51,10 +51,8 @@ def on_model(method: Control, model: Model, question: Question, budget: Budget, 
     most_steps, most_episodes = budget.steps or 1 << 62, budget.episodes or 1 << 62
     with progress("Learning", budget.total) as advance:
         while taken < most_steps and place[loops.EPISODES] < most_episodes:
-            steps, room = (
-                min(_STEPS_AT_A_TIME, most_steps - taken),
-                min(_EPISODES_AT_A_TIME, most_episodes - place[loops.EPISODES]),
-            )
+            steps = min(_STEPS_AT_A_TIME, most_steps - taken)
+            room = min(_EPISODES_AT_A_TIME, most_episodes - place[loops.EPISODES])
             counter, found = Word((seed + 5 * taken * int(TICK)) % 2**64), np.empty(room)
             done, finished = loops.on_model(
                 *settings, counter, place, earned, budget.limit, steps, taken + steps == most_steps, found

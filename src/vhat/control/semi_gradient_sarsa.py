@@ -55,10 +55,8 @@ def learned(
         while copies.steps_left and len(returns) != budget.episodes:
             for copy in copies.starting:
                 first = features_of(copies.observations[copy])
-                current[copy], totals[copy] = (
-                    (*first, step(*nothing, 0, 0.0, *first, len(returns) + 1, next(draws))),
-                    0.0,
-                )
+                current[copy] = (*first, step(*nothing, 0, 0.0, *first, len(returns) + 1, next(draws)))
+                totals[copy] = 0.0
                 starts[plain(copies.observations[copy])] = None
             for copy, age, observation, reward, ended, last in copies.step([options[each[2]] for each in current]):
                 following = nothing if ended else features_of(observation)

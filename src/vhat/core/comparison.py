@@ -10,6 +10,7 @@ import numpy as np
 
 from vhat.core import printing
 from vhat.core.errors import plural
+from vhat.core.forks import require_polars
 from vhat.core.kernels import Floats, Integers
 from vhat.core.result import Result
 
@@ -40,6 +41,7 @@ class Comparison(Result):
         """A row per method, in order. `low` and `high` bound `rmse`, and bias² is rmse² − variance, or else 0."""
         import polars as pl
 
+        require_polars()
         table = pl.DataFrame([{"method": record.name, **record.figures} for record in self.records])
         merit = -pl.col("return") if "return" in table.columns else pl.col("rmse")
         return table.with_columns(rank=merit.rank("min"))
@@ -48,6 +50,7 @@ class Comparison(Result):
         """A row per method and number of episodes, with the `mean` over runs and its 95% interval."""
         import polars as pl
 
+        require_polars()
         means = [record.curve.mean(axis=0) for record in self.records]
         with np.errstate(invalid="ignore"):
             margins = [1.96 * each.curve.std(axis=0) / np.sqrt(len(each.curve) - 1) for each in self.records]

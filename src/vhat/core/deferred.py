@@ -7,7 +7,8 @@ from concurrent.futures import Executor
 from typing import Any, Protocol
 
 from vhat.core.episodes import Episodes
-from vhat.core.experience import Experience, Sharded
+from vhat.core.experience import Experience
+from vhat.core.shards import Sharded
 
 
 class Stream(Experience, Protocol):

@@ -151,6 +151,14 @@ class Estimate(Result):
         """The same estimate with a verdict."""
         return replace(self, verdict=verdict, notes=(verdict, *self.notes))
 
+    def among(self, states: Labels) -> Self:
+        """The same estimate with more states, on which there are no data."""
+        codes, arrays = [states.code(state, "An estimate") for state in self.state_labels], dict[str, Any]()
+        for name, blank in {"values": np.nan, "low": np.nan, "high": np.nan, "visits": 0}.items():
+            arrays[name] = np.full((len(states), *self.values.shape[1:]), blank)
+            arrays[name][codes] = getattr(self, name)
+        return replace(self, state_labels=states, **arrays)
+
     def reordered(self, states: Labels, codes: Codes) -> Self:
         """The same estimate with its states in another order, where `codes` has the new place of each."""
         order = np.argsort(codes)
@@ -184,7 +192,7 @@ class Estimate(Result):
         """A row per state, or per state and action, with `value`, `low`, `high` and `visits`."""
         import polars as pl
 
-        labels = self.state_labels.frame.get_columns()
+        labels = self.state_labels.columns
         if self.action_labels:
             states, actions = np.indices(self.values.shape).reshape(2, -1)
             chosen = self.action_labels.frame[actions].get_columns()

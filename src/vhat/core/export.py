@@ -6,6 +6,7 @@ import json
 import math
 from typing import TYPE_CHECKING, Any
 
+from vhat.core.forks import require_polars
 from vhat.core.output import PathLike, file_format, replacing
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ FORMATS = ("csv", "parquet", "json")
 
 def write(table: pl.DataFrame, facts: dict[str, Any], path: PathLike) -> None:
     """Save in the format that the file's name asks for. Only JSON has room for the facts."""
+    require_polars()
     name = file_format(path, FORMATS)
     with replacing(path) as draft:
         if name == "parquet":

@@ -38,10 +38,8 @@ class KeyIndex:
             done, self.size, self._hashed = _number(keys, done, *tables, *sizes, numbers, firsts[self.size - known :])
             if done == len(keys):
                 return numbers, firsts[: self.size - known]
-            old, self._slots = (
-                self._slots,
-                np.zeros(len(self._slots) * (4 if len(self._slots) < 1 << 22 else 2), np.uint64),
-            )
+            old = self._slots
+            self._slots = np.zeros(len(self._slots) * (4 if len(self._slots) < 1 << 22 else 2), np.uint64)
             _move(old, self._slots)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vhat.core.errors import InputError, listing
+from vhat.core.forks import is_stranded, require_polars
 
 if TYPE_CHECKING:
     import polars as pl
@@ -71,9 +72,27 @@ class Labels:
             return self._labels
         return self._labels.rows() if len(self.names) > 1 else self._labels.to_series().to_list()
 
-    @cached_property
+    @property
     def frame(self) -> pl.DataFrame:
         """The labels as a table, with a column for each name."""
+        require_polars()
+        return self._frame
+
+    @property
+    def columns(self) -> list[pl.Series]:
+        return self._frame.get_columns()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is worked out on demand. A process that Polars cannot work in can still send lists."""
+        own = {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(Labels, name, None), cached_property)
+        }
+        return own | {"_labels": self.values} if is_stranded() else own
+
+    @cached_property
+    def _frame(self) -> pl.DataFrame:
         import polars as pl
 
         if not isinstance(self._labels, Sequence):

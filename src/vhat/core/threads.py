@@ -7,7 +7,7 @@ import ctypes
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -18,13 +18,8 @@ from typing import Any, TypeVar
 
 import numba
 
-from vhat.core.errors import InputError
-from vhat.core.progress import progress
-
 Result = TypeVar("Result")
 
-_MOST_SENT = 1000
-"""Jobs that may be with an executor at once."""
 _is_one_of_many = ContextVar("is_one_of_many", default=False)
 _blas_lock = RLock()  # The limit is global, so two threads must not each restore the other's.
 
@@ -115,37 +110,8 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def check_executor(executor: object) -> None:
-    if not isinstance(executor, Executor | None):
-        raise InputError(
-            f"executor must be a concurrent.futures.Executor, not {executor!r}. For Dask, use client.get_executor()."
-        )
-
-
-def spread_out(
-    jobs: Sequence[Callable[[], Result]], executor: Executor | None, activity: str, threads: int = 4
-) -> Iterator[Result]:
-    """The results of independent jobs, in order, from the user's executor or else from some threads."""
-    threads = min(threads, cores(), len(jobs))
-    own = ThreadPoolExecutor(threads) if executor is None and threads > 1 else None
-    pool = executor or own
-    futures, waiting = deque[Future[Result]](), iter(jobs)
-    try:
-        with progress(activity, len(jobs)) as advance:
-            for job in jobs:
-                if pool:
-                    room = (2 * threads if own else _MOST_SENT) - len(futures)
-                    futures.extend(pool.submit(_one_of_many, each) for each in islice(waiting, room))
-                yield futures.popleft().result() if pool else job()
-                advance(1)
-    finally:
-        for future in futures:
-            future.cancel()
-        if own:
-            own.shutdown()
-
-
-def _one_of_many(job: Callable[[], Result]) -> Result:
+def on_one_thread(job: Callable[[], Result]) -> Result:
+    """Run a job that is one of many, and so should start no threads of its own."""
     token = _is_one_of_many.set(True)
     try:
         return job()

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from vhat.core.errors import InputError
+from vhat.core.forks import require_polars
 from vhat.core.kernels import Codes, Integers
 from vhat.core.labels import Labels
 from vhat.logs.labelling import BLANK, labelled
@@ -23,6 +24,7 @@ class LogOrigin:
 
     def labels(self, columns: list[str], rows: Codes) -> tuple[Codes, Labels]:
         """A blank is a label too: None, which comes last."""
+        require_polars()
         loaded = Rows.load(self.tables, columns, labels=columns)
         if not np.array_equal(loaded.ends, self.ends):
             raise InputError(f"{self.tables[0].name} has changed since it was read. Read it again.")

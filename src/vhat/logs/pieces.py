@@ -20,8 +20,9 @@ import polars as pl
 
 from vhat.core.arrays import counted, grouped
 from vhat.core.errors import InputError
-from vhat.core.experience import shard_bounds
-from vhat.core.threads import Result, spread_out, together
+from vhat.core.executors import spread_out
+from vhat.core.shards import shard_bounds
+from vhat.core.threads import Result, together
 from vhat.logs.labelling import BLANK, distinct, labelled, parts, stripped
 from vhat.logs.reading import Reading
 from vhat.logs.rows import all_blank
@@ -131,10 +132,8 @@ def _deal(tables: Sequence[Table], first: int, reading: Reading, hands: int, pat
     for table in tables:
         with explained(table.name):
             frame = table.frame.select(map(table.column, dict.fromkeys(reading.roles.used))).collect()
-            frame, first = (
-                frame.with_columns(pl.Series(_POSITION, np.arange(first, first + len(frame)))),
-                first + len(frame),
-            )
+            frame = frame.with_columns(pl.Series(_POSITION, np.arange(first, first + len(frame))))
+            first += len(frame)
             if frame[ids].select(all_blank(frame[ids].schema).any()).item():
                 frame = frame.filter(~table.frame.select(all_blank(table.frame.collect_schema())).collect().to_series())
         frames.append(frame)

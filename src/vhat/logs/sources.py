@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from vhat.core.errors import InputError, listing
+from vhat.core.forks import require_polars
 from vhat.logs import minari_dataset
 from vhat.logs.json_lines import open_json
 from vhat.logs.table import Table, explained
@@ -26,6 +27,7 @@ _TEXT = (".csv", ".tsv", ".tab", ".psv")
 
 def open_tables(source: Any, wanted: Collection[str], encoding: str | None, separator: str | None) -> list[Table]:
     """`wanted` has the folded names by which a header is known."""
+    require_polars()
     if separator is not None:
         separator = "\t" if str(separator) in ("tab", "\\t") else separator
         if not isinstance(separator, str) or len(separator.encode()) != 1:

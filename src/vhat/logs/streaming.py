@@ -18,11 +18,12 @@ import polars as pl
 from vhat.core.deferred import Deferred
 from vhat.core.episodes import Episodes, Onward
 from vhat.core.errors import InputError, plural
-from vhat.core.experience import Sharded, shard_bounds
+from vhat.core.forks import require_polars
 from vhat.core.graph import Sparse
 from vhat.core.kernels import Codes
 from vhat.core.labels import Labels
 from vhat.core.output import replacing
+from vhat.core.shards import Sharded, shard_bounds
 from vhat.logs import pieces
 from vhat.logs.assembly import NoSteps
 from vhat.logs.labelling import distinct, tidied
@@ -57,12 +58,14 @@ class LargeLog(Deferred):
         self._loaded: Episodes | None = None
 
     def stream(self, executor: Executor | None = None) -> "_Stream":
+        require_polars()
         if self._stream is None:
             self._stream = _Stream(self._tables, self._reading, executor)
         return self._stream
 
     def loaded(self) -> Episodes:
         if self._loaded is None:
+            require_polars()
             self._loaded = self._reading.whole(self._tables)
         return self._loaded
 

@@ -48,10 +48,8 @@ class Difference(Result):
         below = chance[0] + beyond(new.start, new.start.low, chance[1]) + beyond(old.start, old.start.high, chance[2])
         above = chance[0] + beyond(new.start, new.start.high, chance[1]) + beyond(old.start, old.start.low, chance[2])
         # Whatever the pairing, the two intervals bound the difference.
-        low, high = (
-            np.fmax(value - below, new.start.low - old.start.high),
-            np.fmin(value + above, new.start.high - old.start.low),
-        )
+        low = np.fmax(value - below, new.start.low - old.start.high)
+        high = np.fmin(value + above, new.start.high - old.start.low)
         return cls(value, float(low), float(high), new, old)
 
     def table(self) -> pl.DataFrame:

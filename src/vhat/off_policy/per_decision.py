@@ -41,10 +41,8 @@ def per_decision(
 
     def read(chunk: Episodes) -> list[Commit]:
         first, kinds = log.offsets[chunk.first], []
-        steps[first : first + chunk.steps, 0], steps[first : first + chunk.steps, 1] = (
-            study.ratios(chunk),
-            rewards(chunk),
-        )
+        steps[first : first + chunk.steps, 0] = study.ratios(chunk)
+        steps[first : first + chunk.steps, 1] = rewards(chunk)
         for visits in first_visits(study, chunk):
             if wanted is not None and visits.cells[0] < size - 1:
                 visits = FirstVisits(

@@ -8,8 +8,9 @@ import numpy as np
 from vhat.core.episodes import Episodes
 from vhat.core.errors import choice, count, plural
 from vhat.core.estimate import Estimate
-from vhat.core.experience import Experience, Question, edited
+from vhat.core.experience import Experience, Question
 from vhat.core.kernels import Floats, kernel, span
+from vhat.core.shards import edited
 from vhat.prediction.batch.fit import fit
 from vhat.prediction.batch.visits import Rule, Visit, visit_weights
 from vhat.prediction.initial import InitialValues

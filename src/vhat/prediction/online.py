@@ -8,8 +8,9 @@ import numpy as np
 from vhat.core.episodes import Episodes, Onward
 from vhat.core.errors import Diverged, InputError
 from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Commit, Experience, Question, edited, read_chunks
+from vhat.core.experience import Commit, Experience, Question, read_chunks
 from vhat.core.kernels import Codes, Flags, Floats, Integers, kernel
+from vhat.core.shards import edited
 from vhat.prediction.census import Census
 from vhat.prediction.initial import InitialValues, initial_values
 from vhat.prediction.method import Predictor

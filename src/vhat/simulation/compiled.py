@@ -8,9 +8,9 @@ from itertools import chain as joined
 
 from vhat.core.chain import Chain
 from vhat.core.episodes import CHUNK_STEPS, Episodes
-from vhat.core.experience import Shard, Sharded, shard_bounds
+from vhat.core.executors import spread_out
 from vhat.core.progress import progress
-from vhat.core.threads import spread_out
+from vhat.core.shards import Shard, Sharded, shard_bounds
 from vhat.simulation.budget import STEP_LIMIT, Budget
 from vhat.simulation.lanes import LANES, Sampler
 

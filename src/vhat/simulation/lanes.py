@@ -154,11 +154,9 @@ def _walk(
                 rows[at], deadlines[at] = _PARKED, _NEVER
                 busy -= 1
             else:
-                episodes[at], deadlines[at], begins[started] = (
-                    started,
-                    turn + limit,
-                    turn * lanes + free[i],
-                )
+                episodes[at] = started
+                deadlines[at] = turn + limit
+                begins[started] = turn * lanes + free[i]
                 counter = _first_counter(key, first + started)
                 counters[at], rows[at] = counter - clock, picked(table, start_row, counter)[1]
                 started += 1

@@ -4,7 +4,9 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -63,15 +65,25 @@ class LiveRun:
         if self._numbered_actions is not None:
             encode = self._numbered_actions.encoder(batch.actions[0])
             actions = np.fromiter(map(encode, batch.actions), np.uint32)
-        offsets, ended, final = (
-            np.array([0, *batch.stops]),
-            np.array(batch.ended, bool).ravel(),
-            np.array(batch.final),
-        )
+        offsets = np.array([0, *batch.stops])
+        ended = np.array(batch.ended, bool).ravel()
+        final = np.array(batch.final)
         self.budget.check_cut(int(np.diff(offsets)[~ended].max(initial=0)))
         self._places.append((self._tape.tell(), self._episodes))
         self._episodes += len(ended)
         pickle.dump((states, rewards, offsets, ended, final, actions), self._tape)
+
+    def seen_only(self) -> Self:
+        """The same without the states that its space lists and its episodes never met, if those are most."""
+        if self.model is not None or len(self.states) < 10_000 + 2 * len(self._state_codes):
+            return self
+        own = copy(self)
+        seen, codes = np.unique(self._state_codes, return_inverse=True)
+        own.states, own._state_codes = (
+            Labels(self.states.names, [self.states[code] for code in seen]),
+            codes.astype(np.uint32),
+        )
+        return own
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:
         for place, first in self._places:

@@ -1,7 +1,6 @@
 """A model stepped from Python, for policies that must be called at every step."""
 
 from bisect import bisect
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ class ModelEnv:
         self.model = model
         self._labels = [*map(model.states.values.__getitem__, model.observed.tolist()), None]
         self._starts = model.start.cumsum()[:-1].tolist()
-        self._outcomes = cache(self._list_outcomes)
+        self._outcomes: dict[tuple[int, Any], tuple[list[float], list[Any]]] = {}
         self._state = 0
 
     def reset(self, seed: int | None = None) -> tuple[Any, None]:
@@ -28,15 +27,11 @@ class ModelEnv:
         return self._labels[self._state], None
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, None]:
-        bounds, outcomes = self._outcomes(self._state, action)
+        if (pair := (self._state, action)) not in self._outcomes:
+            self._outcomes[pair] = self._list_outcomes(*pair)
+        bounds, outcomes = self._outcomes[pair]
         self._state, reward, ends, noise = outcomes[bisect(bounds, next(self._uniforms))]
-        return (
-            self._labels[self._state],
-            self._rng.normal(reward, noise) if noise else reward,
-            ends,
-            False,
-            None,
-        )
+        return self._labels[self._state], self._rng.normal(reward, noise) if noise else reward, ends, False, None
 
     def _list_outcomes(self, state: int, action: Any) -> tuple[list[float], list[Any]]:
         model = self.model

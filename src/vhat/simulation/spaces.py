@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vhat.core.errors import InputError, listing
+from vhat.core.forks import require_polars
 from vhat.core.kernels import Codes
 from vhat.core.labels import Labels, plain
 from vhat.core.numbering import Numbering
@@ -116,6 +117,7 @@ class Vectors(Members):
     def in_order(self) -> tuple[Labels, Codes]:
         import polars as pl
 
+        require_polars()
         points = np.frombuffer(self._bytes).reshape(-1, len(self.names))
         return Labels(self.names, pl.DataFrame(points, self.names, orient="row")), np.arange(
             len(points), dtype=np.uint32

@@ -1,6 +1,6 @@
 """The verb `compare`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
@@ -14,23 +14,23 @@ from vhat.core.comparison import Comparison, Record
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, count
 from vhat.core.estimate import Estimate
+from vhat.core.executors import check_executor, spread_out
 from vhat.core.experience import Question
-from vhat.core.kernels import Floats
-from vhat.core.policy import FunctionPolicy, TablePolicy
+from vhat.core.policy import TablePolicy
 from vhat.core.recording import recorded
-from vhat.core.threads import check_executor, cores, spread_out
 from vhat.prediction.dp import DP
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
+from vhat.studies.control import of_control
 from vhat.studies.reference import Reference
-from vhat.studies.runs import Runs
+from vhat.studies.runs import RUNS_IN_A_BLOCK, Runs, threads_for
 from vhat.verbs.evaluate import evaluate
-from vhat.verbs.optimize import optimize
+from vhat.verbs.policies import as_policy
 from vhat.verbs.sample import gather
-from vhat.verbs.sources import as_policy, discount, opened, own_features, refuse_continuous, refuse_for_a_log
+from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
-_RUNS_IN_A_BLOCK, _EPISODES_IN_A_BLOCK, _MOST_MARKS = 25, 5000, 100
+_EPISODES_IN_A_BLOCK, _MOST_MARKS = 5000, 100
 _FRESH_EPISODES = 2000
 
 
@@ -85,7 +85,7 @@ def compare(
                 raise InputError(
                     "Compare control methods only with each other, and with no policy: they find their own."
                 )
-            return _of_control(world, named, question, budget, runs, features, own_seed, executor)
+            return of_control(world, named, question, budget, runs, features, own_seed, executor)
         extras = {} if features is None else {"features": features}
         world, acting, reference, budget = _yardstick(world, policy, question, budget, own_seed)
         if behavior is not None and isinstance(world, Simulator):
@@ -95,9 +95,9 @@ def compare(
         marks = _marks(at, budget)
         job = Runs(world, acting, list(learners.values()), question, budget, reference, marks, at is not None, extras)
         together = 1 if budget.steps or isinstance(world, Episodes) else _EPISODES_IN_A_BLOCK // (budget.episodes or 1)
-        sizes = np.diff([*range(0, runs, min(max(together, 1), _RUNS_IN_A_BLOCK)), runs]).tolist()
+        sizes = np.diff([*range(0, runs, min(max(together, 1), RUNS_IN_A_BLOCK)), runs]).tolist()
         blocks = [partial(job.block, size, [own_seed, i]) for i, size in enumerate(sizes) if learners]
-        done = list(spread_out(blocks, executor, "Comparing", _threads(world, acting)))
+        done = list(spread_out(blocks, executor, "Comparing", threads_for(world, acting)))
 
     # Runs that draw on one log overlap, and so vary less than runs on logs of their own would. That does not
     # hold for a method with a step size, whose values rest on its last few updates.
@@ -112,7 +112,7 @@ def compare(
             values = np.tile(reference.of_given(method), (runs, 1))
             errors = reference.squared_error(values)[:, None].repeat(len(marks), axis=1)
         errors = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
-        figures = _figures(errors[:, -1], values, reference, 1 if job.is_stepwise(method) else overlap)
+        figures = reference.figures(errors[:, -1], values, 1 if job.is_stepwise(method) else overlap)
         records.append(
             Record(name, job.marks_of(method) if name in learners else marks, np.sqrt(np.maximum(errors, 0)), figures)
         )
@@ -168,68 +168,3 @@ def _marks(at: Sequence[int] | None, budget: Budget) -> Any:
     if at is not None:
         return np.unique([*(count("at", mark, most=last) for mark in (at if isinstance(at, Iterable) else [at])), last])
     return np.array([last]) if budget.steps else np.unique(np.linspace(1, last, _MOST_MARKS).round().astype(np.int64))
-
-
-def _threads(world: Simulator | Episodes, acting: object = None) -> int:
-    """How many threads may use a source at once. An environment or a function has state of its own."""
-    is_shareable = isinstance(world, Episodes) or (world.model is not None and not isinstance(acting, FunctionPolicy))
-    return cores() if is_shareable else 1
-
-
-def _figures(errors: Floats, values: Floats, reference: Reference, overlap: float = 1) -> dict[str, float]:
-    with np.errstate(invalid="ignore", over="ignore"):
-        scored = reference.weights > 0
-        weights, values = reference.weights[scored], values[:, scored]
-        mean, variance = errors.mean(), (weights * values.var(axis=0)).sum() / overlap
-        of_reference = (
-            4 * (weights**2 * (values.mean(axis=0) - reference.values[scored]) ** 2 * reference.variances[scored]).sum()
-        )
-        margin = 1.96 * np.sqrt(errors.var() / np.float64(len(errors) - 1) + of_reference)
-        roots = np.sqrt(np.maximum([mean, mean - variance, mean - margin, mean + margin], 0)).tolist()
-    return {"rmse": roots[0], "bias": roots[1], "variance": float(variance), "low": roots[2], "high": roots[3]}
-
-
-def _of_control(
-    world: Any,
-    named: dict[str, Any],
-    question: Question,
-    budget: Budget,
-    runs: int,
-    features: Any,
-    seed: int,
-    executor: Executor | None,
-) -> Comparison:
-    """The curves are of returns, and the errors are in the start's estimated value."""
-    source = world if isinstance(world, Episodes) else world.model or world.env
-    train: Callable[..., Any] = partial(
-        optimize,
-        source,
-        gamma=question.gamma,
-        features=features,
-        episodes=budget.episodes,
-        steps=budget.steps,
-        max_steps=budget.max_steps,
-    )
-    blocks = [
-        partial(_trained, train, list(named.values()), seed, range(first, min(first + _RUNS_IN_A_BLOCK, runs)))
-        for first in range(0, runs, _RUNS_IN_A_BLOCK)
-    ]
-    done = [run for block in spread_out(blocks, executor, "Comparing", _threads(world)) for run in block]
-    best = optimize(world.model, method=DP(), gamma=question.gamma).estimate.start.value if world.model else np.nan
-    records = []
-    for i, name in enumerate(named):
-        shortest = min(len(run[i][0]) for run in done)
-        returns, starts = np.array([run[i][0][:shortest] for run in done]), np.array([[run[i][1]] for run in done])
-        reference = Reference(world.states, np.array([best]), np.zeros(1), np.ones(1), "")
-        figures = _figures(reference.squared_error(starts), starts, reference) | {"return": float(returns.mean())}
-        records.append(Record(name, np.arange(1, shortest + 1), returns, figures))
-    return Comparison(
-        records, "return", "the best policy's value of the start" if world.model else "nothing, with no model"
-    )
-
-
-def _trained(
-    train: Callable[..., Any], methods: list[Control], seed: int, runs: range
-) -> list[list[tuple[Floats, float]]]:
-    solutions = ([train(method=method, seed=seed + run) for method in methods] for run in runs)
-    return [[(solution.returns, solution.estimate.start.value) for solution in each] for each in solutions]

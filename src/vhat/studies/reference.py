@@ -68,6 +68,18 @@ class Reference:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.where(self.weights > 0, self.weights * (values - self.values) ** 2, 0).sum(axis=-1) - self.noise
 
+    def figures(self, errors: Floats, values: Floats, overlap: float = 1) -> dict[str, float]:
+        """From each run's squared error and values, the root error with its interval, and its two parts."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            scored = self.weights > 0
+            weights, values = self.weights[scored], values[:, scored]
+            mean, variance = errors.mean(), (weights * values.var(axis=0)).sum() / overlap
+            gaps = values.mean(axis=0) - self.values[scored]
+            of_own = 4 * ((weights * gaps) ** 2 * self.variances[scored]).sum()
+            margin = 1.96 * np.sqrt(errors.var() / np.float64(len(errors) - 1) + of_own)
+            roots = np.sqrt(np.maximum([mean, mean - variance, mean - margin, mean + margin], 0)).tolist()
+        return {"rmse": roots[0], "bias": roots[1], "variance": float(variance), "low": roots[2], "high": roots[3]}
+
     def guess(self, method: object) -> Floats:
         """What a method is taken to say about a state that it has not seen."""
         return initial_values(getattr(method, "init", 0), self.states, None)[:, 0]

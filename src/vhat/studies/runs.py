@@ -14,7 +14,8 @@ from vhat.core.errors import Diverged, InputError
 from vhat.core.experience import Question
 from vhat.core.kernels import Floats, Integers
 from vhat.core.labels import Labels
-from vhat.core.policy import Policy
+from vhat.core.policy import FunctionPolicy, Policy
+from vhat.core.threads import cores
 from vhat.prediction.batch_td import BatchTD
 from vhat.prediction.mc import MC
 from vhat.prediction.method import Method, Predictor
@@ -27,6 +28,7 @@ from vhat.verbs.evaluate import evaluate
 from vhat.verbs.sample import gather
 
 _MOST_STACKED_STATES = 10_000
+RUNS_IN_A_BLOCK = 25
 _REFITS = 10
 """At how many points of a curve a batch method is fitted, unless the user names the points."""
 
@@ -127,6 +129,12 @@ class Runs:
                     raise
                 values = guess + np.inf if isinstance(error, Diverged) else guess
             yield values.reshape(runs, -1)
+
+
+def threads_for(world: Simulator | Episodes, acting: object = None) -> int:
+    """How many threads may use a source at once. An environment or a function has state of its own."""
+    is_shareable = isinstance(world, Episodes) or (world.model is not None and not isinstance(acting, FunctionPolicy))
+    return cores() if is_shareable else 1
 
 
 def _stacked(log: Episodes, runs: int) -> Episodes:

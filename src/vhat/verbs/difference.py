@@ -11,8 +11,8 @@ from vhat.off_policy.difference import Difference
 from vhat.prediction.auto import Auto
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
+from vhat.verbs.gathered import Gathered
 from vhat.verbs.sources import discount, opened, refuse_continuous, refuse_for_a_log
-from vhat.verbs.studies import Gathered
 
 _DEFAULT = Auto()
 

@@ -2,48 +2,39 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from vhat.approximation.estimation import approximated
 from vhat.approximation.expected import expected
 from vhat.approximation.method import Approximator
-from vhat.approximation.task import Task
 from vhat.core.chain import Chain
-from vhat.core.deferred import Deferred, in_memory
-from vhat.core.episodes import Episodes, rarely_repeats
+from vhat.core.deferred import in_memory
 from vhat.core.errors import InputError, positive
 from vhat.core.estimate import Estimate
-from vhat.core.experience import Experience, Question, sharded
+from vhat.core.executors import check_executor
+from vhat.core.experience import Question
 from vhat.core.labels import Labels
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.core.recording import recorded
-from vhat.core.threads import check_executor
-from vhat.off_policy import estimation
 from vhat.off_policy.method import Reweighting
 from vhat.prediction.auto import Auto
 from vhat.prediction.dp import DP
 from vhat.prediction.method import Method, Predictor
 from vhat.simulation.budget import Budget
-from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.by_group import by_group
+from vhat.verbs.job import Job
+from vhat.verbs.policies import with_policy
 from vhat.verbs.precision import until_narrow
-from vhat.verbs.sample import gather
 from vhat.verbs.sources import (
     as_log,
-    as_policy,
     discount,
     is_log,
     opened,
     own_features,
-    refuse_continuous,
     refuse_for_a_log,
-    refuse_measurements,
-    with_policy,
 )
-from vhat.verbs.studies import Gathered
 
 _DEFAULT = Auto()
 
@@ -97,12 +88,12 @@ def evaluate(
     if is_log(source):
         refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision)
         question = Question(1.0 if gamma is None else gamma, horizon, of, level)
-        job = _Job(method, question, policy, behavior, own_features(features, None), executor)
+        job = Job(method, question, policy, behavior, own_features(features, None), executor)
         return job.logged(as_log(source)) if by is None else by_group(in_memory(as_log(source)), by, job.logged)
     with opened(source) as world:
         assert isinstance(world, Simulator)
         question = Question(discount(gamma, world), horizon, of, level)
-        job = _Job(method, question, policy, behavior, own_features(features, world.model), executor)
+        job = Job(method, question, policy, behavior, own_features(features, world.model), executor)
         if by is not None:
             raise InputError("by names a column of a log, and this source is a simulator. Leave it out.")
         states = world.states
@@ -117,88 +108,6 @@ def evaluate(
             return simulated(budget)
         compiled = world.model is not None and not isinstance(target, FunctionPolicy) and job.streams
         return until_narrow(simulated, positive("precision", precision), budget, 1e10 if compiled else 1e8)
-
-
-@dataclass(frozen=True)
-class _Job:
-    """A method and what it is asked, apart from where the experience comes from."""
-
-    method: Method
-    question: Question
-    policy: Any
-    behavior: Any
-    features: Any
-    executor: Executor | None
-
-    def __post_init__(self) -> None:
-        if not self.streams or self.method.stepwise:  # type: ignore[attr-defined]
-            self._refuse_executor()
-
-    def _refuse_executor(self) -> None:
-        if self.executor is not None:
-            raise InputError(
-                "An executor takes Auto, BatchTD, or MC with no step size, on the policy's own episodes and with no "
-                "features: only their sums merge. Leave it out."
-            )
-
-    @property
-    def approximates(self) -> bool:
-        return self.features is not None or isinstance(self.method, Approximator)
-
-    @property
-    def streams(self) -> bool:
-        """Whether a simulator's episodes need not be kept."""
-        return isinstance(self.method, Predictor) and self.behavior is None and not self.approximates
-
-    def logged(self, given: Episodes | Deferred) -> Estimate:
-        method = self.method
-        if isinstance(method, DP):
-            raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
-        is_plain = self.policy is None and not self.approximates
-        if isinstance(given, Deferred) and isinstance(method, Predictor) and is_plain:
-            stream = given.stream(self.executor)
-            if stream.in_order or not method.heeds_order:
-                refuse_measurements(stream.states, stream.steps)
-                return method.estimate(stream.sharded(self.executor), self.question).noting(*stream.notes)
-        log: Episodes = in_memory(given).settled()
-        if not self.approximates:
-            refuse_measurements(log.states, log.steps)
-        if isinstance(method, Predictor) and is_plain:
-            return method.estimate(sharded(log, self.executor) if self.executor else log, self.question).noting(
-                *log.notes
-            )
-        self._refuse_executor()
-        if self.policy is None and self.approximates:
-            return approximated(method, Task(log, self.question, None), self.features)
-        return self._off_policy(log, self.behavior, Budget(), None)
-
-    def simulated(self, world: Simulator, seed: Any, budget: Budget) -> Estimate:
-        question, target = self.question, as_policy(self.policy, world)
-        if not self.approximates:
-            refuse_continuous(world)
-        if self.behavior is None and not isinstance(self.method, Reweighting):
-            settings = {"with_actions": question.of == "actions", "must_end": question.needs_an_end}
-            run = world.run(target, budget, seed, executor=self.executor, **settings)
-            if not (isinstance(self.method, Predictor) and self.streams):
-                return approximated(self.method, Task(gather(run), question, None), self.features)
-            experience: Experience = (
-                run.sharded(self.executor) if self.executor and isinstance(run, CompiledRun) else run
-            )
-            estimate = self.method.estimate(experience, question)
-            return estimate.noting(*run.budget.notes(estimate.longest_cut, not question.horizon))
-        if world.model and question.needs_an_end and isinstance(target, TablePolicy):
-            Chain(world.model, target).require_finite_values()
-        return self._off_policy(world, self.policy if self.behavior is None else self.behavior, budget, seed)
-
-    def _off_policy(self, world: Episodes | Simulator, behavior: Any, budget: Budget, seed: Any) -> Estimate:
-        if not self.approximates:
-            estimation.check(self.method)
-        study = Gathered(world, behavior, budget, seed).study(self.policy, self.question)
-        if not self.approximates:
-            return estimation.estimated(self.method, study)[0]
-        if study.estimates_propensities and rarely_repeats(study.log.states, study.log.steps):
-            raise InputError("States this many cannot show how likely each action was. Give behavior, or propensity.")
-        return approximated(self.method, Task(study.log, self.question, study), self.features)
 
 
 def _exactly(simulator: Simulator, policy: Policy | None, method: DP, question: Question, features: Any) -> Estimate:

@@ -22,7 +22,6 @@ from vhat.prediction.batch_td import BatchTD
 from vhat.prediction.dp import DP
 from vhat.prediction.method import Method
 from vhat.simulation.budget import Budget
-from vhat.simulation.model_env import ModelEnv
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
@@ -126,8 +125,9 @@ def _with_features(
         elif not callable(features):
             raise InputError("This environment's states cannot be listed, so features must be Tiles or a function.")
         names, encoder = members.names, Encoder(features, len(members.names))
-    env = world.env or ModelEnv(world.known_model("Learning"))
-    return semi_gradient_sarsa.learned(method, env, encoder, names, _listed_actions(world), question, budget, seed)
+    return semi_gradient_sarsa.learned(
+        method, world.stepped(), encoder, names, _listed_actions(world), question, budget, seed
+    )
 
 
 def _listed_actions(world: Simulator) -> Labels:

@@ -16,7 +16,8 @@ from vhat.core.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun
-from vhat.verbs.sources import opened, with_policy
+from vhat.verbs.policies import with_policy
+from vhat.verbs.sources import opened
 
 MOST_STEPS = 500_000_000
 

@@ -1,14 +1,12 @@
-"""Turn each form of source and of policy into the one form that the layers below take."""
+"""Turn each form of source into the one form that the layers below take, and refuse what does not suit it."""
 
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from vhat import problems
 from vhat.core.deferred import Deferred, in_memory
@@ -16,10 +14,6 @@ from vhat.core.episodes import Episodes, rarely_repeats
 from vhat.core.errors import InputError, hint, listing
 from vhat.core.labels import Labels
 from vhat.core.model import Model
-from vhat.core.policy import Policy, TablePolicy
-from vhat.core.result import Result
-from vhat.core.timed_policy import TimedPolicy
-from vhat.prediction.method import Method
 from vhat.simulation.simulator import Simulator
 
 
@@ -78,46 +72,6 @@ def _made(make: Callable[[], Any]) -> Any:
     raise refusal
 
 
-def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
-    """Any form of policy as a `Policy`. None stays None unless the problem has a policy of its own."""
-    states: Labels | None = source.states
-    if policy is None:
-        return source.model.policy if source.model else None
-    if isinstance(policy, str) and policy == "uniform" and not os.path.exists(policy):
-        return None
-    if isinstance(policy, Method):
-        raise InputError(f"{policy} is a method, and stands where the policy goes. Pass it as method={policy.call}.")
-    if isinstance(policy := getattr(policy, "policy", policy) if isinstance(policy, Result) else policy, Policy):
-        return policy
-    if isinstance(policy, Mapping):
-        return TablePolicy.from_dict(policy)
-    if callable(policy):
-        return Policy.from_function(policy)
-    if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
-        from vhat.logs.policy_file import read_policy
-
-        return read_policy(policy, states.names if states else ())
-    if by_parts := _by_parts(policy, source):
-        return by_parts
-    if isinstance(source, Episodes) and (numbered := _by_number(policy, source)):
-        return numbered
-    if states is None or source.actions is None:
-        raise InputError(
-            "An array can be a policy only where states and actions are listed in order, as in a Discrete space. "
-            "Give a dict by state, or a function."
-        )
-    return TablePolicy.from_array(policy, states, source.actions)
-
-
-def with_policy(world: Simulator, policy: Any, horizon: int | None) -> tuple[Simulator, Policy | None, bool]:
-    """The simulator and the policy, and whether the steps left became a part of the state, as such a policy needs."""
-    found = as_policy(policy, world)
-    if not isinstance(found, TimedPolicy):
-        return world, found, False
-    model, table = found.unrolled(world.known_model("A policy that depends on the steps left"), horizon)
-    return Simulator.of_model(model), table, True
-
-
 def discount(gamma: float | None, source: Episodes | Simulator) -> float:
     """The given discount, or else the problem's own, or else 1."""
     return gamma if gamma is not None else source.model.gamma if source.model else 1.0
@@ -158,40 +112,6 @@ def refuse_for_a_log(**arguments: Any) -> None:
             raise InputError(
                 f"{name} applies to a simulator, and this source is a log. Leave it out, or slice the log."
             )
-
-
-def _by_parts(array: Any, source: Episodes | Simulator) -> TablePolicy | None:
-    """An array with an axis for each part of the state, as in ``policy[player_sum, dealer_card, usable_ace]``."""
-    states, actions = source.states, source.actions
-    if not isinstance(array, np.ndarray) or not states or not actions or (parts := len(states.names)) < 2:
-        return None
-    if (
-        array.shape[parts:] not in ((), (len(actions),))
-        or array.ndim < parts
-        or array.shape == (len(states), len(actions))
-    ):
-        return None
-    if not all(
-        type(i) is int and 0 <= i < size for state in states for i, size in zip(state, array.shape, strict=False)
-    ):
-        return None
-    return TablePolicy.from_array(array[tuple(np.transpose(list(states)))], states, actions)
-
-
-def _by_number(array: Any, log: Episodes) -> TablePolicy | None:
-    """An array whose rows and columns stand for a log's numbered states and actions, of which some may be unseen."""
-
-    def numbered(labels: Labels | None, size: int) -> Labels | None:
-        fits = labels and all(type(label) is int and 0 <= label < size for label in labels)
-        return Labels(labels.names, range(size)) if labels and fits else labels
-
-    shape = np.shape(np.asarray(array, object))
-    if len(shape) not in (1, 2) or not (states := numbered(log.states, shape[0])) or len(states) != shape[0]:
-        return None
-    if len(shape) == 1:
-        return TablePolicy.from_dict(dict(zip(states, array, strict=True)))
-    actions = numbered(log.actions, shape[1])
-    return TablePolicy.from_array(array, states, actions) if actions else None
 
 
 def _is_env(source: Any) -> bool:

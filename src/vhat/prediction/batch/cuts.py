@@ -6,9 +6,10 @@ import numpy as np
 
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, listing, plural
-from vhat.core.experience import Experience, Question, edited
+from vhat.core.experience import Experience, Question
 from vhat.core.graph import leading_to, on_cycles
 from vhat.core.kernels import Flags
+from vhat.core.shards import edited
 from vhat.prediction.batch.equations import Equations
 from vhat.prediction.batch.passes import summarised
 from vhat.prediction.batch.visits import Layout, Rule

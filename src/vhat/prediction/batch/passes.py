@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any, Protocol, Self, TypeAlias
 
 from vhat.core.episodes import Episodes
-from vhat.core.experience import Commit, Experience, Shard, Sharded, read_chunks
+from vhat.core.executors import spread_out
+from vhat.core.experience import Commit, Experience, read_chunks
 from vhat.core.kernels import Floats
-from vhat.core.threads import spread_out
+from vhat.core.shards import Shard, Sharded
 from vhat.prediction.batch.sums import GroupResiduals, Moments
 from vhat.prediction.batch.visits import Layout, Visits
 

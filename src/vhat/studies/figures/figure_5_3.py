@@ -11,10 +11,8 @@ START, SIZES = (13, 2, 1), (1, 3, 10, 30, 100, 1000, 10_000)
 
 
 def numbers(runs: int = 100) -> pl.DataFrame:
-    truth, target = (
-        vhat.evaluate("blackjack", start=START, method=vhat.DP()).start.value,
-        vhat.problems.blackjack().policy,
-    )
+    truth = vhat.evaluate("blackjack", start=START, method=vhat.DP()).start.value
+    target = vhat.problems.blackjack().policy
     rows = []
     for run in range(runs):
         log = vhat.sample("blackjack", "uniform", start=START, episodes=SIZES[-1], seed=run)

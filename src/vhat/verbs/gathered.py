@@ -12,8 +12,8 @@ from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.off_policy.study import Study
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
+from vhat.verbs.policies import as_policy
 from vhat.verbs.sample import gather, table_of
-from vhat.verbs.sources import as_policy
 
 _CALLS_FOR_A_STATE = 20
 
