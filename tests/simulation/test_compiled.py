@@ -92,3 +92,13 @@ def test_ctrl_c_stops_a_run_that_would_take_hours():
             assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
         finally:
             child.kill()
+
+
+def test_actions_that_turn_out_alike_keep_their_shares():
+    """Both may pay 1, so an action's chance given that reward follows from Bayes' rule."""
+    either = {"a": [vhat.Outcome(0.5, reward=1), vhat.Outcome(0.5)], "b": [vhat.Outcome(1, reward=1)]}
+    model = vhat.Model.from_outcomes({"s": either}, start="s")
+    log = vhat.sample(model, {"s": {"a": 0.8, "b": 0.2}}, episodes=200_000, seed=0)
+    assert np.bincount(2 * log.action_codes + (log.rewards == 1)) / len(log) == pytest.approx(
+        [0.4, 0.4, 0, 0.2], abs=0.005
+    )

@@ -20,6 +20,8 @@ def initial_values(init: InitialValues, states: Labels, actions: Labels | None) 
     In a dict, a state that is missing starts at 0, and an entry may be a dict by action.
     """
     table = np.zeros((len(states), len(actions) if actions else 1))
+    if type(init) is int and not init:
+        return table
     if isinstance(init, Mapping):
         rows = {code: entry for state, entry in init.items() if (code := states.find(state)) is not None}
         if init and not rows:

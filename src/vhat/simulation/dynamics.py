@@ -15,6 +15,7 @@ class Dynamics(NamedTuple):
     """An alias table with a row for each state and action, and a last row for the start.
 
     A pick leads to a word with the next state in its low half, and above that what is seen of it and `_ENDS`.
+    If every action has the same number of outcomes, that is `fan`, and rows are worked out and not looked up.
     """
 
     rows: Words
@@ -22,6 +23,7 @@ class Dynamics(NamedTuple):
     rewards: Floats
     noise: Floats
     seen: Codes
+    fan: int
 
     @classmethod
     def of(cls, model: Model) -> "Dynamics":
@@ -33,7 +35,15 @@ class Dynamics(NamedTuple):
         rows, table, outcomes = alias_table(offsets, np.append(model.probability, model.start[starts]), lambda _: words)
         outcomes = outcomes[: 2 * len(model.reward)]
         noise = np.empty(0) if model.noise is None else model.noise[outcomes]
-        return cls(rows, table, model.reward[outcomes], noise, model.observed.astype(np.uint32))
+        counts = np.diff(model.offsets)
+        fan = int(counts[0]) if (counts == counts[0]).all() else 0
+        return cls(rows, table, model.reward[outcomes], noise, model.observed.astype(np.uint32), fan)
+
+
+@inlined
+def _row(dynamics: Dynamics, pair: Word) -> Word:
+    fan = Word(dynamics.fan)
+    return (fan << Word(32)) | pair * fan if fan else Word(dynamics.rows[pair])
 
 
 @inlined
@@ -44,7 +54,7 @@ def first_state(dynamics: Dynamics, counter: Word) -> np.uint32:
 @inlined
 def step(dynamics: Dynamics, pair: Index, counter: Word) -> tuple[float, Index, Index, Any]:
     """The reward, the next state, what is seen of it, and whether the episode ends."""
-    pick, word = picked(dynamics.table, Word(dynamics.rows[pair]), counter)
+    pick, word = picked(dynamics.table, _row(dynamics, pair), counter)
     reward = dynamics.rewards[pick]
     if len(dynamics.noise) and dynamics.noise[pick]:
         reward += dynamics.noise[pick] * normal(~counter * TICK)
@@ -56,4 +66,4 @@ def anticipate(dynamics: Dynamics, state: Index, width: int) -> None:
     """In a model too large for the cache, fetch a state's part of the table while an action is being chosen."""
     if len(dynamics.table) > 1 << 15:
         for pair in range(state * width, (state + 1) * width):
-            prefetch(dynamics.table, 4 * np.uint32(dynamics.rows[Word(pair)]) + 4)
+            prefetch(dynamics.table, 4 * np.uint32(_row(dynamics, Word(pair))) + 4)

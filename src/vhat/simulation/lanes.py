@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vhat.core.arrays import counted, grouped
+from vhat.core.arrays import counted, gathered, grouped
 from vhat.core.chain import Chain
 from vhat.core.episodes import CHUNK_STEPS, NOWHERE, Episodes
 from vhat.core.kernels import Codes, Flags, Floats, Integers, Places, Words, frozen, inlined, kernel, span
@@ -36,23 +36,25 @@ class Sampler:
         noise = np.empty(0) if model.noise is None else model.noise
         described = chain.state, model.next_state, model.ends, model.reward, noise
         alike, firsts = _merged(chain.outcomes, model.size, *(frozen(each, each.dtype) for each in described))
-        outcomes, probability = chain.outcomes[firsts], np.bincount(alike, chain.probability).astype(float)
+        outcomes = chain.outcomes[firsts]
 
         # The first row is `_PARKED`, and the last one draws an episode's first state.
         counts = np.concatenate([[1], np.bincount(chain.state[firsts], minlength=model.size), [len(starts)]])
         leads_to = np.where(model.ends, np.int32(-1), model.next_state)[outcomes]
-        rows, self.table, places = alias_table(
+        rows, self.table, offered = alias_table(
             np.append(0, np.cumsum(counts)),
-            np.concatenate([[1], probability, model.start[starts]]),
+            np.concatenate([[1], np.bincount(alike, chain.probability), model.start[starts]]),
             lambda rows: np.concatenate([[_PARKED], np.append(rows[1:], _END)[leads_to], rows[1:][starts]]),
         )
-        self.start_row, places = rows[-1], np.maximum(places[: 2 * len(outcomes) + 2] - 1, 0)
-        outcome = outcomes[places]
-        self.state = model.observed.astype(np.uint32)[chain.state[firsts]][places]
-        self.reward, self.ends = model.reward[outcome], model.ends[outcome]
-        self.final = np.append(model.observed, NOWHERE).astype(np.int32)[model.next_state[outcome]]
-        self.noise = None if model.noise is None else model.noise[outcome]
-        self.actions = _Actions.of(chain, alike, probability, places) if with_actions else None
+        self.start_row, places = rows[-1], offered[: 2 * len(outcomes) + 2].view(np.uint32)
+        places[2:] -= 1
+        self.actions = _Actions.of(chain, alike, firsts, places) if with_actions else None
+        self.state = gathered(model.observed.astype(np.uint32)[chain.state[firsts]], places)
+        del alike, firsts
+        picks = gathered(outcomes.view(np.uint32), places, out=places)  # From here on, the model's own outcomes.
+        self.reward, self.ends = gathered(model.reward, picks), gathered(model.ends, picks)
+        self.final = gathered(np.append(model.observed, NOWHERE).astype(np.int32)[model.next_state], picks)
+        self.noise = None if model.noise is None else gathered(model.noise, picks)
 
     def draw(self, first: int, most: int, enough_steps: int = _NEVER) -> Episodes:
         """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""
@@ -75,25 +77,32 @@ class Sampler:
         episodes = self.model.states, states, rewards, offsets, self.ends.take(last), self.final.take(last)
         if self.actions is None:
             return Episodes(*episodes, first=first)
-        taken = looked_up(self.actions.outcomes, self.reward)[0]
-        _draw_actions(taken, self.actions, offsets, self.key ^ TICK, first)
+        taken = looked_up(self.actions.codes, self.reward)[0]
+        if len(self.actions.rows):
+            _draw_actions(taken, self.actions, offsets, self.key ^ TICK, first)
         return Episodes(*episodes, self.model.actions, taken, first=first)
 
 
 class _Actions(NamedTuple):
-    """Each pick's merged outcome, and for each of those an alias table of the actions that lead to it."""
+    """Each pick's merged outcome, and for each of those an alias table of the actions that lead to it.
 
-    outcomes: Codes
+    Where no outcome has two actions behind it there is no table, and `codes` has each pick's action.
+    """
+
+    codes: Codes
     rows: Words
     table: Words
 
     @classmethod
-    def of(cls, chain: Chain, alike: Codes, totals: Floats, outcomes: Places) -> "_Actions":
-        order = slice(None) if (moved := grouped(alike, len(totals))) is None else moved
-        actions = chain.model.pair[chain.outcomes[order]] % len(chain.model.actions)
-        offsets, shares = np.append(0, counted(alike, len(totals)).cumsum()), (chain.probability / totals[alike])[order]
-        rows, table, _ = alias_table(offsets, shares, lambda _: actions.astype(Word))
-        return cls(outcomes.astype(np.uint32), rows, table)
+    def of(cls, chain: Chain, alike: Codes, firsts: Places, outcomes: Codes) -> "_Actions":
+        actions = chain.model.pair[chain.outcomes].view(np.uint32) % np.uint32(len(chain.model.actions))
+        if (actions[firsts][alike] == actions).all():
+            return cls(gathered(actions[firsts], outcomes), np.empty(0, Word), np.empty(0, Word))
+        order = slice(None) if (moved := grouped(alike, len(firsts))) is None else moved
+        shares = chain.probability / np.bincount(alike, chain.probability)[alike]
+        offsets = np.append(0, counted(alike, len(firsts)).cumsum())
+        rows, table, _ = alias_table(offsets, shares[order], lambda _: actions[order].astype(Word))
+        return cls(outcomes.copy(), rows, table)
 
 
 @kernel

@@ -24,13 +24,13 @@ from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.studies.control import of_control
 from vhat.studies.reference import Reference
-from vhat.studies.runs import RUNS_IN_A_BLOCK, Runs, threads_for
+from vhat.studies.runs import Runs, threads_for
 from vhat.verbs.evaluate import evaluate
 from vhat.verbs.policies import as_policy
 from vhat.verbs.sample import gather
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
-_EPISODES_IN_A_BLOCK, _MOST_MARKS = 5000, 100
+_MOST_MARKS = 100
 _FRESH_EPISODES = 2000
 
 
@@ -94,24 +94,21 @@ def compare(
         learners = {name: method for name, method in named.items() if isinstance(method, Method)}
         marks = _marks(at, budget)
         job = Runs(world, acting, list(learners.values()), question, budget, reference, marks, at is not None, extras)
-        together = 1 if budget.steps or isinstance(world, Episodes) else _EPISODES_IN_A_BLOCK // (budget.episodes or 1)
-        sizes = np.diff([*range(0, runs, min(max(together, 1), RUNS_IN_A_BLOCK)), runs]).tolist()
+        sizes = np.diff([*range(0, runs, job.runs_in_a_block), runs]).tolist()
         blocks = [partial(job.block, size, [own_seed, i]) for i, size in enumerate(sizes) if learners]
         done = list(spread_out(blocks, executor, "Comparing", threads_for(world, acting)))
 
     # Runs that draw on one log overlap, and so vary less than runs on logs of their own would. That does not
     # hold for a method with a step size, whose values rest on its last few updates.
     overlap = 1 - (budget.episodes or 0) / len(world) if isinstance(world, Episodes) else 1
-    records = []
+    records, by_learner = [], dict(zip(learners, zip(*done, strict=True), strict=True))
     for name, method in named.items():
         if name in learners:
-            errors, values = map(
-                np.concatenate, zip(*(block[list(learners).index(name)] for block in done), strict=True)
-            )
+            errors, values = map(np.concatenate, zip(*by_learner[name], strict=True))
         else:
             values = np.tile(reference.of_given(method), (runs, 1))
             errors = reference.squared_error(values)[:, None].repeat(len(marks), axis=1)
-        errors = np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
+        errors = np.where(np.isnan(errors), np.inf, errors)
         figures = reference.figures(errors[:, -1], values, 1 if job.is_stepwise(method) else overlap)
         records.append(
             Record(name, job.marks_of(method) if name in learners else marks, np.sqrt(np.maximum(errors, 0)), figures)

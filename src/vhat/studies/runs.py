@@ -29,6 +29,7 @@ from vhat.verbs.sample import gather
 
 _MOST_STACKED_STATES = 10_000
 RUNS_IN_A_BLOCK = 25
+_EPISODES_IN_A_BLOCK, _VALUES_IN_A_BLOCK = 2500, 10_000
 _REFITS = 10
 """At how many points of a curve a batch method is fitted, unless the user names the points."""
 
@@ -46,6 +47,15 @@ class Runs:
     marks: Integers
     marks_were_given: bool
     extras: dict[str, Any]
+
+    @property
+    def runs_in_a_block(self) -> int:
+        """Enough to be worth sending. Runs that are small in every way may be many."""
+        if self.budget.steps or isinstance(self.world, Episodes):
+            return 1
+        is_quick = _is_shareable(self.world, self.acting)
+        most = max(RUNS_IN_A_BLOCK, is_quick * _VALUES_IN_A_BLOCK // len(self.reference.states))
+        return min(max(_EPISODES_IN_A_BLOCK // self.budget.total, 1), most)
 
     def marks_of(self, method: Method) -> Integers:
         if self.marks_were_given or self.is_stepwise(method):
@@ -132,9 +142,12 @@ class Runs:
 
 
 def threads_for(world: Simulator | Episodes, acting: object = None) -> int:
-    """How many threads may use a source at once. An environment or a function has state of its own."""
-    is_shareable = isinstance(world, Episodes) or (world.model is not None and not isinstance(acting, FunctionPolicy))
-    return cores() if is_shareable else 1
+    return cores() if _is_shareable(world, acting) else 1
+
+
+def _is_shareable(world: Simulator | Episodes, acting: object) -> bool:
+    """Whether threads may use a source at once. An environment or a function has state of its own."""
+    return isinstance(world, Episodes) or (world.model is not None and not isinstance(acting, FunctionPolicy))
 
 
 def _stacked(log: Episodes, runs: int) -> Episodes:
