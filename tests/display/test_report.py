@@ -71,3 +71,11 @@ def test_a_wrong_kind_of_file_is_refused_before_the_work(shell, tmp_path):
 def test_the_call_that_a_report_shows_gives_the_same_result_even_if_no_seed_was_given(make):
     result = make()
     assert eval(result.call).table().equals(result.table())
+
+
+@pytest.mark.parametrize("line", ["evaluate blackjack", "compare log.csv --state place --method td --runs 3"])
+def test_the_command_that_a_report_shows_gives_the_same_result(shell, tmp_path, line):
+    vhat.sample("random-walk", episodes=60).table().rename({"state": "place"}).write_csv(tmp_path / "log.csv")
+    first = shell(f"vhat {line} --format csv --report page.html")
+    (command,) = re.findall(r"<pre>(.*)</pre>", (tmp_path / "page.html").read_text("utf-8"))
+    assert shell(command).out == first.out != ""

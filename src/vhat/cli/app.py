@@ -4,7 +4,6 @@ import atexit
 import gc
 import inspect
 import io
-import random
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -68,7 +67,7 @@ def evaluate(
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Estimate what each state, and the policy as a whole, is worth."""
-    seed = _begin(results.destinations(locals()), [source, policy, behavior], seed)
+    _begin(results.destinations(locals()), [source, policy, behavior])
     settings = _passed(
         locals(),
         vhat.evaluate,
@@ -110,7 +109,7 @@ def difference(
     report: flags.Report = None,
 ) -> None:
     """Estimate how much more one policy would earn than another, with a paired interval."""
-    seed = _begin(results.destinations(locals()), [source, policy, baseline, behavior], seed)
+    _begin(results.destinations(locals()), [source, policy, baseline, behavior])
     settings = _passed(locals(), vhat.difference, method=parsing.method(method))
     results.deliver(vhat.difference(parsing.source(source, log), **settings), locals())
 
@@ -136,7 +135,7 @@ def optimize(
     report: flags.Report = None,
 ) -> None:
     """Find the best policy. What --out writes, --policy takes."""
-    seed = _begin(results.destinations(locals()), [source], seed)
+    _begin(results.destinations(locals()), [source])
     settings = _passed(locals(), vhat.optimize, features=parsing.features(features), method=parsing.method(method))
     results.deliver(vhat.optimize(parsing.source(source, log), **settings), locals())
 
@@ -166,7 +165,7 @@ def compare(
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Run methods side by side, many times, and rank them."""
-    seed = _begin(results.destinations(locals()), [source, policy, behavior], seed)
+    _begin(results.destinations(locals()), [source, policy, behavior])
     settings = _passed(locals(), vhat.compare, methods=parsing.methods(method), features=parsing.features(features))
     with cluster(scheduler) as executor:
         results.deliver(vhat.compare(parsing.source(source, log), **settings, executor=executor), locals())
@@ -188,7 +187,7 @@ def figure(
             print(f"{each:<17}{figures.find(each).__doc__}")
         return
     experiment, out = figures.find({"6.1": "driving-home"}.get(name, name)), out or Path(f"{name}.png")
-    _begin([(out, (*style.FORMATS, *export.FORMATS))], [], 0)
+    _begin([(out, (*style.FORMATS, *export.FORMATS))], [])
     table = experiment.numbers()
     if out.suffix[1:].lower() in export.FORMATS:
         export.write(table, {}, out)
@@ -211,7 +210,7 @@ def sample(
     out: Annotated[Path | None, flags.flag("FILE", "A .parquet, .csv or .csv.gz file. Default: print CSV.")] = None,
 ) -> None:
     """Simulate episodes, and save them as a log."""
-    _begin([(out, ("parquet", "csv", "csv.gz"))], [policy], seed)
+    _begin([(out, ("parquet", "csv", "csv.gz"))], [policy])
     drawn = vhat.sample(parsing.source(source, {}), **_passed(locals(), vhat.sample))
     if out:
         drawn.write(out)
@@ -232,13 +231,12 @@ def _passed(given: dict[str, Any], verb: Callable[..., Any], **parsed: Any) -> d
     return {name: given[name] for name in list(inspect.signature(verb).parameters)[1:] if name in given} | parsed
 
 
-def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None], seed: int | None) -> int:
-    """Check what can be checked before the work. Returns the seed, or a fresh one that a report can show."""
+def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
+    """Check what can be checked before the work."""
     from vhat.core.kernel_cache import on_first_compile
 
     on_first_compile[:] = [lambda: results.tell("Compiling for this machine, which takes a few seconds, once.")]
     results.check_destinations(outputs, inputs)
-    return random.randrange(10**9) if seed is None else seed
 
 
 def main() -> None:

@@ -55,8 +55,8 @@ def deliver(result: Any, given: dict[str, Any]) -> None:
 
         save(vhat.plot(result), given["plot"])
     if given["report"]:
-        drawn = ["--seed", str(given["seed"])] * all(not word.startswith("--seed") for word in sys.argv)
-        vhat.report(result, given["report"], command=shlex.join(["vhat", *sys.argv[1:], *drawn * (not given["log"])]))
+        seed = [] if result.drawn_seed is None else ["--seed", str(result.drawn_seed)]
+        vhat.report(result, given["report"], command=shlex.join(["vhat", *sys.argv[1:], *seed]))
     if out:
         result.write(out)
     if form == "table" and not out:

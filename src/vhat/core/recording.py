@@ -24,6 +24,7 @@ def recorded(verb: Verb) -> Verb:
         settings = {name: value for name, value in (named | drawn).items() if value is not None and name != "executor"}
         parts = [*map(_written, arguments), *(f"{name}={_written(value)}" for name, value in settings.items())]
         object.__setattr__(result, "call", f"vhat.{verb.__name__}({', '.join(parts)})")
+        object.__setattr__(result, "drawn_seed", drawn.get("seed"))
         return result
 
     return cast(Verb, recording)
@@ -31,7 +32,7 @@ def recorded(verb: Verb) -> Verb:
 
 def fresh_seed() -> int:
     """The seed of a call that was given none."""
-    return _drawn.get({}).setdefault("seed", secrets.randbits(62))
+    return _drawn.get({}).setdefault("seed", secrets.randbits(48))
 
 
 def _written(value: Any) -> str:

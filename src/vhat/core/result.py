@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class Result(ABC):
     call: str | None = None
     """The call that made this result."""
+    drawn_seed: int | None = None
+    """The seed of that call, if it needed one and was given none."""
 
     @abstractmethod
     def table(self) -> pl.DataFrame:
