@@ -1,6 +1,7 @@
 """A log that is read a piece at a time gives what it gives in memory."""
 
 import gc
+import os
 import pickle
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -155,3 +156,31 @@ def test_partition_folders_are_columns(tmp_path):
         pl.DataFrame({"episode": [1], "reward": [reward]}).write_parquet(folder / "part.parquet")
     found = vhat.evaluate(tmp_path)
     assert (found["007"], found["a/b"]) == (3, 2)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("VHAT_EXAMPLES", "25"))))
+def test_a_random_log_streams_as_it_loads_or_is_refused_both_ways(saved, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", int(rng.choice([7, 40])))
+    rows, ids = 100, rng.integers(rng.choice([2, 30]), size=100)
+    states = rng.integers(rng.choice([3, 12]), size=rows + 1)
+    optional = {
+        "episode": pl.Series(np.sort(ids) if rng.random() < 0.6 else ids).cast([int, str][rng.integers(2)]),
+        "next_state": states[1:],
+        "terminated": rng.random(rows) < rng.choice([0.02, 0.3]),
+        "truncated": rng.random(rows) < 0.1,
+    }
+    frame = pl.DataFrame({"state": states[:-1], "reward": rng.normal(size=rows), "at": rng.integers(50, size=rows)})
+    frame = frame.with_columns(**{name: each for name, each in optional.items() if rng.random() < 0.65})
+    settings = {"terminal": [0], "where": "at > 9", "order": "at"}
+    columns = {name: each for name, each in settings.items() if rng.random() < 0.3}
+    columns |= {"elapsed": "days"} if "order" in columns and "terminal" in columns else {}
+
+    def evaluated(source):
+        try:
+            found = vhat.evaluate(vhat.read(source, **columns), method=vhat.BatchTD(), gamma=0.9)
+        except vhat.InputError:
+            return [-1]
+        return [found.episode_count, found.step_count, *found.values]
+
+    assert evaluated(saved(frame)) == pytest.approx(evaluated(frame), nan_ok=True)
