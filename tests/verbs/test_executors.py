@@ -1,10 +1,13 @@
 """Wherever the work is done, the answer is the same."""
 
+import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 
 import gymnasium as gym
 import pytest
@@ -73,6 +76,20 @@ def test_shards_of_a_log_merge_even_where_returns_are_far_from_zero():
 def test_what_cannot_be_shared_out_is_refused(source, arguments, words):
     with ThreadPoolExecutor(1) as executor, pytest.raises(vhat.InputError, match=words):
         vhat.evaluate(source, **{"executor": executor} | arguments)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(("start", "is_large"), [("fork", False), ("fork", True), ("spawn", True)])
+def test_a_pool_of_processes_gives_the_same_however_it_starts(monkeypatch, tmp_path, start, is_large):
+    monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 0 if is_large else 10**9)
+    vhat.sample("blackjack", episodes=3000, seed=0).write(path := tmp_path / "log.parquet")
+    compared = partial(vhat.compare, "blackjack", [vhat.Auto()], runs=2, seed=0)
+    with ProcessPoolExecutor(1, multiprocessing.get_context(start)) as executor:
+        found = vhat.evaluate(path, executor=executor)
+        assert compared(executor=executor).table().equals(compared().table())
+    assert found.table().equals(vhat.evaluate(path).table())
+    assert ("spawn" in found.notes[-1]) == (start == "fork" and is_large)
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from vhat.core.episodes import Episodes, rarely_repeats
 from vhat.core.errors import InputError
 from vhat.core.estimate import Estimate
 from vhat.core.experience import Question
+from vhat.core.forks import is_stranded
 from vhat.core.policy import TablePolicy
 from vhat.core.shards import sharded
 from vhat.off_policy import estimation
@@ -27,6 +28,8 @@ from vhat.verbs.gathered import Gathered
 from vhat.verbs.policies import as_policy
 from vhat.verbs.sample import gather
 from vhat.verbs.sources import refuse_continuous, refuse_measurements
+
+_FORKS = ('Polars cannot read in forked workers, so threads did the work. Start workers with get_context("spawn").',)
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,13 @@ class Job:
             raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
         is_plain = self.policy is None and not self.approximates
         if isinstance(given, Deferred) and isinstance(method, Predictor) and is_plain:
-            stream = given.stream(self.executor)
+            are_forks = self.executor is not None and self.executor.submit(is_stranded).result()
+            stream = given.stream(executor := None if are_forks else self.executor)
             if stream.in_order or not method.heeds_order:
                 refuse_measurements(stream.states, stream.steps)
-                return method.estimate(stream.sharded(self.executor), self.question).noting(*stream.notes)
+                return method.estimate(stream.sharded(executor), self.question).noting(
+                    *stream.notes, *_FORKS * are_forks
+                )
         log: Episodes = in_memory(given).settled()
         if not self.approximates:
             refuse_measurements(log.states, log.steps)

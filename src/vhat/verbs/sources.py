@@ -98,10 +98,11 @@ def refuse_continuous(world: Simulator) -> None:
 
 def refuse_measurements(states: Labels, steps: int) -> None:
     fractional = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
-    for column in states.frame if rarely_repeats(states, steps) else ():
-        if 2 * column.head(100).cast(str).str.contains(fractional).sum() > len(column.head(100)):
+    some = [states[code] for code in range(min(len(states), 100))] if rarely_repeats(states, steps) else []
+    for name, column in zip(states.names, zip(*some, strict=True) if len(states.names) > 1 else [some], strict=False):
+        if 2 * sum(bool(re.match(fractional, str(value))) for value in column) > len(column):
             raise InputError(
-                f"The state column {column.name!r} looks continuous: nearly every value is distinct, so no state is "
+                f"The state column {name!r} looks continuous: nearly every value is distinct, so no state is "
                 "seen often enough to average. Group it into bins, or give features such as Tiles, or use Fitted."
             )
 
