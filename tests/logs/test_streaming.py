@@ -184,3 +184,28 @@ def test_a_random_log_streams_as_it_loads_or_is_refused_both_ways(saved, monkeyp
         return [found.episode_count, found.step_count, *found.values]
 
     assert evaluated(saved(frame)) == pytest.approx(evaluated(frame), nan_ok=True)
+
+
+def priced():
+    return pl.DataFrame({"episode": range(340), "state": 0, "n": range(340), "price": ["1,5"] * 170 + ["1.200"] * 170})
+
+
+@pytest.mark.parametrize(
+    ("formula", "value", "streams"),
+    [
+        ("max(n)", 339, False),
+        ("COALESCE(n, 0) / 2", 84.75, True),
+        ("n IN (1, 2) AND price IS NOT NULL", 2 / 340, True),
+        ("1", 1, True),
+    ],
+)
+def test_a_formula_sees_the_whole_log(saved, formula, value, streams):
+    log = vhat.read(saved(priced()), reward=formula, decimal=",")
+    assert (vhat.evaluate(log)[0], isinstance(log, Deferred)) == (pytest.approx(value), streams)
+
+
+def test_a_piece_does_not_guess_how_numbers_are_written(saved):
+    folder = saved(priced())
+    with pytest.raises(vhat.InputError, match="decimal"):
+        vhat.evaluate(vhat.read(folder, reward="1 * price"))
+    assert vhat.evaluate(vhat.read(folder, reward="1 * price", decimal=","))[0] == pytest.approx(600.75)

@@ -13,6 +13,36 @@ from vhat.logs.labelling import BLANK, labelled
 from vhat.logs.rows import Rows
 from vhat.logs.spelling import Spelling
 
+_ROW_BY_ROW = {
+    "and",
+    "or",
+    "not",
+    "in",
+    "between",
+    "when",
+    "then",
+    "else",
+    "cast",
+    "coalesce",
+    "nullif",
+    "if",
+    "ifnull",
+}
+_ROW_BY_ROW |= {"abs", "round", "floor", "ceil", "exp", "ln", "log", "pow", "sqrt", "least", "greatest"}
+_ROW_BY_ROW |= {
+    "lower",
+    "upper",
+    "trim",
+    "length",
+    "left",
+    "right",
+    "substr",
+    "starts_with",
+    "ends_with",
+    "date",
+    "extract",
+}
+
 
 def is_one(text: str) -> bool:
     """Whether a text is more than a column's name."""
@@ -32,6 +62,12 @@ def columns(condition: str) -> list[str]:
         return pl.sql_expr(condition).meta.root_names()
     except pl.exceptions.PolarsError as error:
         raise _refused(condition, error) from None
+
+
+def looks_at_one_row(sql: str) -> bool:
+    """Unlike an aggregate or a window, which a piece of a log cannot work out."""
+    before_brackets = re.findall(r"\b([a-z_]\w*)\s*\(", re.sub(r"'[^']*'|\"[^\"]*\"", "", sql.lower()))
+    return set(before_brackets) <= _ROW_BY_ROW
 
 
 def met(rows: Rows, condition: str, spelling: Spelling) -> tuple[Flags, Flags]:

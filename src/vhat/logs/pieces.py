@@ -87,7 +87,9 @@ def _sliced(tables: Sequence[Table], first: int, stop: int) -> list[Table]:
         skip, rows = max(first, 0), min(stop, table.expected_rows) - max(first, 0)
         if rows > 0:
             frame = table.frame.slice(skip, rows)
-            found.append(replace(table, frame=frame, first_row=table.first_row + skip, expected_rows=rows))
+            found.append(
+                replace(table, frame=frame, first_row=table.first_row + skip, expected_rows=rows, is_piece=True)
+            )
         first, stop = first - table.expected_rows, stop - table.expected_rows
     return found
 
@@ -175,7 +177,7 @@ def _hand(paths: Sequence[Path], places: Sequence[Sequence[int]], files: Sequenc
             file.seek(first)
             frames.append(pl.read_ipc(io.BytesIO(file.read(stop - first))))
     frame = pl.concat(frames, how="vertical_relaxed")
-    return [_Hand(files[0][0], frame.lazy(), frame.columns[:-1], 1, frame.height, files=files)]
+    return [_Hand(files[0][0], frame.lazy(), frame.columns[:-1], 1, frame.height, is_piece=True, files=files)]
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from vhat.core.kernels import Codes
 from vhat.core.labels import Labels
 from vhat.core.output import replacing
 from vhat.core.shards import Sharded, shard_bounds
-from vhat.logs import pieces
+from vhat.logs import conditions, pieces
 from vhat.logs.assembly import NoSteps
 from vhat.logs.labelling import distinct, tidied
 from vhat.logs.pieces import Piece, each_of
@@ -46,9 +46,9 @@ def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
     types = [
         dtype for table in tables for dtype in table.frame.select(map(table.column, numbers)).collect_schema().dtypes()
     ]
-    return all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types) and (
-        "episode" in roles or "order" not in roles
-    )
+    are_numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types)
+    are_local = all(map(conditions.looks_at_one_row, roles.conditions.values()))
+    return are_numbers and are_local and ("episode" in roles or "order" not in roles)
 
 
 class LargeLog(Deferred):

@@ -35,6 +35,8 @@ class Table:
     notes: tuple[str, ...] = ()
     scan: Callable[..., pl.LazyFrame] | None = None
     is_parquet: bool = False
+    is_piece: bool = False
+    """Whether the log has other rows, which might show its numbers to be written in another way."""
 
     def place(self, row: int) -> str:
         """Such as ``plays.csv, row 1204``."""

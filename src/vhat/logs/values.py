@@ -27,7 +27,8 @@ def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
         return values.cast(pl.Float64).to_numpy()
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         raise InputError(f'The column "{column}" of {rows.tables[0].name} holds {values.dtype}, not numbers.')
-    text = values.cast(pl.String)
+    text, sees_all = values.cast(pl.String), not rows.tables[0].is_piece
+    point_is_plain &= sees_all or decimal is not None
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count() and (point_is_plain or not text.str.contains(r"\.\d{3}$").any()):
         return plain.to_numpy()
@@ -41,7 +42,7 @@ def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
             mark = "." if "." in bare[int(differs.argmax())] else ","
             if mark == "." and point_is_plain:
                 break
-            if _only_thousands(bare, differs):
+            if sees_all and _only_thousands(bare, differs):
                 return readings[_THOUSANDS[mark]][codes]
             remedy = 'Give decimal="," or decimal=".".'
             rows.refuse(differs[codes], "number", column, f'may have "{mark}" for decimals or for thousands', remedy)
