@@ -3,18 +3,18 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
 import polars as pl
 
-from vhat.core.errors import InputError, listing
+from vhat.core.errors import InputError
 from vhat.core.forks import require_polars
 from vhat.logs import minari_dataset
+from vhat.logs.frames import as_frame
 from vhat.logs.json_lines import open_json
 from vhat.logs.table import Table, explained
 from vhat.logs.text import COMPRESSED, open_text
@@ -34,7 +34,7 @@ def open_tables(source: Any, wanted: Collection[str], encoding: str | None, sepa
             raise InputError(f'separator must be one character, such as ";" or "tab", not {separator!r}.')
     if isinstance(source, str | os.PathLike):
         return [_open_file(path, wanted, encoding, separator) for path in paths(os.fspath(source))]
-    frame = _as_frame(source)
+    frame = as_frame(minari_dataset.columns(source) if minari_dataset.is_dataset(source) else source)
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     return [Table("the table", frame.lazy(), frame.columns, 0, frame.height)]
 
@@ -87,54 +87,3 @@ def _open_parquet(path: Path) -> Table:
             text = None if value == "__HIVE_DEFAULT_PARTITION__" else value
             frame, header = frame.with_columns(pl.lit(text, pl.String).alias(name)), [*header, name]
     return Table(str(path), frame, header, 1, rows, is_parquet=True)
-
-
-def _as_frame(source: Any) -> pl.DataFrame | pl.LazyFrame:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return source
-    if type(source).__module__.startswith("pandas") and hasattr(source, "columns"):
-        if any(name is not None and name not in source.columns for name in source.index.names):
-            source = source.reset_index()
-        source = {name: _from_pandas(column) for name, column in source.items()}
-    if minari_dataset.is_dataset(source):
-        source = minari_dataset.columns(source)
-    if isinstance(source, Mapping):
-        # D4RL files also hold groups of other things, such as the weights of the policy.
-        columns = [
-            _as_series(str(name), values)
-            for name, values in source.items()
-            if not ("observations" in source and str(name).startswith(("metadata", "infos")))
-        ]
-        if len({len(column) for column in columns}) > 1:
-            lengths = listing((f"{column.name}: {len(column)}" for column in columns), 40)
-            raise InputError(f"The columns differ in length ({lengths}). Give each a value for every step.")
-        return pl.DataFrame(columns)
-    if hasattr(source, "__arrow_c_stream__"):
-        return pl.DataFrame(source)
-    raise InputError(
-        f"Cannot read a log from a {type(source).__name__}. Give a path, a data frame or a dict of columns."
-    )
-
-
-def _from_pandas(column: Any) -> Any:
-    """Polars converts most columns through PyArrow, which pandas does not need and so may lack."""
-    try:
-        return pl.from_pandas(column)
-    except (ImportError, TypeError, ValueError):
-        return column.astype(object).where(column.notna(), None).tolist()
-
-
-def _as_series(name: str, values: Any) -> pl.Series:
-    if isinstance(values, pl.Series):
-        return values.alias(name)
-    if isinstance(values, str) or not hasattr(values, "__len__"):
-        raise InputError(f"The column {name!r} is {values!r}. Give it a value for every step.")
-    if hasattr(values, "__array__"):
-        values = np.asarray(values)
-        if values.dtype != object:
-            return pl.Series(name, values.reshape(len(values), -1) if values.ndim > 2 else values)
-    values = list(values)
-    if len(kinds := set(map(type, values)) - {type(None)}) > 1:
-        numeric = all(issubclass(kind, int | float | np.number) for kind in kinds)
-        return pl.Series(name, [v if v is None else float(v) if numeric else str(v) for v in values])
-    return pl.Series(name, values, strict=False)
