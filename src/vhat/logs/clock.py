@@ -17,6 +17,7 @@ from vhat.logs.spelling import Spelling
 from vhat.logs.times import Times, times
 
 MICROS = {"seconds": 1e6, "minutes": 60e6, "hours": 3600e6, "days": 86400e6}
+MICROS |= {"weeks": 7 * 86400e6, "months": 30.4375 * 86400e6, "years": 365.25 * 86400e6}
 _UNIX_UNITS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
 
 

@@ -34,6 +34,22 @@ class Times(NamedTuple):
     micros: Floats
     offset: float | None = None
     day_first: bool | None = None
+    wall: Floats | None = None
+
+
+def as_datetimes(text: pl.Series, day_first: bool | None, refuse: Refuse) -> pl.Series:
+    """Each row's wall-clock time as it is written, without its time zone."""
+    found = times(text, day_first, refuse)
+    wall = found.micros if found.wall is None else found.wall
+    return pl.Series(text.name, wall).cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
+
+
+def as_instants(text: pl.Series, day_first: bool | None, refuse: Refuse) -> pl.Series | None:
+    """Each row's time in UTC, as datetimes without a zone. None if the text has no time zones."""
+    found = times(text, day_first, refuse)
+    if found.offset is None:
+        return None
+    return pl.Series(text.name, found.micros).cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
 
 
 def are_dates(text: pl.Series) -> bool:
@@ -103,7 +119,7 @@ def _spelled(text: pl.Series, day_first: bool | None, refuse: Refuse) -> Times:
         offsets = np.nan_to_num(offsets)  # One zone for all cancels out, even if it is unknown.
     remedy = "Write every time with an offset such as +01:00, or none of them."
     refuse((np.isnan(offsets) & ~blank)[codes], "has no known time zone, while others do", remedy)
-    return Times((local - offsets)[codes], float(offsets[np.nanargmax(local)]), day_first)
+    return Times((local - offsets)[codes], float(offsets[np.nanargmax(local)]), day_first, local[codes])
 
 
 def _clock_parts(text: pl.Series) -> pl.DataFrame:
