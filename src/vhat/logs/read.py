@@ -11,7 +11,7 @@ from vhat.logs import doubts
 from vhat.logs.clock import MICROS
 from vhat.logs.reading import Reading
 from vhat.logs.roles import assign, wanted
-from vhat.logs.sources import open_tables
+from vhat.logs.sources import implied_roles, open_tables
 from vhat.logs.spelling import Spelling
 from vhat.logs.streaming import LargeLog, can_stream
 
@@ -63,14 +63,15 @@ def read(
     named |= {"terminated": terminated, "truncated": truncated, "order": order, "outcome": outcome}
     named |= {"propensity": propensity, "where": where}
     given = {role: value for role, value in named.items() if value is not None}
+    tables = open_tables(source, wanted(given), encoding, separator)
+    given = implied_roles(tables) | given
     if elapsed is not None:
         choice("elapsed", elapsed, MICROS)
-        if order is None or reward is not None:
+        if "order" not in given or reward is not None:
             raise InputError("With elapsed, the reward is the time to the next row. Give order, and no reward.")
     elif as_of is not None:
         raise InputError("as_of counts the time that open episodes have waited, so it needs elapsed. Give both.")
 
-    tables = open_tables(source, wanted(given), encoding, separator)
     roles = assign(given, tables[0])
     if elapsed:
         roles = replace(roles, columns={role: some for role, some in roles.columns.items() if role != "reward"})

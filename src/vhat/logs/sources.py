@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import polars as pl
 
 from vhat.core.errors import InputError
 from vhat.core.forks import require_polars
-from vhat.logs import minari_dataset
+from vhat.logs import minari_dataset, xes
 from vhat.logs.frames import as_frame
 from vhat.logs.json_lines import open_json
 from vhat.logs.table import Table, explained
@@ -23,6 +23,7 @@ _PARQUET = (".parquet", ".pq", ".parq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _JSON = (".jsonl", ".ndjson", ".json")
 _TEXT = (".csv", ".tsv", ".tab", ".psv")
+_XES = ".xes"
 
 
 def open_tables(source: Any, wanted: Collection[str], encoding: str | None, separator: str | None) -> list[Table]:
@@ -39,13 +40,21 @@ def open_tables(source: Any, wanted: Collection[str], encoding: str | None, sepa
     return [Table("the table", frame.lazy(), frame.columns, 0, frame.height)]
 
 
+def implied_roles(tables: Sequence[Table]) -> dict[str, str]:
+    """The column for each role that the files' format settles, so that the user need not name it."""
+    first = tables[0]
+    if _ending(Path(first.name)) != _XES:
+        return {}
+    return {role: name for role, name in xes.ROLES.items() if name in first.header}
+
+
 def paths(source: str) -> list[Path]:
     """The files that a path, a folder or a glob stands for."""
     path = Path(source).expanduser()
     if os.path.isdir(path):
         hidden = (".", "_", "~")
         inside = [p for p in path.rglob("*") if not any(part.startswith(hidden) for part in p.relative_to(path).parts)]
-        found = [p for p in inside if _ending(p) in (*_PARQUET, *_TEXT, *_WORKBOOKS, *_JSON[:2])]
+        found = [p for p in inside if _ending(p) in (*_PARQUET, *_TEXT, *_WORKBOOKS, *_JSON[:2], _XES)]
     elif os.path.exists(path):
         return [path]
     else:
@@ -74,6 +83,8 @@ def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separa
             return open_workbook(path, wanted)
         if _ending(path) in _JSON:
             return open_json(path, encoding)
+        if _ending(path) == _XES:
+            return xes.open_xes(path, encoding)
         return open_text(path, wanted, encoding, separator)
 
 
