@@ -1,14 +1,18 @@
-# Each target sets up what it needs in .venv.
+# Each target sets up what it needs in .venv, except that the oldest versions have an environment of their own.
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .cache/lowest
 
-.PHONY: demo test lint bench docs gallery install-test
+.PHONY: demo test test-lowest lint bench docs gallery install-test
 
 demo: .venv/.base
 	$(BIN)/vhat evaluate random-walk --seed 0
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-lowest: $(LOWEST)/.test
+	$(LOWEST)/bin/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -38,4 +42,11 @@ $(BIN)/pip:
 
 .venv/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
+
+# As requirements the pins install every extra for users, and as constraints they spare pip trying newer versions.
+$(LOWEST)/.test: pyproject.toml tools/lowest.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python tools/lowest.py > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install --quiet --requirement $(LOWEST)/pins.txt --constraint $(LOWEST)/pins.txt --editable ".[test]"
 	touch $@
