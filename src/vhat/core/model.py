@@ -82,57 +82,38 @@ class Model:
     def from_arrays(
         cls,
         transitions: Iterable[Any],
-        rewards: ArrayLike,
+        rewards: ArrayLike | Sequence[Any],
         *,
         start: Any = None,
         terminal: Iterable[int] = (),
     ) -> Model:
-        """A model from a states × states matrix per action, dense or sparse, and (states, actions) rewards.
+        """A model from arrays, in the shapes that pymdptoolbox and QuantEcon take.
 
-        `start` is a state or a distribution; by default, every state that is not `terminal` is equally
-        likely. Entering a terminal state ends the episode, and its own rows are not read.
+        An action is not available in a state if its row of the transitions is all zeros, or its reward is −∞.
+
+        Args:
+            transitions: a states × states matrix for each action, dense or sparse. An array of shape
+                (states, actions, states) is taken too, unless there are as many actions as states.
+            rewards: of shape (states, actions), of shape (states,), or for each move, shaped like the transitions.
+            start: a state or a distribution. By default, every state that is not terminal is equally likely.
+            terminal: the states that end an episode when they are entered. Their own rows are not read.
         """
-        from scipy import sparse
+        from vhat.core.model_arrays import Moves, outcomes
 
-        matrices = [
-            matrix if sparse.issparse(matrix) else numbers(matrix, "The transitions")
-            for matrix in (transitions if isinstance(transitions, Iterable) else [])
-        ]
-        pay = numbers(rewards.toarray() if hasattr(rewards, "toarray") else rewards, "The rewards")
-        shapes = {matrix.shape for matrix in matrices}
-        size = next((shape[0] for shape in shapes if shape), 0)
-        if shapes != {(size, size)} or pay.shape != (size, len(matrices)) or not size:
-            raise InputError(
-                "Give one states × states matrix per action, and rewards of shape (states, actions). "
-                f"Got {plural(len(matrices), 'item')} of shape {' and '.join(map(str, shapes)) or '()'}, "
-                f"and rewards of shape {pay.shape}."
-            )
-        states, actions = Labels(["state"], range(size)), Labels(["action"], range(len(matrices)))
+        moves = Moves.of(transitions, "The transitions")
+        size = moves.states
+        states, actions = Labels(["state"], range(size)), Labels(["action"], range(moves.actions))
         live = np.ones(size, bool)
         live[[states.code(s, "terminal") for s in (terminal if isinstance(terminal, Iterable) else [terminal])]] = 0
         if not live.any():
             raise InputError("Every state is terminal. Leave at least one in which to act.")
 
-        used = np.repeat(live, len(actions))
-        by_state = np.arange(used.size).reshape(len(actions), size).T.ravel()
-        rows = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")[by_state[used]]
-        rows.eliminate_zeros()
-        counts = np.zeros(used.size, np.int64)
-        counts[used] = np.diff(rows.indptr)
-        if len(empty := np.flatnonzero(used & (counts == 0))):
-            state, action = divmod(int(empty[0]), len(actions))
-            raise InputError(
-                f"Row {state} of the transitions for action {action} sums to 0, not 1. "
-                "Fill it in, or list the state in terminal."
-            )
+        listed = outcomes(moves, rewards, live)
         return cls(
             states=states,
             actions=actions,
-            offsets=np.append(0, np.cumsum(counts)),
-            probability=rows.data.astype(np.float64, copy=False),
-            next_state=rows.indices,
-            reward=np.repeat(pay.ravel(), counts),
-            ends=np.zeros(rows.nnz, bool),
+            **listed._asdict(),
+            ends=np.zeros(len(listed.reward), bool),
             start=live / live.sum() if start is None else distribution(start, states, "start"),
             observed=np.arange(size),
         )
