@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from vhat.control.optimal import optimal
-from vhat.core import printing
+from vhat.core import export, printing
 from vhat.core.chain import Chain
 from vhat.core.errors import InputError, plural
 from vhat.core.estimate import Estimate
 from vhat.core.kernels import Floats
 from vhat.core.model import Model
+from vhat.core.output import PathLike
 from vhat.core.policy import FunctionPolicy, TablePolicy
 from vhat.core.result import Result
 from vhat.prediction.dp import DP
@@ -72,6 +73,10 @@ class Solution(Result):
             return self.policy.table()
         values = pl.Series("value", self.estimate.values[np.nonzero(self.policy.probabilities)])
         return printing.side_by_side(self.policy.table().drop("probability").get_columns(), [values])
+
+    def write(self, path: PathLike) -> None:
+        """Save `table` as ``.csv``, ``.parquet`` or ``.json``. The verbs take that path as a policy."""
+        export.write(self.table(), self.facts(), path, loads_back=True)
 
     def facts(self) -> dict[str, Any]:
         return self.estimate.facts() | {"gap": self.gap}

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from vhat.core import printing
+from vhat.core import export, printing
 from vhat.core.errors import InputError, plural
 from vhat.core.kernels import Codes, Flags, Floats, Integers, frozen, segment_numbers
 from vhat.core.labels import Labels
-from vhat.core.output import PathLike, file_format, replacing
+from vhat.core.output import PathLike
 
 if TYPE_CHECKING:
     import polars as pl
@@ -275,14 +275,7 @@ class Episodes:
 
     def write(self, path: PathLike) -> None:
         """Save `table` as ``.parquet``, ``.csv`` or ``.csv.gz``, which `vhat.read` takes back unchanged."""
-        name = file_format(path, ("parquet", "csv", "csv.gz"))
-        with replacing(path) as draft:
-            if name == "parquet":
-                self.table().write_parquet(draft)
-            elif name == "csv":
-                self.table().write_csv(draft)
-            else:
-                self.table().write_csv(draft, compression="gzip", check_extension=False)
+        export.write(self.table(), {}, path, export.LOG_FORMATS, loads_back=True)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Episodes) and self.table().equals(other.table())

@@ -1,4 +1,12 @@
-"""A result's table as CSV, Parquet or JSON."""
+"""Tables as CSV, Parquet or JSON: results, policies and logs.
+
+A table that vhat loads back has a version, in a constant column that is left out for version 1:
+
+1. The cells are as they stand.
+2. Except in Parquet, text and column names bear the guard of `vhat.core.formula_guard`.
+
+A file has the lowest version that can hold its content.
+"""
 
 from __future__ import annotations
 
@@ -13,29 +21,50 @@ if TYPE_CHECKING:
     import polars as pl
 
 FORMATS = ("csv", "parquet", "json")
+LOG_FORMATS = ("parquet", "csv", "csv.gz")
+
+VERSION_COLUMN = "vhat_format"
+NEWEST_VERSION = 2
+_GUARDED_VERSION = 2
 
 
-def write(table: pl.DataFrame, facts: dict[str, Any], path: PathLike) -> None:
+def write(
+    table: pl.DataFrame,
+    facts: dict[str, Any],
+    path: PathLike,
+    formats: tuple[str, ...] = FORMATS,
+    *,
+    loads_back: bool = False,
+) -> None:
     """Save in the format that the file's name asks for. Only JSON has room for the facts."""
     require_polars()
-    name = file_format(path, FORMATS)
+    name = file_format(path, formats)
     with replacing(path) as draft:
         if name == "parquet":
             table.write_parquet(draft)
+        elif name == "json":
+            draft.write_bytes(as_json(table, facts).encode())
+        elif name == "csv":
+            _for_spreadsheets(table, loads_back).write_csv(draft)
         else:
-            draft.write_bytes((as_csv(table) if name == "csv" else as_json(table, facts)).encode())
+            _for_spreadsheets(table, loads_back).write_csv(draft, compression="gzip", check_extension=False)
 
 
-def as_csv(table: pl.DataFrame) -> str:
+def as_csv(table: pl.DataFrame, *, loads_back: bool = False) -> str:
     """In full precision, with an apostrophe before text that a spreadsheet would run as a formula."""
+    return _for_spreadsheets(table, loads_back).write_csv()
+
+
+def _for_spreadsheets(table: pl.DataFrame, loads_back: bool) -> pl.DataFrame:
+    """The table with the formula guard. If it `loads_back`, its version tells the reader to take the guard off."""
     import polars as pl
 
-    def guarded(text: pl.Series) -> pl.Series:
-        runs = text.str.contains(r"^\s*[=+@-]|^[\t\r]") & ~text.str.contains(r"^[+-][\d.,]*([eE][+-]?\d+)?%?$")
-        return ("'" + text).zip_with(runs.fill_null(False), text)
+    from vhat.core.formula_guard import guarded
 
-    columns = [guarded(column) if column.dtype == pl.String else column for column in table]
-    return pl.DataFrame(dict(zip(guarded(pl.Series(table.columns)), columns, strict=True))).write_csv()
+    safe = guarded(table)
+    if safe is None:
+        return table
+    return safe.with_columns(pl.lit(_GUARDED_VERSION).alias(VERSION_COLUMN)) if loads_back else safe
 
 
 def as_json(table: pl.DataFrame, facts: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from vhat.core.kernels import Floats
 
 MOST_STATES = 100_000_000
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,39})(?P<fraction>(\.\d*)?([eE][+-]?\d+)?)", re.ASCII)
 
 
 class Labels:
@@ -121,7 +123,10 @@ class Labels:
         return pl.DataFrame([numeric(column) for column in self.frame]).to_numpy(order="c")
 
     def find(self, label: Any) -> int | None:
-        """The code of a label, or None. A label also answers to its text, as typed in a file or a flag."""
+        """The code of a label, or None. A label also answers to its text, as typed in a file or a flag.
+
+        A number or a Boolean also answers to text that spells it in another way, such as ``1.50`` or ``TRUE``.
+        """
         if type(label) in (int, str) and type(self._labels) is list and label in self._by_label:
             return self._by_label[label]
         if isinstance(label, Mapping) and set(label) == set(self.names):
@@ -132,7 +137,9 @@ class Labels:
         if isinstance(self._labels, range) and isinstance(label, int):
             return self._labels.index(label) if label in self._labels else None
         code = self._by_label.get(label)
-        return self._by_text.get(_text(label)) if code is None else code
+        if code is None:
+            code = self._by_text.get(_text(label))
+        return self._by_value.get(_value(label)) if code is None else code
 
     def code(self, state: Any, role: str) -> int:
         """The code of a state that must exist. `role` says where it was named, for the error."""
@@ -156,6 +163,14 @@ class Labels:
     def _by_text(self) -> dict[str, int]:
         return {_text(label): code for code, label in enumerate(self.values)}
 
+    @cached_property
+    def _by_value(self) -> dict[Any, int | None]:
+        """None where several labels spell one value, as the texts ``1`` and ``1.0`` do."""
+        codes: dict[Any, int | None] = {}
+        for code, value in enumerate(map(_value, self.values)):
+            codes[value] = None if value in codes else code
+        return codes
+
 
 def plain(observation: Any) -> Any:
     """An observation as a label: NumPy's values become Python's, and nested parts one flat tuple."""
@@ -177,6 +192,17 @@ def _text(label: Any) -> str:
     if isinstance(label, tuple):
         return ",".join(map(_text, label))
     return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def _value(label: Any) -> Any:
+    """The label with one spelling for each number and each Boolean. ``007`` is a code, and stays text."""
+    if isinstance(label, tuple):
+        return tuple(map(_value, label))
+    if isinstance(label, bool | str) and str(label).lower() in ("true", "false"):
+        return str(label).lower()  # As a key, True would be the same as 1.
+    if isinstance(label, str) and (number := _NUMBER.fullmatch(label)):
+        return float(label) if number["fraction"] else int(label)
+    return label
 
 
 def _column(name: str, values: Sequence[Any]) -> pl.Series:

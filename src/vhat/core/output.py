@@ -28,8 +28,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        draft.touch()
         try:
+            draft.touch()
             if target.is_file():
                 shutil.copymode(target, draft)
             yield draft

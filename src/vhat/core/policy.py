@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vhat.core import printing
+from vhat.core import export, printing
 from vhat.core.errors import InputError, listing, plural
 from vhat.core.kernels import Floats
 from vhat.core.labels import Labels, plain
-from vhat.core.output import PathLike, file_format, replacing
+from vhat.core.output import PathLike
 from vhat.core.probabilities import normalised, numbers
 
 if TYPE_CHECKING:
@@ -75,10 +75,8 @@ class Listed(Policy, ABC):
         return [column.alias("action" if len(chosen) == 1 else f"action.{column.name}") for column in chosen]
 
     def write(self, path: PathLike) -> None:
-        """Save `table` as ``.csv`` or ``.parquet``. The verbs take that path as a policy."""
-        name = file_format(path, ("csv", "parquet"))
-        with replacing(path) as draft:
-            self.table().write_csv(draft) if name == "csv" else self.table().write_parquet(draft)
+        """Save `table` as ``.csv``, ``.parquet`` or ``.json``. The verbs take that path as a policy."""
+        export.write(self.table(), {}, path, loads_back=True)
 
     def _page(self) -> printing.Page:
         return printing.Page([f"Policy over {plural(len(self.states), 'state')}"], self.table())

@@ -1,8 +1,11 @@
 """A policy from a table with the columns ``state, action[, probability]``."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from vhat.core.errors import InputError, listing
 from vhat.core.labels import Labels
@@ -11,21 +14,58 @@ from vhat.core.timed_policy import MOST_ENTRIES, TimedPolicy
 from vhat.logs import names, values
 from vhat.logs.fields import labels_of, refuse_blank
 from vhat.logs.labelling import BLANK
+from vhat.logs.own_files import without_guard
 from vhat.logs.roles import Roles
 from vhat.logs.rows import Rows
 from vhat.logs.sources import open_tables
+from vhat.logs.table import Table
 
 
-def read_policy(source: Any, state_names: tuple[str, ...]) -> TablePolicy | TimedPolicy:
-    """The state's columns bear `state_names`, or are all those beside the action and the probability."""
+def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> TablePolicy | TimedPolicy:
+    """A policy for a source with these states and actions, which are None where they are not known beforehand.
+
+    The state's columns bear the states' names, or are all those beside the action and the probability.
+    """
+    state_names = states.names if states else ()
     tables = open_tables(source, {"state", "action", "probability", *map(names.folded, state_names)}, None, None)
+    policy = _from_tables(tables, state_names)
+    # A solution in the first format has the formula guard, and no version to say so.
+    if (unknown := _unknown_guarded_labels(policy, states, actions)) and not any(table.is_parquet for table in tables):
+        with suppress(InputError):  # Without their apostrophes, two states may be one.
+            bare = _from_tables(list(map(without_guard, tables)), state_names)
+            if _unknown_guarded_labels(bare, states, actions) < unknown:
+                return bare
+    return policy
+
+
+def _unknown_guarded_labels(policy: TablePolicy | TimedPolicy, states: Labels | None, actions: Labels | None) -> int:
+    """How many of the policy's texts begin with an apostrophe, and are in none of the source's labels."""
+    guarded = _with_apostrophe(policy.states if states else None) | _with_apostrophe(
+        policy.actions if actions else None
+    )
+    return len(guarded and guarded - _with_apostrophe(states) - _with_apostrophe(actions))
+
+
+def _with_apostrophe(labels: Labels | None) -> set[str]:
+    texts = [column for column in labels.columns if column.dtype == pl.String] if labels else []
+    return {text for column in texts for text in column.filter(column.str.starts_with("'"))}
+
+
+def _saved_name(name: str, table: Table) -> str:
+    """A part of the state that is named like one of the policy's own columns is saved with an underscore."""
+    is_taken = name in ("action", "probability", "steps_left", "value")
+    return f"{name}_" if is_taken and f"{name}_" in table.header else name
+
+
+def _from_tables(tables: Sequence[Table], own_names: tuple[str, ...]) -> TablePolicy | TimedPolicy:
     table = tables[0]
+    state_names = tuple(_saved_name(name, table) for name in own_names)
 
     def starting(role: str) -> list[str]:
         return [name for name in table.header if names.folded(name).partition(".")[0] == role]
 
-    action, probability = starting("action"), starting("probability")
-    timing = starting("steps_left") if "steps_left" not in state_names else []
+    action = starting("action")
+    probability, timing = (starting(role) if role not in state_names else [] for role in ("probability", "steps_left"))
     others = [name for name in table.header if name and name not in (*action, *probability, *timing)]
     own = all(names.find(name, others, table.name) is not None for name in state_names)
     state = (

@@ -13,7 +13,7 @@ import polars as pl
 
 from vhat.core.errors import InputError
 from vhat.core.forks import require_polars
-from vhat.logs import minari_dataset, xes
+from vhat.logs import episode_list, minari_dataset, minari_store, own_files, xes
 from vhat.logs.frames import as_frame
 from vhat.logs.json_lines import open_json
 from vhat.logs.table import Table, explained
@@ -33,11 +33,28 @@ def open_tables(source: Any, wanted: Collection[str], encoding: str | None, sepa
         separator = "\t" if str(separator) in ("tab", "\\t") else separator
         if not isinstance(separator, str) or len(separator.encode()) != 1:
             raise InputError(f'separator must be one character, such as ";" or "tab", not {separator!r}.')
-    if isinstance(source, str | os.PathLike):
-        return [_open_file(path, wanted, encoding, separator) for path in paths(os.fspath(source))]
-    frame = as_frame(minari_dataset.columns(source) if minari_dataset.is_dataset(source) else source)
+    if not isinstance(source, str | os.PathLike):
+        return [_as_table("the table", _frame_of(source))]
+    name = os.fspath(source)
+    if folder := minari_store.folder_of(name):
+        with explained(name):
+            return [_as_table(name, minari_dataset.frame_of(minari_store.load(folder)))]
+    return [_open_file(path, wanted, encoding, separator) for path in paths(name)]
+
+
+def _frame_of(source: Any) -> pl.DataFrame | pl.LazyFrame:
+    if minari_dataset.is_dataset(source):
+        with explained("the Minari dataset"):
+            return minari_dataset.frame_of(source)
+    if episode_list.is_one(source):
+        with explained("the list of episodes"):
+            return as_frame(episode_list.columns(source))
+    return as_frame(source)
+
+
+def _as_table(name: str, frame: pl.DataFrame | pl.LazyFrame) -> Table:
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
-    return [Table("the table", frame.lazy(), frame.columns, 0, frame.height)]
+    return own_files.restored(Table(name, frame.lazy(), frame.columns, 0, frame.height))
 
 
 def implied_roles(tables: Sequence[Table]) -> dict[str, str]:
@@ -60,7 +77,7 @@ def paths(source: str) -> list[Path]:
     else:
         found = list(map(Path, glob.glob(str(path), recursive=True)))
     if not (found := [path for path in found if path.is_file()]):
-        raise InputError(f"There is no log file at {source}. Check the path.")
+        raise InputError(f"There is no log file at {source}. Check the path.{minari_store.absence(source)}")
     return sorted(found, key=_natural_order)
 
 
@@ -75,17 +92,23 @@ def _ending(path: Path) -> str:
 
 def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
     with explained(str(path)):
-        if _ending(path) in _PARQUET:
-            return _open_parquet(path)
-        if _ending(path) in _WORKBOOKS:
-            from vhat.logs.workbook import open_workbook
+        return own_files.restored(_open_by_ending(path, wanted, encoding, separator))
 
-            return open_workbook(path, wanted)
-        if _ending(path) in _JSON:
-            return open_json(path, encoding)
-        if _ending(path) == _XES:
-            return xes.open_xes(path, encoding)
-        return open_text(path, wanted, encoding, separator)
+
+def _open_by_ending(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
+    if _ending(path) in _PARQUET:
+        return _open_parquet(path)
+    if _ending(path) in _WORKBOOKS:
+        from vhat.logs.workbook import open_workbook
+
+        return open_workbook(path, wanted)
+    if path.suffix.lower() == ".json" and (result := own_files.open_result(path)):
+        return result
+    if _ending(path) in _JSON:
+        return open_json(path, encoding)
+    if _ending(path) == _XES:
+        return xes.open_xes(path, encoding)
+    return open_text(path, wanted, encoding, separator)
 
 
 def _open_parquet(path: Path) -> Table:

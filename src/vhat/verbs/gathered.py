@@ -8,6 +8,7 @@ from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
 from vhat.core.experience import Question
 from vhat.core.labels import Labels
+from vhat.core.named_parts import NamedParts
 from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.off_policy.study import Study
 from vhat.simulation.budget import Budget
@@ -62,6 +63,8 @@ def _tabulated(policy: FunctionPolicy, log: Episodes, actions: Labels) -> TableP
     visits = np.bincount(log.state_codes, minlength=len(log.states))
     visits[log.final[~log.ended] % len(visits)] += 1
     states = [log.states[code] for code in np.flatnonzero(visits)]
+    if len(log.states.names) > 1:
+        states = [NamedParts.of(state, log.states.names) for state in states]
     table = table_of(policy, states, actions)
     for calls in range(1, _CALLS_FOR_A_STATE):
         again = table_of(policy, states[: max(len(states) // calls**2, 50)], actions)

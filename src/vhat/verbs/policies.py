@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError
 from vhat.core.labels import Labels
+from vhat.core.named_parts import arranged
 from vhat.core.policy import Policy, TablePolicy
 from vhat.core.result import Result
 from vhat.core.timed_policy import TimedPolicy
@@ -18,6 +20,23 @@ from vhat.simulation.simulator import Simulator
 
 def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
     """Any form of policy as a `Policy`. None stays None unless the problem has a policy of its own."""
+    found = _from_any_form(policy, source)
+    return _by_part_names(found, source) if isinstance(found, TablePolicy | TimedPolicy) else found
+
+
+def _by_part_names(policy: TablePolicy | TimedPolicy, source: Episodes | Simulator) -> TablePolicy | TimedPolicy:
+    """The policy with the parts of its states and its actions in the source's order, where their names tell it."""
+    states, actions = policy.states, policy.actions
+    if len(states.names) > 1:
+        states = arranged(states, source.states.names if isinstance(source, Episodes) else source.members().names)
+    if len(actions.names) > 1 and source.actions:
+        actions = arranged(actions, source.actions.names)
+    if states is policy.states and actions is policy.actions:
+        return policy
+    return replace(policy, states=states, actions=actions)
+
+
+def _from_any_form(policy: Any, source: Episodes | Simulator) -> Policy | None:
     states: Labels | None = source.states
     if policy is None:
         return source.model.policy if source.model else None
@@ -34,7 +53,7 @@ def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
     if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
         from vhat.logs.policy_file import read_policy
 
-        return read_policy(policy, states.names if states else ())
+        return read_policy(policy, states, source.actions)
     if by_parts := _by_parts(policy, source):
         return by_parts
     if isinstance(source, Episodes) and (numbered := _by_number(policy, source)):

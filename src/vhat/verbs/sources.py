@@ -14,6 +14,7 @@ from vhat.core.episodes import Episodes, rarely_repeats
 from vhat.core.errors import InputError, hint, listing
 from vhat.core.labels import Labels
 from vhat.core.model import Model
+from vhat.logs import minari_store
 from vhat.simulation.simulator import Simulator
 
 
@@ -23,8 +24,17 @@ def is_log(source: Any) -> bool:
         if source in problems.BY_NAME:
             return False
         names_an_environment = re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+|[\w-]+", source)
-        return os.path.exists(source) or not names_an_environment
+        return os.path.exists(source) or not names_an_environment or _names_a_dataset(source)
     return not (isinstance(source, Model) or callable(source) or _is_env(source))
+
+
+def _names_a_dataset(name: str) -> bool:
+    """Whether a Minari dataset on this machine has this id, and no Gymnasium environment has."""
+    if minari_store.folder_of(name) is None:
+        return False
+    import gymnasium as gym
+
+    return name not in gym.registry
 
 
 def as_log(source: Any) -> Episodes | Deferred:
@@ -129,7 +139,9 @@ def make_env(name: str, **settings: Any) -> Any:
         suggestion = hint(name, [*problems.BY_NAME, *gym.registry])
         raise InputError(
             f"{name!r} is not a file, a Gymnasium environment or a built-in problem.{suggestion} "
-            f"The built-in problems are {listing(problems.BY_NAME, 30)}."
+            f"The built-in problems are {listing(problems.BY_NAME, 30)}.{minari_store.absence(name)}"
         ) from None
+    except gym.error.NamespaceNotFound as error:
+        raise InputError(f"Cannot make the environment {name!r}: {error}{minari_store.absence(name)}") from None
     except (gym.error.Error, ImportError, TypeError, KeyError) as error:
         raise InputError(f"Cannot make the environment {name!r}: {error}") from None
