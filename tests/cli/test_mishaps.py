@@ -42,6 +42,67 @@ def test_ctrl_c_stops_a_long_run_and_keeps_the_old_output(tmp_path, job):
     assert (finished(process)[0], list(tmp_path.iterdir()), old.read_text()) == (130, [old], "old")
 
 
+PAUSE = """
+import time, polars, vhat.logs.streaming
+def pause(*_, **__):
+    print("begun", flush=True)
+    time.sleep(60)
+class PausesWhenDropped:
+    __del__ = pause
+vhat.logs.streaming.MOST_ROWS_LOADED = 0
+"""
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "polars.DataFrame.write_csv = pause",
+        "polars.DataFrame.write_csv = lambda *_: [PausesWhenDropped() and None, time.sleep(60)]",
+        "vhat.logs.streaming._Part.episodes = pause",
+    ],
+)
+def test_sigterm_leaves_no_draft_and_no_temporary_folder(tmp_path, where):
+    vhat.sample("random-walk", episodes=50, seed=0).write(tmp_path / "log.parquet")
+    (old := tmp_path / "v.csv").write_text("old")
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    process = started("evaluate log.parquet --out v.csv", tmp_path, before=PAUSE + where, env=env)
+    assert process.stdout.readline() == "begun\n"
+    assert list(tmp_path.glob("vhat-*"))
+    process.terminate()
+    assert (finished(process)[0], old.read_text()) == (143, "old")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["log.parquet", "v.csv"]
+
+
+def test_no_handler_of_sigterm_is_left_in_the_host_process(shell):
+    before = signal.getsignal(signal.SIGTERM)
+    shell("vhat problems")
+    assert signal.getsignal(signal.SIGTERM) == before == signal.SIG_DFL
+
+
+@pytest.mark.parametrize(
+    ("source", "out", "status"),
+    [
+        ("logs", "logs/v.csv", 2),
+        ("logs/", "logs/deeper/../deeper/v.json", 2),
+        ("logs", "link/v.csv", 2),
+        (".", "v.csv", 2),
+        ("'logs/*.csv'", "logs/v.csv", 2),
+        ("'l*s/**/*.csv'", "logs/deeper/v.csv", 2),
+        ("'logs/**'", "logs/deeper/v.parquet", 2),
+        ("logs", "logs.csv", 0),
+        ("logs/day-1.csv", "logs/v.csv", 0),
+        ("'logs/day-*.csv'", "logs/v.csv", 0),
+        ("'logs/*.csv'", "logs/deeper/v.csv", 0),
+    ],
+)
+def test_an_output_among_the_files_being_read_is_refused(shell, tmp_path, source, out, status):
+    (tmp_path / "logs/deeper").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("logs")
+    (tmp_path / "logs/day-1.csv").write_text("episode,state,reward\n1,A,1\n")
+    done = shell(f"vhat evaluate {source} --out {out}")
+    assert (done.status, (tmp_path / out).exists(), "among the files" in done.err) == (status, not status, bool(status))
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -14,6 +14,7 @@ import typer
 import vhat
 from vhat.cli import flags, parsing, results
 from vhat.cli.cluster import cluster
+from vhat.cli.termination import unwinding_on_sigterm
 from vhat.core import export
 from vhat.core.errors import InputError
 
@@ -81,7 +82,7 @@ def evaluate(
     with cluster(scheduler) as executor:
         estimate = vhat.evaluate(opened, **settings, executor=executor)
     if steps_out:
-        export.write(estimate.steps(opened), {}, steps_out)
+        export.write(estimate.steps(opened), {}, steps_out, loads_back=True)
     results.deliver(estimate, locals())
 
 
@@ -210,12 +211,12 @@ def sample(
     out: Annotated[Path | None, flags.flag("FILE", "A .parquet, .csv or .csv.gz file. Default: print CSV.")] = None,
 ) -> None:
     """Simulate episodes, and save them as a log."""
-    _begin([(out, ("parquet", "csv", "csv.gz"))], [policy])
+    _begin([(out, export.LOG_FORMATS)], [policy])
     drawn = vhat.sample(parsing.source(source, {}), **_passed(locals(), vhat.sample))
     if out:
         drawn.write(out)
     else:
-        sys.stdout.write(drawn.table().write_csv())
+        sys.stdout.write(export.as_csv(drawn.table(), loads_back=True))
     results.tell(*(f"Note: {note}" for note in drawn.notes))
 
 
@@ -248,7 +249,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     try:
-        app(prog_name="vhat")
+        with unwinding_on_sigterm():
+            app(prog_name="vhat")
     except (InputError, OSError) as error:
         results.tell(f"Error: {error}")
         sys.exit(2)

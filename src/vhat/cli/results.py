@@ -1,8 +1,11 @@
 """Results go to standard output or to a file, and notes to standard error."""
 
+import glob
+import os
 import shlex
 import sys
 from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +18,54 @@ _MOST_PIPED_ROWS = 10_000
 
 
 def check_destinations(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
-    """Before the work begins, refuse a file that could not be written, or that would replace another."""
+    """Before the work begins, refuse a file that could not be written, would replace another, or would be read."""
     taken: list[Path] = []
     for path, formats in outputs:
         if path is None:
             continue
         file_format(path, formats)
-        path = path.expanduser().resolve()
+        named = path.expanduser()
+        path = named.resolve()
         if not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: its folder does not exist. Create it, or choose another.")
         if path in taken or (path.exists() and any(map(path.samefile, _files(inputs)))):
             raise InputError(f"Writing {path} would replace an input or another output. Choose another name.")
+        for source in filter(None, inputs):
+            if _takes_in(source, path) or _takes_in(source, named.parent.resolve() / named.name):
+                raise InputError(
+                    f"Cannot write {named} among the files that are read as {source}, where a later run could "
+                    "take it for a part of the input. Choose a place outside them."
+                )
         taken.append(path)
 
 
 def _files(inputs: list[str | None]) -> list[Path]:
+    from vhat.logs import minari_store
     from vhat.logs.sources import paths
     from vhat.verbs.sources import is_log
 
-    return [path for source in inputs if source and is_log(source) for path in paths(source)]
+    logs = [source for source in inputs if source and is_log(source) and _is_a_path(source)]
+    return [path for source in logs if not minari_store.folder_of(source) for path in paths(source)]
+
+
+def _is_a_path(source: str) -> bool:
+    """As opposed to a name with settings, such as ``random-walk:states=19``, or a file that is missing."""
+    pattern = os.path.expanduser(source)
+    return os.path.exists(pattern) or any(glob.iglob(pattern, recursive=True))
+
+
+def _takes_in(source: str, path: Path) -> bool:
+    """Whether a file, which need not exist yet, lies in a source that is a folder or matches one that is a glob."""
+    pattern = Path(os.path.expanduser(source))
+    if source in vhat.problems.BY_NAME:
+        return False
+    if os.path.exists(pattern):
+        return path.is_relative_to(pattern.resolve())
+    folders, name = (pattern, "*") if pattern.name == "**" else (pattern.parent, pattern.name)
+    if not any(mark in source for mark in "*?[") or not fnmatch(path.name, name):
+        return False
+    matches = glob.iglob(os.path.join(os.curdir, folders, ""), recursive=True)
+    return any(Path(folder).resolve() == path.parent for folder in matches)
 
 
 def destinations(given: dict[str, Any]) -> list[tuple[Path | None, tuple[str, ...]]]:
@@ -64,10 +96,15 @@ def deliver(result: Any, given: dict[str, Any]) -> None:
     else:
         tell(*page.lead)
         if not out:
-            table = result.table()
-            sys.stdout.write(export.as_csv(table) if form == "csv" else export.as_json(table, result.facts()))
+            sys.stdout.write(_as_text(result, form))
     sys.stdout.flush()
     tell(*(f"Note: {note}" for note in page.notes))
+
+
+def _as_text(result: Any, form: str) -> str:
+    if form == "json":
+        return export.as_json(result.table(), result.facts())
+    return export.as_csv(result.table(), loads_back=hasattr(result, "policy"))
 
 
 def tell(*sentences: str) -> None:
