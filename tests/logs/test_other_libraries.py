@@ -236,6 +236,34 @@ def test_other_attributes_are_columns_and_may_take_a_role(file):
     assert (estimate["Ann"], estimate["7"]) == (2.5, 0.5)
 
 
+def test_a_malformed_number_is_named_only_if_it_is_used(file):
+    path = file(xes(trace("a", event("In", "00:00:00Z", attribute("cost", "ten", "int")), TWO_HOURS)), "log.xes")
+    assert hours(path) == 3
+    with pytest.raises(InputError, match=r"row 1: .*'ten'"):
+        vhat.read(path, reward="cost")
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "value"),
+    [("float", "1.234", 1.234), ("float", "1.5E3", 1500), ("boolean", "1", 1), ("boolean", "True", 1)],
+)
+def test_an_attribute_has_the_value_that_it_spells(file, kind, text, value):
+    path = file(xes(trace("a", attribute("won", text, kind), TWO_HOURS)), "log.xes")
+    assert vhat.evaluate(vhat.read(path, outcome="case:won")).start.value == value
+
+
+@pytest.mark.parametrize("as_of", ["2020-01-01T05:00:00", "2020-01-01T03:00:00Z"])
+def test_the_time_of_an_export_is_local_unless_it_has_a_zone(file, as_of):
+    path = file(
+        xes(
+            trace("open", event("In", "01:00:00+02:00")),
+            trace("done", event("In", "01:00:00+02:00"), event("Out", "02:00:00+02:00")),
+        ),
+        "log.xes",
+    )
+    assert vhat.read(path, elapsed="hours", terminal="Out", as_of=as_of).rewards.tolist() == [4, 1]
+
+
 def test_a_note_says_that_an_activity_has_an_event_for_each_stage(file):
     def stage(activity, time, name):
         return event(activity, time, attribute("lifecycle:transition", name))
@@ -266,7 +294,6 @@ def test_an_event_log_is_read_in_the_encoding_that_it_declares(file, encoding):
         ("", "not XML"),
         (xes(), "no events"),
         (xes(trace("a", TWO_HOURS), encoding="unheard-of"), "Cannot read"),
-        (xes(trace("a", event("In", "01:00:00Z", attribute("cost", "1,5", "float")))), "line 2: .*'1,5'"),
         (xes(trace("a", event("In", "noon"), event("Out", "03:00:00Z"))), "row 1: .*time:timestamp"),
     ],
 )

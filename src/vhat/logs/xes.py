@@ -1,8 +1,10 @@
 """Event logs in XES (IEEE 1849), the format of process mining, read by r4pm.
 
 A row is an event. Its attributes are columns, and so are those of its trace, after the prefix ``case:``.
+Values are kept as text and then read like the cells of a CSV file, so that a time keeps its offset.
 """
 
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -11,28 +13,28 @@ import numpy as np
 import polars as pl
 
 from vhat.core.errors import InputError, listing, plural
+from vhat.core.kernels import Integers
 from vhat.logs.table import Table
-from vhat.logs.xes_outline import Outline, as_utf8, outline_of
+from vhat.logs.xes_document import as_utf8, trace_lengths
 
 CASE = "case:concept:name"
 ROLES = {"episode": CASE, "state": "concept:name", "order": "time:timestamp"}
 """The columns that the standard sets aside for an event's case, activity and time."""
 
 _LIFECYCLE = "lifecycle:transition"
-_OFFSET_WITHOUT_COLON = "%Y-%m-%dT%H:%M:%S%.f%z"
+_TYPED_TAG = re.compile(rb"(</?)(?:int|float|boolean|date|id)(?=[\s/>])")
 
 
 def open_xes(path: Path, encoding: str | None) -> Table:
-    """The events of a file, numbered from 1. Times that have an offset are converted to UTC."""
+    """The events of a file, numbered from 1."""
     content = as_utf8(path, encoding)
-    outline = outline_of(path, content)
-    if not sum(outline.trace_lengths):
+    lengths = np.array([length for length in trace_lengths(path, content) if length])
+    if not len(lengths):
         raise InputError(f"{path} has no events within a trace. Give a log that has some.")
     events = _imported(path, content)
-    if events.height != sum(outline.trace_lengths):
+    if events.height != lengths.sum():
         raise InputError(f"Some events of {path} are not laid out as XES requires. Export the log again.")
-    events = events.with_columns(_unquoted(events[name]) for name in outline.mixed_keys() if name in events)
-    cases, case_notes = _cases(path, events, outline)
+    cases, case_notes = _cases(path, events, lengths)
     events = events.with_columns(cases)
     standard = [name for name in ROLES.values() if name in events]
     events = events.select(*standard, *(events[name] for name in sorted(set(events.columns) - set(standard))))
@@ -48,21 +50,15 @@ def _imported(path: Path, content: bytes) -> pl.DataFrame:
             f'Reading {path} needs the extra "xes". In a clone of vhat, run: pip install ".[xes]"'
         ) from None
 
-    # r4pm takes only a path, and only UTF-8.
+    # r4pm takes only a path. Left to convert values itself, it would read a malformed number as 0.
     with tempfile.TemporaryDirectory(prefix="vhat-") as folder:
         copy = Path(folder, "log.xes")
-        copy.write_bytes(content)
-        return import_xes(str(copy), date_format=_OFFSET_WITHOUT_COLON, print_debug=False)[0]
+        copy.write_bytes(_TYPED_TAG.sub(rb"\1string", content))
+        return import_xes(str(copy), print_debug=False)[0]
 
 
-def _unquoted(column: pl.Series) -> pl.Series:
-    """Where an attribute is text in some events and a number in others, r4pm puts the text in quotes."""
-    return column.str.replace(r'(?s)^"(.*)"$', "$1") if column.dtype == pl.String else column
-
-
-def _cases(path: Path, events: pl.DataFrame, outline: Outline) -> tuple[pl.Series, list[str]]:
+def _cases(path: Path, events: pl.DataFrame, lengths: Integers) -> tuple[pl.Series, list[str]]:
     """For each event, an id that only its trace has, and a note if some traces shared a name."""
-    lengths = np.array([length for length in outline.trace_lengths if length])
     names = events[CASE].gather(lengths.cumsum() - lengths).to_list() if CASE in events else [None] * len(lengths)
     seen: Counter[str] = Counter()
     ids = []
