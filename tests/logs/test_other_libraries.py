@@ -333,6 +333,10 @@ def test_a_listed_state_is_text_a_number_or_has_parts(first, second, names):
     assert (log.states.names, estimate[first], estimate[second]) == (names, 3, 2)
 
 
+def test_a_listed_step_that_repeats_counts_each_time():
+    assert vhat.evaluate([[("A", 1), ("A", 1), ("A", 1)]], method=MC(visit="first"))["A"] == 3
+
+
 def test_listed_actions_allow_an_off_policy_estimate():
     assert worth([[("A", "left", 1)], [("A", "right", 5)]] * 20, {"A": "right"}) == 5
 

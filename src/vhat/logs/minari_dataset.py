@@ -1,6 +1,8 @@
 """A Minari dataset as a table."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,7 @@ def frame_of(dataset: Any) -> pl.DataFrame:
 
     An episode that terminated may lack that one, since nothing follows from it.
     """
-    observation_space = getattr(dataset, "observation_space", None)
-    action_space = getattr(dataset, "action_space", None)
+    observation_space, action_space = (_space(dataset, name) for name in ("observation_space", "action_space"))
     steps, observations, is_state, is_final = [], [], [], []
     for episode in dataset.iterate_episodes():
         if not (length := len(episode.rewards)):
@@ -43,6 +44,15 @@ def frame_of(dataset: Any) -> pl.DataFrame:
     has_no_next = pl.Series(np.concatenate(is_final)[here])
     next_states = every_observation[pl.Series(here + 1).set(has_no_next, None)]
     return _joined(steps).hstack(every_observation[here]).hstack(next_states.rename(lambda name: f"next_{name}"))
+
+
+def _space(dataset: Any, name: str) -> Any:
+    """A space as the dataset's metadata spell it, if they do. Minari before 0.6 sorts a Dict's keys on loading it."""
+    if hasattr(dataset, "storage"):
+        metadata = json.loads(Path(dataset.storage.data_path, "metadata.json").read_bytes())
+        if name in metadata:
+            return json.loads(metadata[name])
+    return getattr(dataset, name, None)
 
 
 def _count_observations(episode: Any, observations: dict[str, Any]) -> int:
@@ -72,7 +82,7 @@ def _parts(values: Any, space: Any, name: str) -> dict[str, Any]:
     """
     if not isinstance(values, Mapping | tuple):
         return {name: np.asarray(values)}
-    subspaces = getattr(space, "spaces", None)
+    subspaces = space.get("subspaces") if isinstance(space, dict) else getattr(space, "spaces", None)
     if isinstance(values, Mapping):
         subspaces = subspaces or dict.fromkeys(values)
     else:
