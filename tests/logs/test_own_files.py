@@ -57,6 +57,14 @@ def test_a_saved_log_loads_back_by_way_of_a_frame(risky_log, tmp_path):
     assert vhat.read(pl.read_csv(tmp_path / "log.csv")) == risky_log
 
 
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+def test_float_and_boolean_labels_load_back_as_such(tmp_path, name):
+    log = vhat.read([[((0.5, True), 0.1, 1), ((1e-7, False), 2.0, 2), ((3.0, True), 1 / 3, 2)]])
+    log.write(tmp_path / name)
+    again = vhat.read(tmp_path / name)
+    assert (list(again.states), list(again.actions)) == ([(1e-7, False), (0.5, True), (3.0, True)], [0.1, 1 / 3, 2.0])
+
+
 def test_a_long_guarded_log_loads_back_the_same(tmp_path):
     log = vhat.read({"state": ["=x", "'=x"] * 125_000, "reward": [1, 2] * 125_000}, terminated="true")
     log.write(tmp_path / "log.csv")
