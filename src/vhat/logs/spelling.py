@@ -1,8 +1,13 @@
 """What the user has said about how a log writes its numbers and dates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from vhat.core.errors import choice, flag
+from vhat.core.kernels import Flags
+
+Refuse = Callable[[Flags, str, str], None]
+"""Raises an error, with this problem and remedy, if any value is marked."""
 
 
 @dataclass(frozen=True)
