@@ -13,7 +13,7 @@ from vhat.core.errors import InputError
 from vhat.core.kernels import Codes, Flags, Integers
 from vhat.logs.columns import Coded, CodedIntegers, Column, Parsed, Raw
 from vhat.logs.labelling import distinct, parts
-from vhat.logs.table import Table, explained
+from vhat.logs.table import Table, common_schema
 
 MOST_ROWS = 2_000_000_000
 _WORTH_TRUSTING = 200_000
@@ -43,9 +43,7 @@ class Rows:
     def _loaded(
         cls, tables: Sequence[Table], names: Sequence[str], labels: Collection[str], numbers: Collection[str]
     ) -> Self:
-        with explained(tables[0].name):
-            empty = [table.frame.select(map(table.column, dict.fromkeys(names))).clear() for table in tables]
-            schema = pl.concat(empty, how="vertical_relaxed").collect_schema()
+        schema = common_schema(tables, names)
         expected = sum(table.expected_rows for table in tables)
         columns: dict[str, Column] = {}
         for name, dtype in schema.items():
@@ -135,7 +133,9 @@ class Rows:
             value = self[column][row]
             blank = not isinstance(value, pl.Series) and (value is None or value != value or not str(value).strip())
             what = (
-                f'in column "{column}" is missing' if blank else f'{str(value)[:80]!r} in column "{column}" {problem}'
+                f'in column "{column}" is missing'
+                if blank
+                else f'{str(value).strip()[:80]!r} in column "{column}" {problem}'
             )
             others = f" The same goes for {more:,} more." if (more := int(bad.sum()) - 1) else ""
             raise InputError(f"{self.place(row)}: the {role} {what}.{others} {remedy}")

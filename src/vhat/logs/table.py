@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
 from vhat.core.errors import InputError
-from vhat.logs import names
+from vhat.logs import names, stored_types
+from vhat.logs.records import too_many_fields
 
 HEADER_ROWS = 100
 """How far down the header may be."""
@@ -37,6 +39,8 @@ class Table:
     is_parquet: bool = False
     is_piece: bool = False
     """Whether the log has other rows, which might show its numbers to be written in another way."""
+    may_have_surplus: bool = False
+    """Whether `SURPLUS` has to be read, since nothing has yet counted the fields of each row."""
 
     def place(self, row: int) -> str:
         """Such as ``plays.csv, row 1204``."""
@@ -52,15 +56,21 @@ class Table:
             return replace(self, frame=self.scan(schema=schema))
         del schema[SURPLUS]  # Polars counts a row's fields itself, if it reads all of them.
         strictly = {"truncate_ragged_lines": False, "missing_columns": "raise", "extra_columns": "raise"}
-        return replace(self, frame=self.scan(schema=schema, **strictly), separator=None)
+        return replace(self, frame=self.scan(schema=schema, **strictly), may_have_surplus=False)
 
     def column(self, name: str) -> pl.Expr:
-        """The column that a name means, under that name."""
-        return pl.nth(names.require(name, self.header, self.name)).alias(name)
+        """The column that a name means, under that name and in a plain type."""
+        position = names.require(name, self.header, self.name)
+        place = f'The column "{name}" of {self.name}'
+        return stored_types.plain(pl.nth(position), self._types[position], place).alias(name)
+
+    @cached_property
+    def _types(self) -> list[pl.DataType]:
+        return self.frame.collect_schema().dtypes()
 
     def batches(self, wanted: Sequence[pl.Expr]) -> Iterator[list[pl.Series]]:
         """What is wanted, a batch of rows at a time, from rows that all fit the header."""
-        surplus = [pl.col(SURPLUS)] if self.separator else []
+        surplus = [pl.col(SURPLUS)] if self.may_have_surplus else []
         query, row = self.frame.select(*(part.alias(str(i)) for i, part in enumerate(wanted)), *surplus), 0
         with explained(self.name):
             for batch in query.collect_batches() if self.expected_rows > _ONE_BATCH else [query.collect()]:
@@ -69,12 +79,22 @@ class Table:
                     and batch[SURPLUS].count()
                     and len(over := (batch[SURPLUS].str.strip_chars() != "").arg_true())
                 ):
-                    raise InputError(
-                        f"{self.place(row + over[0])}: there are more fields than the header's "
-                        f"{len(self.header)}. Put quotes around values that contain {self.separator!r}."
-                    )
+                    raise too_many_fields(self.place(row + over[0]), len(self.header), str(self.separator))
                 row += batch.height
                 yield batch.get_columns()[: len(wanted)]
+
+
+def common_schema(tables: Sequence[Table], columns: Sequence[str]) -> dict[str, pl.DataType]:
+    """For each of these columns, the type that holds its values from all the tables."""
+    schemas = {}
+    for table in tables:
+        with explained(table.name):
+            schemas[table.name] = table.frame.select(map(table.column, dict.fromkeys(columns))).collect_schema()
+    with explained(tables[0].name):
+        return {
+            name: stored_types.common_type(name, {file: schema[name] for file, schema in schemas.items()})
+            for name in columns
+        }
 
 
 def best_header(candidates: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
@@ -92,7 +112,7 @@ def explained(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:  # Each decompressor and parser has errors of its own.
+    except (Exception, pl.exceptions.PanicException) as error:  # Each decompressor and parser has errors of its own.
         cause = str(getattr(error, "strerror", None) or error).strip().split("\n")[0][:200].rstrip(".")
         if isinstance(error, UnicodeError) or "utf-8" in cause.lower():
             remedy = 'Give its encoding, such as encoding="cp1252", or save it as UTF-8.'

@@ -1,11 +1,10 @@
 """CSV and its kin. Every column is read as text, since guessing types would merge ``007`` with ``7``."""
 
 import codecs
-import csv
 import io
 import mmap
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,6 +15,7 @@ import polars as pl
 from xopen import xopen
 
 from vhat.core.errors import InputError
+from vhat.logs import records
 from vhat.logs.table import HEADER_ROWS, SURPLUS, Table, best_header
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -38,8 +38,7 @@ def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[
         codec = _codec(name)
         is_utf8, has_lines = codec in ("ascii", "utf-8", "utf-8-sig"), ".json" not in map(str.lower, path.suffixes)
         if is_utf8 and path.suffix.lower() not in COMPRESSED:
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-                _check_lines(path, mapped, 0, has_lines)
+            _check_lines(path, _mapped(path), 0, has_lines)
             return path.absolute(), head.decode("utf-8-sig", "replace"), ()
         content, checked = bytearray(head), 0
         while block := file.read(LONGEST_LINE):
@@ -56,18 +55,22 @@ def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[
 def open_text(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
     """The header is the first row that holds the wanted columns, and that also tells the separator."""
     content, head, notes = as_utf8(path, encoding)
-    candidates = []
+    candidates: list[tuple[list[str], records.Layout, int]] = []
     for option in separator or _SEPARATORS:
-        rows = csv.reader(io.StringIO(head, newline=None), delimiter=option, skipinitialspace=option != " ")
-        candidates += [(cells, option, rows.line_num) for cells in islice(rows, HEADER_ROWS)]
-    cells, separator, line = candidates[best_header([cells for cells, _, _ in candidates], wanted)]
+        candidates += _first_rows(str(path), head, option)
+    cells, layout, lines = candidates[best_header([cells for cells, _, _ in candidates], wanted)]
+    separator, line_end = layout.separator, layout.line_end
+    form = _form(content, lines, layout)
+    if form is records.Form.DOUBTFUL:
+        content = records.as_strict(content.read_bytes() if isinstance(content, Path) else content, layout)
+        lines, line_end = 0, "\n"
     scan = partial(
         pl.scan_csv,
         content,
         has_header=False,
-        skip_lines=line,
+        skip_lines=lines,
         separator=separator,
-        eol_char="\r" if head.count("\r") > 2 * head.count("\n") else "\n",
+        eol_char=line_end,
         truncate_ragged_lines=True,
         missing_columns="insert",
         extra_columns="ignore",
@@ -77,7 +80,34 @@ def open_text(path: Path, wanted: Collection[str], encoding: str | None, separat
     frame = scan(schema=dict.fromkeys([*map(str, range(len(cells))), SURPLUS], pl.String))
     size = len(content) if isinstance(content, bytes) else content.stat().st_size
     expected = int(1.5 * size * len(head.splitlines()) / len(head))
-    return Table(str(path), frame, [cell.strip() for cell in cells], line + 1, expected, separator, notes, scan)
+    header = [cell.strip() for cell in cells]
+    first_row, is_unchecked = layout.title_rows + 2, form is records.Form.STRICT
+    return Table(str(path), frame, header, first_row, expected, separator, notes, scan, may_have_surplus=is_unchecked)
+
+
+def _first_rows(name: str, head: str, separator: str) -> Iterator[tuple[list[str], records.Layout, int]]:
+    """Each row that may be the header: its cells, the file's layout if it is, and the lines up to its end."""
+    line_end = "\r" if head.count("\r") > 2 * head.count("\n") else "\n"
+    rows, lines = records.reader(io.StringIO(head, newline=None), separator), 0
+    for row, cells in enumerate(islice(rows, HEADER_ROWS)):
+        yield cells, records.Layout(name, separator, line_end, len(cells), lines, row), rows.line_num
+        lines = rows.line_num
+
+
+def _form(content: Path | bytes, skipped_lines: int, layout: records.Layout) -> records.Form:
+    if skipped_lines > layout.title_lines + 1:  # A stray quote in the header may have joined rows to it.
+        return records.Form.DOUBTFUL
+    text = content if isinstance(content, bytes) else _mapped(content)
+    start = 0
+    for _ in range(skipped_lines):
+        start = text.find(layout.line_end.encode(), start) + 1 or len(text)
+    return records.form(text, start, layout)
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    """A file's bytes, which are unmapped when nothing refers to them."""
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _check_lines(path: Path, content: mmap.mmap | bytearray, start: int, has_lines: bool) -> int:

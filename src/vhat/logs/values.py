@@ -6,14 +6,18 @@ import polars as pl
 from vhat.core.arrays import gathered
 from vhat.core.errors import InputError
 from vhat.core.kernels import Flags, Floats
+from vhat.logs.cells import EXACT
 from vhat.logs.columns import Parsed, Raw
-from vhat.logs.labelling import distinct
+from vhat.logs.labelling import MISSING_WORDS, distinct
 from vhat.logs.rows import Rows
 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "nein", "faux", "non", "falso")
 _WORDS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
+_WORDS |= dict.fromkeys(["", *(word.lower() for word in MISSING_WORDS)], np.nan)
 _THOUSANDS = {".": ",", ",": "."}
+_CURRENCY = r"\p{Sc}|EUR|USD|GBP|CHF|[ŁЈ｣Ђ]"
+"""The letters are what £ and € become in another code page. A file with no other accents cannot show which it uses."""
 
 
 def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
@@ -34,7 +38,9 @@ def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
         return plain.to_numpy()
     codes, spellings = distinct(text.to_frame())
     bare = _bare(spellings.to_series())
-    readings = {mark: _read(bare, mark) for mark in decimal or ".,"}
+    is_exact = spellings.to_series().str.ends_with(EXACT).fill_null(False).to_numpy()
+    exact = bare.cast(pl.Float64, strict=False).to_numpy()
+    readings = {mark: np.where(is_exact, exact, _read(bare, mark)) for mark in decimal or ".,"}
     best = min(readings.values(), key=lambda reading: int(np.isnan(reading).sum()))
     for other in readings.values():
         differs = np.abs(other - best) > 0
@@ -50,13 +56,14 @@ def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
 
 
 def truths(rows: Rows, column: str) -> Floats:
-    """1 or 0 for each flag, NaN for a blank, and −1 for anything else."""
+    """1 or 0 for each flag, NaN for a blank or a word such as NA, and −1 for anything else."""
     codes, spellings = rows.distinct([column])
     values = spellings.to_series()
-    if spellings.width > 1:
+    if spellings.width > 1 or values.dtype.is_temporal() or values.dtype == pl.Binary:
         return np.full(len(rows), -1.0)
-    words = (values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String).fill_null("")
-    meanings = words.str.strip_chars().str.to_lowercase().replace_strict(_WORDS | {"": np.nan}, default=-1.0)
+    words = (values.cast(pl.Float64).fill_nan(None) if values.dtype.is_numeric() else values).cast(pl.String)
+    words = words.fill_null("")
+    meanings = words.str.strip_chars().str.to_lowercase().replace_strict(_WORDS, default=-1.0)
     return gathered(meanings.to_numpy(), codes)
 
 
@@ -75,7 +82,7 @@ def flags(rows: Rows, column: str, role: str) -> Flags:
 def _bare(text: pl.Series) -> pl.Series:
     """Without currency signs and the spaces or apostrophes between thousands, and with a plain minus."""
     return (
-        text.str.replace_all(r"\p{Sc}|EUR|USD|GBP|CHF", "")
+        text.str.replace_all(_CURRENCY, "")
         .str.strip_chars()
         .str.replace_all(r"[−–]", "-")
         .str.replace(r"^\((.*)\)$|^(.*\d)\s*-$", "-${1}${2}")

@@ -1,13 +1,21 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache, partial
 from pathlib import Path
 
 import fastexcel
+import polars as pl
 
 from vhat.core.errors import InputError, listing
 from vhat.logs import names
+from vhat.logs.cells import as_text
+from vhat.logs.labelling import MISSING_WORDS
 from vhat.logs.table import HEADER_ROWS, Table, best_header
+
+_DAY_ZERO = "1899-12-31 "
+_DURATION = r"^(1899-12-31|190\d-\d\d-\d\d) \d\d:"
+"""A workbook keeps a time of day or a duration as a date soon after its day zero."""
 
 
 def open_workbook(path: Path, wanted: Collection[str]) -> Table:
@@ -32,5 +40,33 @@ def open_workbook(path: Path, wanted: Collection[str]) -> Table:
             "mean as a file of its own, or pass polars.read_excel(path, sheet_name=...)."
         )
     _, at, header = headers[name]
-    frame = book.load_sheet(name, header_row=None, skip_rows=at + 1, schema_sample_rows=None).to_polars()
+    frame = _cells(partial(book.load_sheet, name, header_row=None, skip_rows=at + 1))
     return Table(str(path), frame.lazy(), header, at + 2, frame.height)
+
+
+def _cells(load: Callable[..., fastexcel.ExcelSheet]) -> pl.DataFrame:
+    """The cells under the header. One that shows an error, such as #NAME?, is a blank."""
+    try:
+        return load(schema_sample_rows=None, dtype_coercion="strict").to_polars()
+    except (fastexcel.UnsupportedColumnTypeCombinationError, fastexcel.CalamineCellError):
+        view = cache(lambda dtype: load(dtypes=dtype).to_polars())
+        return pl.DataFrame([_column(name, view) for name in view("string").columns])
+
+
+def _column(name: str, view: Callable[[str], pl.DataFrame]) -> pl.Series:
+    """A column whose cells may differ in type. `view` gives the sheet in one type, with null where a cell is not that.
+
+    The view as text rounds numbers, and the view as floats parses text. Only true numbers and flags are Booleans.
+    """
+    text, is_number = view("string")[name], view("boolean")[name].is_not_null()
+    if text.count() and text.str.contains(_DURATION).all():
+        return view("duration")[name]
+    if not is_number.any():
+        return text.str.strip_prefix(_DAY_ZERO)
+    if text.is_in(["true", "false"]).all() and is_number.sum() == text.count():
+        return view("boolean")[name]
+    numbers = view("float")[name]
+    if (is_number | text.str.strip_chars().is_in(["", *MISSING_WORDS])).all():
+        return numbers.set(~is_number, None)
+    is_number &= ~text.is_in(["true", "false"]).fill_null(False)
+    return pl.Series(name, map(as_text, numbers), pl.String).zip_with(is_number, text)
