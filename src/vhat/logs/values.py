@@ -8,8 +8,9 @@ from vhat.core.errors import InputError
 from vhat.core.kernels import Flags, Floats
 from vhat.logs.cells import EXACT
 from vhat.logs.columns import Parsed, Raw
-from vhat.logs.labelling import MISSING_WORDS, distinct
+from vhat.logs.labelling import distinct
 from vhat.logs.rows import Rows
+from vhat.logs.spelling import MISSING_WORDS
 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "nein", "faux", "non", "falso")
