@@ -201,7 +201,9 @@ def _value(label: Any) -> Any:
     if isinstance(label, bool | str) and str(label).lower() in ("true", "false"):
         return str(label).lower()  # As a key, True would be the same as 1.
     if isinstance(label, str) and (number := _NUMBER.fullmatch(label)):
-        return float(label) if number["fraction"] else int(label)
+        label = float(label) if number["fraction"] else int(label)
+    if isinstance(label, float) and abs(label) < 1e30 and label % 1 and float(np.float32(label)) == label:
+        return float(str(np.float32(label)))  # Single precision holds 0.1 as 0.100000001.
     return label
 
 

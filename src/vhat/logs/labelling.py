@@ -1,5 +1,7 @@
 """Labels become integer codes. Only the distinct ones are tidied and sorted, so each row costs one lookup."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -7,11 +9,19 @@ from vhat.core.arrays import gathered
 from vhat.core.errors import InputError
 from vhat.core.hashing import KeyIndex
 from vhat.core.kernels import Codes
+from vhat.core.labels import Labels
 
 BLANK = np.uint32(0xFFFFFFFF)
 """The code of a row whose label, or a part of it, is missing."""
 
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
+"""How R, pandas, databases and spreadsheets write a blank. Among words, these are words too: NA is North America."""
+
 _BATCH = 1 << 17
+_NUMBER = r"^-?\d+(\.\d*)?([eE][+-]\d+)?$"
+_PADDED = r"^-?0\d"
+_FLOAT_DIGITS = 15
+"""Numbers of up to this many digits stay distinct as floats."""
 
 
 def distinct(frame: pl.DataFrame) -> tuple[Codes, pl.DataFrame]:
@@ -26,20 +36,37 @@ def distinct(frame: pl.DataFrame) -> tuple[Codes, pl.DataFrame]:
     return numbers, frame[np.concatenate(firsts)]
 
 
-def labelled(numbers: Codes, raw: pl.DataFrame, in_order: bool = True) -> tuple[Codes, pl.DataFrame]:
+def labelled(
+    numbers: Codes, raw: pl.DataFrame, in_order: bool = True, as_text: Collection[str] = ()
+) -> tuple[Codes, pl.DataFrame]:
     """From `distinct`, the code of each row, or `BLANK`, and the tidy labels: sorted, or else as they came."""
-    codes, labels = tidied(raw, in_order)
+    codes, labels = tidied(raw, in_order, as_text=as_text)
     return numbers if codes is None else gathered(codes, numbers), labels
 
 
-def tidied(raw: pl.DataFrame, in_order: bool, repeats: bool = False) -> tuple[Codes | None, pl.DataFrame]:
-    """The code of each raw label, or None if that is its position, and the tidy labels."""
-    codes, labels = None, pl.DataFrame([stripped(column) for column in raw])
-    if repeats or not labels.equals(raw) or any(column.has_nulls() for column in labels):
+def tidied(
+    raw: pl.DataFrame, in_order: bool, repeats: bool = False, as_text: Collection[str] = ()
+) -> tuple[Codes | None, pl.DataFrame]:
+    """The code of each raw label, or None if that is its position, and the tidy labels.
+
+    Text in the columns `as_text` stays text, even if it looks like numbers.
+    """
+    columns = []
+    for column in raw:
+        tidy = stripped(column)
+        repeats |= tidy.has_nulls() or not tidy.equals(column)
+        if tidy.dtype == pl.String and column.name in as_text:
+            columns.append(tidy)
+        elif (integers := _plain_integers(tidy)) is not None:
+            columns.append(integers)
+        else:
+            columns.append(typed(tidy))
+            repeats |= tidy.dtype == pl.String and columns[-1] is not tidy
+    codes, labels = None, pl.DataFrame(columns)
+    if repeats:
         whole = labels.select(pl.all_horizontal(pl.all().is_not_null())).to_series()
         codes = np.full(raw.height, BLANK)
         codes[whole.to_numpy()], labels = distinct(labels.filter(whole))
-    labels = pl.DataFrame([typed(column) for column in labels])
     if not in_order or (labels.width == 1 and labels.to_series().is_sorted()):
         return codes, labels
     order = labels.select(pl.arg_sort_by([pl.nth(i).alias(str(i)) for i in range(labels.width)])).to_series().to_numpy()
@@ -66,19 +93,73 @@ def parts(column: pl.Series) -> list[pl.Series]:
     return [part for each in found for part in parts(each)]
 
 
+def union(some: Labels | None, others: Labels | None) -> Labels | None:
+    """The labels of two pieces of a log, in their sorted order."""
+    if some is None or others is None:
+        return others if some is None else some
+    if some.frame.equals(others.frame):
+        return some
+    both = pl.concat([some.frame, others.frame], how="vertical_relaxed")
+    _, frame = tidied(both, in_order=True, repeats=True, as_text=both.columns)
+    return Labels(frame.columns, frame)
+
+
+def alike(columns: list[pl.Series]) -> list[pl.Series]:
+    """Columns of labels, in types that can be joined without changing a label.
+
+    Widening would turn a Float32's 0.1 into 0.100000001, and round a long integer. Their text does neither.
+    """
+    if differ_in_precision([column.dtype for column in columns]):
+        return [column.cast(pl.String) for column in columns]
+    return columns
+
+
+def differ_in_precision(types: Collection[pl.DataType]) -> bool:
+    """Whether some of these types are floats, and others are numbers of another kind."""
+    numeric = {dtype for dtype in types if dtype.is_numeric()}
+    return len(numeric) > 1 and any(dtype.is_float() for dtype in numeric)
+
+
 def typed(labels: pl.Series) -> pl.Series:
-    """Integers, if every label is a whole number or plainly written as one."""
-    if labels.dtype == pl.String:
-        whole = labels.head(1).str.to_integer(strict=False)
-        if not whole.has_nulls():
-            whole = labels.cast(pl.Int64, strict=False)
-            if whole.cast(pl.String).equals(labels):
-                return whole
-    elif labels.dtype.is_numeric():
+    """Labels as integers, floats or Booleans, if all of them are. Then 1 and 1.0 are one label, and NA is a blank."""
+    if labels.dtype.is_numeric():
         whole = labels.cast(pl.Int64, strict=False)
-        if whole.null_count() == labels.null_count() and (whole == labels).all():
-            return whole
-    return labels
+        return whole if whole.null_count() == labels.null_count() and (whole == labels).all() else labels
+    if labels.dtype != pl.String:
+        return labels
+    some = labels.head(len(MISSING_WORDS) + 2)
+    if not (some.str.contains(r"^(-?\d[\d.,eE+-]*|(?i:true|false))$") | some.is_in(MISSING_WORDS)).all():
+        return labels
+    filled = labels.set(labels.is_in(MISSING_WORDS).fill_null(False), None)
+    if filled.null_count() == len(filled):
+        return labels
+    if filled.str.contains("^(?i:true|false)$").all():
+        return filled.str.to_lowercase() == "true"
+    if filled.str.contains(r"^-?\d+(,0)?$").all() and filled.str.contains(r"^-?\d+$").any():
+        filled = filled.str.strip_suffix(",0")  # Alone, 1,0 might be a place on a grid.
+    return _as_numbers(filled) if filled.str.contains(_NUMBER).all() else labels
+
+
+def _plain_integers(labels: pl.Series) -> pl.Series | None:
+    """The quick way, for text that is all integers as Python would write them."""
+    if labels.dtype != pl.String or labels.head(1).str.to_integer(strict=False).has_nulls():
+        return None
+    whole = labels.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.String).equals(labels) else None
+
+
+def _as_numbers(text: pl.Series) -> pl.Series:
+    """Codes such as 007 stay text, as do ids with more digits than a number can hold."""
+    text = text.str.replace(r"\.0*$", "")
+    if text.str.contains(_PADDED).any():
+        return text
+    whole = text.cast(pl.Int64, strict=False)
+    if whole.null_count() == text.null_count():
+        return whole
+    long = text.filter(text.str.len_bytes() > _FLOAT_DIGITS).unique()
+    if long.str.contains(r"^-?\d+$").any() or long.cast(pl.Float64).n_unique() < len(long):
+        return text
+    return typed(text.cast(pl.Float64))
 
 
 def stripped(labels: pl.Series) -> pl.Series:

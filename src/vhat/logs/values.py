@@ -8,9 +8,8 @@ from vhat.core.errors import InputError
 from vhat.core.kernels import Flags, Floats
 from vhat.logs.cells import EXACT
 from vhat.logs.columns import Parsed, Raw
-from vhat.logs.labelling import distinct
+from vhat.logs.labelling import MISSING_WORDS, distinct
 from vhat.logs.rows import Rows
-from vhat.logs.spelling import MISSING_WORDS
 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "ja", "vrai", "oui", "verdadero", "sí")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "nein", "faux", "non", "falso")
@@ -68,7 +67,7 @@ def truths(rows: Rows, column: str) -> Floats:
     return gathered(meanings.to_numpy(), codes)
 
 
-def flags(rows: Rows, column: str, role: str) -> Flags:
+def flags(rows: Rows, column: str, role: str, needed: Flags | None = None) -> Flags:
     """A column of flags. A blank is "no" where only the yeses are marked, and is missing otherwise."""
     held = rows.columns[column]
     if isinstance(held, Raw) and held.values.dtype == pl.Boolean and not held.values.has_nulls():
@@ -76,6 +75,7 @@ def flags(rows: Rows, column: str, role: str) -> Flags:
     found = truths(rows, column)
     bad = (found < 0) | (np.isnan(found) & (found == 0).any())
     remedy = f'Write true or false, or give {role} a condition such as "{column} = 3".'
+    bad = bad if needed is None else bad & needed
     rows.refuse(bad, f"{role} flag", column, "is neither true nor false", remedy)
     return found == 1
 

@@ -10,7 +10,7 @@ import polars as pl
 from vhat.core.errors import InputError, listing
 from vhat.logs import names
 from vhat.logs.cells import as_text
-from vhat.logs.spelling import MISSING_WORDS
+from vhat.logs.labelling import MISSING_WORDS
 from vhat.logs.table import HEADER_ROWS, Table, best_header
 
 _DAY_ZERO = "1899-12-31 "
