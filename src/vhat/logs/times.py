@@ -10,8 +10,8 @@ from vhat.core.errors import InputError
 from vhat.core.kernels import Codes, Flags, Integers
 from vhat.logs.dates import UNREADABLE, is_date, read_dates
 from vhat.logs.durations import LONGEST, nanos, read_durations
-from vhat.logs.labelling import distinct
-from vhat.logs.spelling import MISSING_WORDS, Refuse
+from vhat.logs.labelling import MISSING_WORDS, distinct
+from vhat.logs.spelling import Refuse
 from vhat.logs.zones import utc_offsets
 
 MICRO, NANO = 10**6, 10**9
@@ -47,17 +47,6 @@ class Times:
     zone: str | None = None
     first: str | None = None
     note: str | None = None
-
-    @property
-    def micros(self) -> pl.Series:
-        return self.ticks // (self.per_second // MICRO)
-
-    @property
-    def offset(self) -> int:
-        """How many microseconds the latest value's zone is ahead of UTC."""
-        latest = np.array([bounds(self.ticks)[1] // self.per_second])
-        zone = pl.Series([self.zone or "utc"])
-        return MICRO * int(utc_offsets(latest, zone, np.array([True]), lambda *_: None)[0])
 
 
 def times(values: pl.Series, day_first: bool | None, refuse: Refuse, first: str | None = None) -> Times:
