@@ -78,7 +78,9 @@ class Fitted(Approximator):
             if not np.abs(q).max() <= task.limit(0):
                 raise diverged(self, study is not None)
 
-        start = Interval(float((values[task.firsts] if study else returns[log.offsets[:-1]]).mean()))
+        start = Interval(
+            float((values[task.firsts] if study else returns[log.start_steps]).sum() / max(len(task.firsts), 1))
+        )
         estimate = task.estimate("Fitted", q if task.census.actions else values, np.nan, start, function)
         stop = "which was the limit" if done == self.rounds else "when that stopped falling"
         return estimate.noting(f"The error on held-out returns was {error:.4g} after {plural(done, 'round')}, {stop}.")

@@ -69,14 +69,15 @@ def least_squares(method: object, rule: Rule, task: Task, basis: Basis) -> Estim
 
     # As in a table, Monte Carlo's start averages the first returns, and TD's the first values.
     by_return = layout.starts_by_return(rule)
-    firsts = returns if by_return else values[task.firsts]
-    borrowed = np.where(log.ended, 0, gamma**log.lengths) if by_return else np.ones(len(log))
-    sources = np.bincount(np.maximum(log.final, 0) if by_return else task.firsts, borrowed, len(values))
+    began, count = log.starters, max(len(task.firsts), 1)
+    firsts = returns[began] if by_return else values[task.firsts]
+    borrowed = np.where(log.ended, 0, gamma**log.lengths)[began] if by_return else np.ones(len(firsts))
+    sources = np.bincount(np.maximum(log.final, 0)[began] if by_return else task.firsts, borrowed, len(values))
+    start = float(firsts.sum() / count)
     parts = (
-        np.bincount(np.arange(len(log)) % groups, firsts - firsts.mean(), groups) + basis.matrix.T @ sources @ influence
+        np.bincount(np.arange(len(log))[began] % groups, firsts - start, groups) + basis.matrix.T @ sources @ influence
     )
-    start = float(firsts.mean())
-    margin = float(scale * np.linalg.norm(parts)) / len(log) if parts.any() else np.inf
+    margin = float(scale * np.linalg.norm(parts)) / count if parts.any() else np.inf
     margins = scale * np.where(norms > 1e-9 * np.abs(values).max(), norms, np.inf)  # No spread is no certainty.
     return task.linear(method, basis, weights, margins, Interval(start, start - margin, start + margin))
 

@@ -33,7 +33,7 @@ class Task:
         self.census.add(log)
         self.census.require_data()
         self.visits = counted(log.state_codes, len(log.states))
-        self.firsts = log.state_codes[log.offsets[:-1]]
+        self.firsts = log.state_codes[log.start_steps]
 
     def ratios(self, chunk: Episodes) -> Floats:
         return self.study.ratios(chunk) if self.study else np.ones(chunk.steps)
@@ -57,7 +57,7 @@ class Task:
     ) -> Estimate:
         """A state that shares no feature with a visited one has no value."""
         values = basis.matrix @ weights
-        start = start or Interval(float(values[self.firsts].mean()))
+        start = start or Interval(float(values[self.firsts].sum() / max(len(self.firsts), 1)))
         if len(unvisited := np.flatnonzero(self.visits == 0)):
             seen = basis.matrix.T @ self.visits != 0
             values[unvisited[abs(basis.matrix[unvisited]) @ seen == 0]] = np.nan

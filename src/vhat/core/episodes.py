@@ -31,7 +31,7 @@ _PER_STEP = {
     "propensities": np.float64,
     "rows": np.uint32,
 }
-_PER_EPISODE = {"ended": np.bool_, "final": np.int64, "id_codes": np.uint32}
+_PER_EPISODE = {"ended": np.bool_, "final": np.int64, "began": np.bool_, "id_codes": np.uint32}
 
 
 class Origin(Protocol):
@@ -88,6 +88,7 @@ class Episodes:
             only to have gone on from state s has ``len(states) + s``.
         actions, action_codes: the same as for states, if actions were recorded.
         propensities: for each step, the probability with which its action was chosen, if recorded.
+        began: for each episode, whether its first step is its true beginning. None if that goes for all.
         ids, id_codes: the log's own id for each episode.
         origin, rows: the log, and the position in it of each step.
         timed: whether the rewards are elapsed times, so that a cut episode's last step is a wait under way.
@@ -104,6 +105,7 @@ class Episodes:
     actions: Labels | None = None
     action_codes: Codes | None = None
     propensities: Floats | None = None
+    began: Flags | None = None
     ids: Labels | None = None
     id_codes: Codes | None = None
     origin: Origin | None = None
@@ -133,6 +135,16 @@ class Episodes:
     def lengths(self) -> Integers:
         """The number of steps in each episode."""
         return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def starters(self) -> slice | Flags:
+        """An index to the episodes that count toward the start: those whose beginning was seen."""
+        return slice(None) if self.began is None else self.began
+
+    @property
+    def start_steps(self) -> Integers:
+        """The first step of each episode whose beginning was seen."""
+        return self.offsets[:-1][self.starters]
 
     @cached_property
     def longest_cut(self) -> int:
@@ -209,6 +221,8 @@ class Episodes:
         """Parts that share their labels, one after another."""
         if len(parts) == 1:
             return parts[0]
+        if any(part.began is not None for part in parts):
+            parts = [replace(part, began=np.ones(len(part), bool)) if part.began is None else part for part in parts]
         names = [name for name in (*_PER_STEP, *_PER_EPISODE) if getattr(parts[0], name) is not None]
         arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
         offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))

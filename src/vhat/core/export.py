@@ -3,7 +3,8 @@
 A table that vhat loads back has a version, in a constant column that is left out for version 1:
 
 1. The cells are as they stand.
-2. Except in Parquet, text and column names bear the guard of `vhat.core.formula_guard`.
+2. Except in Parquet, text and column names bear the guard of `vhat.core.formula_guard`. A log may have
+   more columns, whose names begin with ``vhat_``.
 
 A file has the lowest version that can hold its content.
 """
@@ -25,7 +26,8 @@ LOG_FORMATS = ("parquet", "csv", "csv.gz")
 
 VERSION_COLUMN = "vhat_format"
 NEWEST_VERSION = 2
-_GUARDED_VERSION = 2
+BEGAN_COLUMN = "vhat_began"
+"""Whether the episode's first step is its true beginning."""
 
 
 def write(
@@ -41,7 +43,7 @@ def write(
     name = file_format(path, formats)
     with replacing(path) as draft:
         if name == "parquet":
-            table.write_parquet(draft)
+            (_versioned(table) if loads_back and _has_own_columns(table) else table).write_parquet(draft)
         elif name == "json":
             draft.write_bytes(as_json(table, facts).encode())
         elif name == "csv":
@@ -57,14 +59,22 @@ def as_csv(table: pl.DataFrame, *, loads_back: bool = False) -> str:
 
 def _for_spreadsheets(table: pl.DataFrame, loads_back: bool) -> pl.DataFrame:
     """The table with the formula guard. If it `loads_back`, its version tells the reader to take the guard off."""
-    import polars as pl
-
     from vhat.core.formula_guard import guarded
 
     safe = guarded(table)
-    if safe is None:
-        return table
-    return safe.with_columns(pl.lit(_GUARDED_VERSION).alias(VERSION_COLUMN)) if loads_back else safe
+    needs_version = loads_back and (safe is not None or _has_own_columns(table))
+    safe = table if safe is None else safe
+    return _versioned(safe) if needs_version else safe
+
+
+def _has_own_columns(table: pl.DataFrame) -> bool:
+    return any(name.startswith("vhat_") for name in table.columns)
+
+
+def _versioned(table: pl.DataFrame) -> pl.DataFrame:
+    import polars as pl
+
+    return table.with_columns(pl.lit(NEWEST_VERSION).alias(VERSION_COLUMN))
 
 
 def as_json(table: pl.DataFrame, facts: dict[str, Any]) -> str:

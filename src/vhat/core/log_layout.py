@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from vhat.core.export import BEGAN_COLUMN
 from vhat.core.kernels import Flags
 from vhat.core.labels import Labels
 
@@ -39,5 +40,6 @@ def as_table(episodes: Episodes) -> pl.DataFrame:
             *labelled("next_state", episodes.states, following),
             on_last_steps("terminated", episodes.ended),
             on_last_steps("truncated", ~episodes.ended),
+            *([] if episodes.began is None else [pl.Series(BEGAN_COLUMN, episodes.began.repeat(episodes.lengths))]),
         ]
     )

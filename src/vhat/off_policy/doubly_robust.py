@@ -49,5 +49,5 @@ def corrected(fitted: FittedModel, weights: Weighted, wanted: Flags | None = Non
         )
 
     moments, parts = per_decision(study, errors, baseline, wanted)
-    answer = averaged(study, moments, weights.visits, (parts - parts.mean()) / len(parts))
+    answer = averaged(study, moments, weights.visits, (parts - moments.means()[-1]) / max(len(parts), 1))
     return with_cut_doubt(answer, fitted, weights.shortfall())

@@ -72,7 +72,7 @@ class FittedModel:
             return 0.0
         totals = self.solver.solve(np.column_stack([self.missing, np.ones(len(self.missing))]), 1e-8)
         unsupported, visits = (self.study.start_shares[:, None] * totals).sum(axis=0)
-        return float(unsupported / visits)
+        return float(unsupported / (visits or 1))
 
     def by_cell(self, by_state: Floats, by_pair: Floats) -> Floats:
         """What the question asks for, and after that the start's average of `by_state`."""

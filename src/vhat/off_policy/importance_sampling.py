@@ -44,11 +44,11 @@ class ImportanceSampling(Reweighting):
 
         form: Form = "per-decision" if self.per_decision else "discounting-aware" if self.discounting_aware else "whole"
         weights = Weighted(study, rewards, form, self.weighted)
-        moments, returns, shares = weights.moments, weights.start_returns, np.full(1, 1 / len(study.log))
+        moments, returns, shares = weights.moments, weights.start_returns, np.full(1, 1 / max(study.census.starts, 1))
         if self.weighted and self.per_decision:
             moments, returns = per_decision(study, rewards)
         elif self.weighted:
-            shares = np.exp(weights.start_logs - np.nan_to_num(weights.start_logs.max()))
+            shares = np.exp(weights.start_logs - np.nan_to_num(weights.start_logs.max(initial=-np.inf)))
             shares /= max(shares.sum(), 1e-300)
         if not np.abs(moments.total).max() < 1e150:
             raise InputError("The importance weights are too large for floating point. Use weighted=True.")

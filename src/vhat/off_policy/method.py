@@ -28,5 +28,5 @@ def averaged(study: Study, moments: Moments, visits: Floats, start_influence: Fl
     spread = Spread(values, moments, study.census, episodes)
     low, high = intervals(values, spread, None, study.census)
     groups = groups_for(episodes, len(values))
-    by_group = np.bincount(np.arange(episodes) % groups, start_influence).astype(np.float64)
+    by_group = np.bincount(np.arange(episodes)[study.log.starters] % groups, start_influence, groups).astype(np.float64)
     return Answer(np.where(moments.weight > 0, values, np.nan), low, high, spread.own, visits, by_group)

@@ -44,7 +44,7 @@ def per_decision(
         steps[first : first + chunk.steps, 0] = study.ratios(chunk)
         steps[first : first + chunk.steps, 1] = rewards(chunk)
         for visits in first_visits(study, chunk):
-            if wanted is not None and visits.cells[0] < size - 1:
+            if wanted is not None and (visits.cells[:1] < size - 1).any():
                 visits = FirstVisits(
                     visits.steps[wanted[visits.cells]], visits.cells[wanted[visits.cells]], visits.from_own
                 )

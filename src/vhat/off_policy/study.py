@@ -100,7 +100,8 @@ class Study:
 
     @cached_property
     def start_shares(self) -> Floats:
-        return np.bincount(self.log.state_codes[self.log.offsets[:-1]], minlength=len(self.log.states)) / len(self.log)
+        firsts = self.log.state_codes[self.log.start_steps]
+        return np.bincount(firsts, minlength=len(self.log.states)) / max(len(firsts), 1)
 
     @property
     def estimates_propensities(self) -> bool:

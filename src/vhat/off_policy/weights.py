@@ -43,7 +43,7 @@ def first_visits(study: Study, chunk: Episodes) -> list[FirstVisits]:
     steps = np.flatnonzero(visit_weights(cells, chunk.numbers, "first", start) > 0)
     return [
         FirstVisits(steps, frozen(cells.take(steps), np.uint32), of_states),
-        FirstVisits(chunk.offsets[:-1], frozen(np.full(len(chunk), start), np.uint32), True),
+        FirstVisits(chunk.start_steps, frozen(np.full(len(chunk.start_steps), start), np.uint32), True),
     ]
 
 
@@ -92,14 +92,14 @@ class Weighted:
         """Sum everything up. Returns False if the weights need shifting first."""
         size, shifted, safe = len(self._shifts), self._shifts.any(), True
         self.moments, self._weights = Moments(size), np.zeros((size, 3))
-        self.start_returns, self.start_logs = np.empty((2, len(self._study.log)))
+        starts: list[Floats] = []
 
         def read(chunk: Episodes) -> list[Commit]:
             nonlocal safe
             found = []
             for visits, returns, logs in self._returns(chunk):
-                extreme = logs.max() > _SAFE_LOG or (
-                    logs.min() < -_SAFE_LOG and (logs[logs < -_SAFE_LOG] > -np.inf).any()
+                extreme = logs.max(initial=0) > _SAFE_LOG or (
+                    logs.min(initial=0) < -_SAFE_LOG and (logs[logs < -_SAFE_LOG] > -np.inf).any()
                 )
                 safe &= bool(shifted or not extreme)
                 with np.errstate(over="ignore", invalid="ignore"):
@@ -108,12 +108,12 @@ class Weighted:
                         returns = np.where(returns == 0, 0, returns * (np.exp(logs) if shifted else weights))
                 units = frozen(chunk.numbers.take(visits.steps), np.uint32)
                 found.append((Visits(0, visits.cells, returns, weights if self._weighted else EQUAL, units), weights))
-            episodes = slice(chunk.first, chunk.first + len(chunk))
-            self.start_returns[episodes], self.start_logs[episodes] = returns, logs
-            commits: list[Commit] = [partial(self.moments.add, visits, chunk.first) for visits, _ in found]
+            commits: list[Commit] = [partial(starts.append, np.stack([returns, logs]))]
+            commits += [partial(self.moments.add, visits, chunk.first) for visits, _ in found]
             return commits + [partial(_add_weights, self._weights, visits.cells, weights) for visits, weights in found]
 
         read_chunks(self._study.log, read)
+        self.start_returns, self.start_logs = np.hstack(starts)
         return safe
 
     def _largest_logs(self) -> Floats:

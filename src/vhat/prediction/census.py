@@ -15,7 +15,7 @@ class Stops:
     """How many episodes there were, and where they stopped. `marks[ended, final]` says whether any did so."""
 
     def __init__(self, states: int) -> None:
-        self.episodes = self.steps = self.cut = self.longest_cut = 0
+        self.episodes = self.starts = self.steps = self.cut = self.longest_cut = 0
         self.marks = np.zeros((2, 2 * states + 1), bool)
 
     @property
@@ -28,6 +28,7 @@ class Stops:
 
     def add(self, chunk: Episodes) -> None:
         self.episodes += len(chunk)
+        self.starts += len(chunk.start_steps)
         self.steps += chunk.steps
         self.cut += len(chunk) - int(np.count_nonzero(chunk.ended))
         self.longest_cut = max(self.longest_cut, chunk.longest_cut)
@@ -39,6 +40,7 @@ class Stops:
     def merge(self, later: "Stops", first_unit: int = 0) -> None:
         """Add other episodes, which may know only the first of the states."""
         self.episodes += later.episodes
+        self.starts += later.starts
         self.steps += later.steps
         self.cut += later.cut
         self.longest_cut = max(self.longest_cut, later.longest_cut)
@@ -95,7 +97,7 @@ class Census(Stops):
             low=low,
             high=high,
             visits=visits,
-            start=start,
+            start=start if self.starts else Interval(np.nan, -np.inf, np.inf),
             question=self.question,
             method=str(method),
             episode_count=self.episodes,

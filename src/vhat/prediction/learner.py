@@ -117,7 +117,7 @@ class Learner:
         self._numbers.names = self._numbers.names or episodes.states.names
         codes = np.array([self._numbers[state] for state in episodes.states])
         bare = episodes.states, episodes.state_codes, episodes.rewards, episodes.offsets, episodes.ended, episodes.final
-        self._learn(Episodes(*bare, self._actions, taken).relabelled(self._labels(), codes))
+        self._learn(Episodes(*bare, self._actions, taken, began=episodes.began).relabelled(self._labels(), codes))
 
     def _catch_up(self) -> None:
         if not self._waiting:

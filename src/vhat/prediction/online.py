@@ -9,7 +9,7 @@ from vhat.core.episodes import Episodes, Onward
 from vhat.core.errors import Diverged, InputError
 from vhat.core.estimate import Estimate, Interval
 from vhat.core.experience import Commit, Experience, Question, read_chunks
-from vhat.core.kernels import Codes, Flags, Floats, Integers, kernel
+from vhat.core.kernels import Codes, Flags, Floats, Integers, frozen, kernel
 from vhat.core.shards import edited
 from vhat.prediction.census import Census
 from vhat.prediction.initial import InitialValues, initial_values
@@ -104,7 +104,7 @@ class OnlineRun:
         return [commit]
 
     def count_starts(self, chunk: Episodes) -> None:
-        _count_starts(steps_of(chunk, self.table).cells, chunk.offsets, self.starts)
+        _count_starts(steps_of(chunk, self.table).cells, frozen(chunk.start_steps, np.int64), self.starts)
 
     def estimate(self) -> Estimate:
         self.census.require_data()
@@ -112,7 +112,7 @@ class OnlineRun:
         if not np.abs(values).max() < 1e150:
             raise Diverged(f"The values grew without bound under {self.method}. Use a smaller alpha.")
         none = np.full(len(values), np.nan)
-        start = Interval(float((self.starts * values).sum() / self.starts.sum()))
+        start = Interval(float((self.starts * values).sum() / (self.starts.sum() or 1)))
         estimate = self.census.estimate(self.method, values, none, none, self.table.visits, start)
         if self.census.question.needs_an_end and self.census.cut == self.census.episodes:
             return estimate.noting(
@@ -127,9 +127,9 @@ def steps_of(chunk: Episodes, table: Table) -> Steps:
 
 
 @kernel
-def _count_starts(cells: Codes, offsets: Integers, starts: Floats) -> None:
-    for episode in range(len(offsets) - 1):
-        starts[cells[offsets[episode]]] += 1
+def _count_starts(cells: Codes, firsts: Integers, starts: Floats) -> None:
+    for t in firsts:
+        starts[cells[t]] += 1
 
 
 @kernel

@@ -40,7 +40,7 @@ def allowing_for_cuts(
         "Since the past matters, cut episodes need not go on like others in their state. The intervals allow the "
         f"rest of each to be {share:.0%} off its estimate, and to add as much again as it has earned so far."
     )
-    if waits and question.needs_an_end:
+    if waits and question.needs_an_end and census.starts:
         return replace(estimate, start=waits.mean_duration(estimate.start, question.level))
     return estimate
 

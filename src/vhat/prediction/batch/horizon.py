@@ -153,7 +153,7 @@ class _Windows:
         """Links from each completion to the cells that use it."""
         places, discounts = self._completing(chunk)
         for visits in found:
-            steps = chunk.offsets[:-1] if visits.base == self.layout.start else slice(None)
+            steps = chunk.start_steps if visits.base == self.layout.start else slice(None)
             weights = discounts[steps] * (1 if visits.weights is EQUAL else visits.weights)
             used = weights > 0
             yield Entries.at(places[steps][used], visits.cells[used] + np.uint32(visits.base), weights[used])

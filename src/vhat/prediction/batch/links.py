@@ -43,7 +43,7 @@ def of_returns(chunk: Episodes, visits: Visits, gamma: float, lam: float) -> Ite
 
 def of_first_returns(chunk: Episodes, cell: int, gamma: float) -> Entries:
     """What the returns from the episodes' first steps refer to."""
-    cut = np.flatnonzero(~chunk.ended)
+    cut = np.flatnonzero(~chunk.ended if chunk.began is None else ~chunk.ended & chunk.began)
     return Entries.at(np.full(len(cut), cell), chunk.final[cut], np.float_power(gamma, chunk.lengths[cut]))
 
 

@@ -110,8 +110,8 @@ class Layout:
             codes.append((self.start + 1, chunk.pair_codes(), self.states * self.width))
         found = [Visits(base, c, targets, visit_weights(c, units, rule.visit, size), units) for base, c, size in codes]
         if self.starts_by_return(rule):
-            firsts = chunk.offsets[:-1]
-            found.append(Visits(self.start, _zeros(len(chunk)), targets.take(firsts), EQUAL, _at(units, firsts)))
+            firsts = chunk.start_steps
+            found.append(Visits(self.start, _zeros(len(firsts)), targets.take(firsts), EQUAL, _at(units, firsts)))
         return found
 
     def copies(self, chunk: Episodes, rule: Rule) -> list[Copies]:
@@ -122,9 +122,9 @@ class Layout:
             known = np.flatnonzero((following >= 0) & (following < self.states))
             found.append(Copies(self.states, _at(chunk.state_codes, known), following[known], _at(units, known)))
         if not self.starts_by_return(rule):
-            firsts = chunk.offsets[:-1]
+            firsts = chunk.start_steps
             sources = chunk.state_codes.take(firsts).astype(np.int64)
-            found.append(Copies(self.start, _zeros(len(chunk)), sources, _at(units, firsts)))
+            found.append(Copies(self.start, _zeros(len(firsts)), sources, _at(units, firsts)))
         return found
 
 

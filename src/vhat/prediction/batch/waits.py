@@ -26,12 +26,12 @@ class Waits:
         over[cuts] = chunk.final[~chunk.ended] != chunk.state_codes[cuts]
         terms = over, over * waits, waits, waits**2, waits**3
         sums = [np.bincount(chunk.state_codes, term, self._sums.shape[1]) for term in terms]
-        durations = np.add.reduceat(waits, chunk.offsets[:-1])
+        durations, ended = np.add.reduceat(waits, chunk.offsets[:-1])[chunk.starters], chunk.ended[chunk.starters]
 
         def add(first_unit: int) -> None:
             self._sums += sums
-            self._finished.append(durations[chunk.ended])
-            self._open.append(durations[~chunk.ended])
+            self._finished.append(durations[ended])
+            self._open.append(durations[~ended])
 
         return add
 
