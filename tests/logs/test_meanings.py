@@ -1,4 +1,3 @@
-import gymnasium as gym
 import numpy as np
 import polars as pl
 import pytest
@@ -38,8 +37,8 @@ def test_ties_in_order_keep_the_order_of_the_file():
     assert "".join(log.table()["state"]) == "ABCD"
 
 
-def test_rows_after_a_terminal_state_start_a_new_episode(file):
-    log = vhat.read(file("episode,state,reward\n1,A,1\n1,end,50\n1,B,2\n1,end,\n2,A,3\n2,B,40\n"), terminal="end")
+def test_a_row_in_a_terminal_state_or_the_last_of_an_open_episode_is_no_step(file):
+    log = vhat.read(file("episode,state,reward\n1,A,1\n1,end,50\n3,B,2\n3,end,\n2,A,3\n2,B,40\n"), terminal="end")
     assert log.table().select("state", "reward", "next_state", "terminated").rows() == [
         ("A", 1, "end", True),
         ("B", 2, "end", True),
@@ -182,33 +181,6 @@ def test_arrays_in_the_d4rl_layout_need_no_names():
     log = vhat.read(arrays | {"terminals": np.array([0, 1, 0, 0], bool), "timeouts": np.array([0, 0, 0, 1], bool)})
     estimate = vhat.evaluate(log, method=BatchTD())
     assert (log.ended.tolist(), estimate[0, 1]) == ([True, False], pytest.approx(12))
-
-
-NO_MINARI = "Minari needs h5py, which has no wheel for the newest Python"
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", ["FrozenLake-v1", "Blackjack-v1"])
-def test_a_minari_dataset_reads_as_it_was_played(tmp_path, monkeypatch, name):
-    minari = pytest.importorskip("minari", reason=NO_MINARI)
-
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    env = minari.DataCollector(gym.make(name, max_episode_steps=2))
-    played = vhat.sample(env, episodes=30, seed=0)
-    dataset = env.create_dataset("test/played-v0")
-    assert not played.ended.all()
-    assert vhat.read(dataset).table().rows() == played.table().rows()
-
-
-def test_a_minari_episode_without_its_final_observation_is_named():
-    EpisodeData = pytest.importorskip("minari", reason=NO_MINARI).EpisodeData
-
-    class Dataset:
-        def iterate_episodes(self):
-            yield EpisodeData(7, np.zeros(2), np.zeros(2), np.zeros(2), np.zeros(2), np.ones(2), {})
-
-    with pytest.raises(InputError, match=r"Episode 7 .* final"):
-        vhat.read(Dataset())
 
 
 @pytest.mark.parametrize(

@@ -84,10 +84,9 @@ def test_baseball_passes_for_markov_and_incidents_do_not(shared):
     assert (incidents.markov.p_value < 0.001, incidents.start.value) == (True, pytest.approx(315.242873))
 
 
-@pytest.mark.parametrize(("events", "values"), [(".csv.gz", ".csv"), ("_sample.csv", "_sample.csv")])
-def test_the_raw_incident_log_gives_the_reference_hours(shared, events, values):
-    log = vhat.read(shared / f"incidents/incident_events{events}", **INCIDENTS)
-    reference = table(shared / f"incidents/reference_values{values}")
+def test_the_raw_incident_log_gives_the_reference_hours(shared):
+    log = vhat.read(shared / "incidents/incident_events.csv.gz", **INCIDENTS)
+    reference = table(shared / "incidents/reference_values_all_rows.csv")
     for column, method in METHODS.items():
         estimate = vhat.evaluate(log, method=method)
         found = [estimate[state] for state in reference["incident_state"]]

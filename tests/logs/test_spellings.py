@@ -135,7 +135,7 @@ def test_a_mark_that_reads_both_ways_is_asked_about(file, written, options, valu
 
 def hours(opened, closed, **options):
     columns = {"episode": [1, 1], "state": ["Closed", "New"], "reward": [0, 0], "at": [closed, opened]}
-    return vhat.read(columns, order="at", elapsed="hours", **options).rewards.item()
+    return vhat.read(columns, order="at", elapsed="hours", **options).rewards.sum()
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_a_time_that_cannot_be_trusted_is_an_error(opened, closed, words):
         ("episode,state,reward\n1,A,1\n1,B,2,5\n", "row 3: there are more fields"),
         ("episode,state,reward\n1,A,1\n1, ,2\n", "row 3: the state .* is missing"),
         ("episode,state,reward\n1,A,1\n,B,2\n", "row 3: the episode .* is missing"),
-        ("episode,state,reward,note\n1,A,1,\n,,,total\n", "row 3"),
+        ("episode,state,reward,note\n1,A,1,\n,,,checked\n", "row 3"),
         ("episode,state,reward,terminated\n1,A,1,maybe\n", "'maybe'"),
         ("episode,state,reward,terminated\n1,A,1,0\n1,A,1,\n", "row 3: the terminated flag"),
         ("episode,state,reward,reward\n1,A,1,2\n", "2 columns named"),

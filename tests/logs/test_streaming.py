@@ -61,6 +61,18 @@ LAYOUTS = {
         lambda log: pl.concat([part.vstack(log.clear(1)) for _, part in log.group_by("episode", maintain_order=True)]),
         {},
     ),
+    "window": (lambda log: log.drop(BARE), {"where": "at BETWEEN 200 AND 4000"}),
+    "timed window": (
+        lambda log: log.drop(*BARE, "reward").with_columns(day=pl.col("at") // 10),
+        {"terminal": "E", "order": "at", "elapsed": "hours", "where": "day < 300 AND noise <> 1"},
+    ),
+    "terminal part": (lambda log: log.drop(BARE), {"state": ["state", "noise"], "terminal": "E"}),
+    "late decimals": (
+        lambda log: log.drop(BARE).with_columns(
+            state=pl.when(pl.col("episode") == 119).then(pl.lit("x")).otherwise(pl.col("noise").cast(str) + ".50")
+        ),
+        {},
+    ),
     "late text": (
         lambda log: log.drop(BARE).with_columns(
             state=pl.when(pl.col("episode") == 119).then(pl.lit("01")).otherwise(pl.col("noise").cast(str))
@@ -102,6 +114,20 @@ def test_interleaved_episodes_are_regrouped(saved, layout):
         assert found.values == pytest.approx(expected.values, nan_ok=True)
     assert (large.stream().in_order, large._loaded) == (False, None)
     same_estimates(*(vhat.evaluate(log, method=vhat.TD()) for log in (large, whole)))
+
+
+@pytest.mark.parametrize("arrange", [lambda frame: frame, interleaved])
+def test_a_large_log_that_runs_newest_first_is_read_as_the_forward_one(saved, arrange):
+    frame = arrange(walks()).with_columns(at=pl.int_range(pl.len()).over("episode") // 2)
+    found = vhat.evaluate(vhat.read(saved(frame.reverse()), order="at"), method=vhat.MC())
+    assert found.values == pytest.approx(vhat.evaluate(frame, method=vhat.MC()).values)
+
+
+def test_a_large_log_is_asked_about_a_time_that_runs_backwards_in_one_piece(saved):
+    frame = walks().drop(BARE).with_columns(timestamp=1_700_000_000 + pl.int_range(pl.len()))
+    frame[500, "timestamp"] = 1_600_000_000
+    with pytest.raises(vhat.InputError, match='order="timestamp"'):
+        vhat.evaluate(saved(frame))
 
 
 def test_an_id_is_the_same_in_files_that_type_it_differently(saved, tmp_path):

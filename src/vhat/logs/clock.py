@@ -1,7 +1,7 @@
 """The `order` of a log's rows and, with `elapsed`, the time between them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from fractions import Fraction
 from typing import Any
@@ -81,6 +81,16 @@ class Clock:
         else:
             self.per_unit = self.scale
             self.notes.append(f'The numbers in "{column}" were taken as {elapsed}.')
+
+    def with_time_of_day(self, other: "Clock") -> "Clock | None":
+        """If this clock has whole dates and the other only times of day, their sum."""
+        dates, hours = self.times, other.times
+        if dates is None or hours is None or not dates.has_dates or hours.has_dates:
+            return None
+        day, in_a_day = 86_400 * dates.per_second, other.ticks * (dates.per_second / hours.per_second)
+        if (self.ticks % day).any() or not 0 <= in_a_day.min() <= in_a_day.max() < day:
+            return None
+        return replace(self, ticks=self.ticks + in_a_day.round().astype(np.int64))
 
     def moment(self, as_of: Any, day_first: bool | None) -> float:
         """`as_of`, in ticks. Without a time zone, it is in that of the log's latest time."""

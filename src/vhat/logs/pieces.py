@@ -39,7 +39,7 @@ Piece: TypeAlias = Callable[[], Sequence[Table]]
 
 def ranges(tables: Sequence[Table], reading: Reading, executor: Executor | None) -> list[Piece] | None:
     """Ranges of rows that begin and end with an episode, or None if an id may have rows in two of them."""
-    bounds, ids = _even_bounds(tables), reading.roles.of("episode")
+    bounds, ids = _even_bounds(tables), reading.settings.roles.of("episode")
     if not ids:
         looks = [partial(_first_stop, _sliced(tables, *each), reading) for each in pairwise(bounds[1:])]
         found = each_of(looks, executor, "Dividing the log")
@@ -130,10 +130,10 @@ def _new_ids(tables: Sequence[Table], columns: list[str], follows: bool) -> _New
 
 def _deal(tables: Sequence[Table], first: int, reading: Reading, hands: int, path: Path) -> list[int]:
     """Write the hands of the block from row `first` one after another, and give their bounds in the file."""
-    frames, ids = [], reading.roles.of("episode")
+    frames, ids = [], reading.settings.roles.of("episode")
     for table in tables:
         with explained(table.name):
-            frame = table.frame.select(map(table.column, dict.fromkeys(reading.roles.used))).collect()
+            frame = table.frame.select(map(table.column, dict.fromkeys(reading.settings.roles.used))).collect()
             frame = frame.with_columns(pl.Series(_POSITION, np.arange(first, first + len(frame))))
             first += len(frame)
             if frame[ids].select(all_blank(frame[ids].schema).any()).item():
@@ -160,14 +160,19 @@ def _key(ids: pl.Series) -> pl.Series:
 
 @dataclass(frozen=True)
 class _Hand(Table):
-    files: Sequence[tuple[str, int]] = ()
+    sources: Sequence[tuple[str, int]] = ()
     """The name and the number of rows of each of the log's files."""
+
+    def files(self, rows: int) -> list[tuple[str, int]]:
+        positions = self.frame.select(_POSITION).collect().to_series().to_numpy()
+        stops = positions.searchsorted(np.cumsum([count for _, count in self.sources]))
+        return [(name, int(stop)) for (name, _), stop in zip(self.sources, stops, strict=True)]
 
     def place(self, row: int) -> str:
         position = self.frame.select(_POSITION).collect().item(row, 0)
-        starts = np.cumsum([0, *(rows for _, rows in self.files)])
+        starts = np.cumsum([0, *(rows for _, rows in self.sources)])
         file = starts.searchsorted(position, "right") - 1
-        return f"{self.files[file][0]}, row {position - starts[file] + 1}"
+        return f"{self.sources[file][0]}, row {position - starts[file] + 1}"
 
 
 def _hand(paths: Sequence[Path], places: Sequence[Sequence[int]], files: Sequence[tuple[str, int]]) -> list[Table]:
@@ -177,7 +182,7 @@ def _hand(paths: Sequence[Path], places: Sequence[Sequence[int]], files: Sequenc
             file.seek(first)
             frames.append(pl.read_ipc(io.BytesIO(file.read(stop - first))))
     frame = pl.concat(frames, how="vertical_relaxed")
-    return [_Hand(files[0][0], frame.lazy(), frame.columns[:-1], 1, frame.height, is_piece=True, files=files)]
+    return [_Hand(files[0][0], frame.lazy(), frame.columns[:-1], 1, frame.height, is_piece=True, sources=files)]
 
 
 @contextmanager

@@ -1,19 +1,25 @@
 """The verb `read`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+import polars as pl
+
 from vhat.core.episodes import Episodes
 from vhat.core.errors import InputError, choice
+from vhat.core.export import BEGAN_COLUMN
 from vhat.core.recording import recorded
-from vhat.logs import doubts
+from vhat.logs import doubts, names, unnamed_times
 from vhat.logs.clock import MICROS
+from vhat.logs.labelling import differ_in_precision
+from vhat.logs.reader import Settings
 from vhat.logs.reading import Reading
-from vhat.logs.roles import assign, wanted
+from vhat.logs.roles import Roles, assign, wanted
 from vhat.logs.sources import implied_roles, open_tables
 from vhat.logs.spelling import Spelling
 from vhat.logs.streaming import LargeLog, can_stream
+from vhat.logs.table import Table, explained
 
 
 @recorded
@@ -28,7 +34,7 @@ def read(
     terminated: str | None = None,
     truncated: str | None = None,
     terminal: Any = None,
-    order: str | None = None,
+    order: str | Sequence[str] | None = None,
     elapsed: str | None = None,
     as_of: Any = None,
     outcome: str | None = None,
@@ -45,18 +51,20 @@ def read(
     Parquet of over 20 million rows is not read until it is used, and then a piece at a time where that is possible.
 
     Args:
-        source: a file, a glob, a folder, a data frame, a dict of columns, or a Minari dataset.
+        source: a file, a glob, a folder, a data frame, a dict of columns, a list of episodes, or a Minari
+            dataset or its id.
         episode: rows with the same id are one episode, even when episodes are interleaved.
         reward: a column, or an SQL formula such as ``COALESCE(paid, 0)``, ``status = 'won'`` or ``-1``.
         next_state: where each step led, and so where a cut episode stopped.
         terminated, truncated: a column of flags or an SQL condition, for episodes that ended or were cut.
-        terminal: the states that end an episode. One that reaches none was cut in its last state.
-        order: a number or a time by which to sort each episode.
-        elapsed: `"seconds"`, `"minutes"`, `"hours"` or `"days"`: the reward is the time to the next row.
+        terminal: the states that end an episode, or the values of one state column that do. An id ends at its
+            first terminal row. An episode that reaches none was cut in its last state.
+        order: one or more columns of numbers or times by which to sort each episode, or `"file"` for none.
+        elapsed: a unit from `"seconds"` to `"years"`. The reward is then the time to the next row.
         as_of: when the log was exported, by default its latest time. Cut episodes have waited until then.
         outcome: a column that is paid once, at an episode's end.
         propensity: the probability with which the logged action was chosen.
-        where: an SQL condition that rows must meet.
+        where: an SQL condition that rows must meet. A window of time cuts episodes; others only skip steps.
         encoding, separator, decimal, day_first: how the file is written, where that cannot be told from it.
     """
     named = {"episode": episode, "state": state, "action": action, "reward": reward, "next_state": next_state}
@@ -65,6 +73,9 @@ def read(
     given = {role: value for role, value in named.items() if value is not None}
     tables = open_tables(source, wanted(given), encoding, separator)
     given = implied_roles(tables) | given
+    keeps_file_order = _means_file_order(given.get("order"), tables[0])
+    if keeps_file_order:
+        del given["order"]
     if elapsed is not None:
         choice("elapsed", elapsed, MICROS)
         if "order" not in given or reward is not None:
@@ -76,5 +87,32 @@ def read(
     if elapsed:
         roles = replace(roles, columns={role: some for role, some in roles.columns.items() if role != "reward"})
     doubts.require_enough(roles, tables[0], has_terminal=terminal is not None, has_elapsed=bool(elapsed))
-    reading = Reading(roles, terminal, elapsed, as_of, Spelling(decimal, day_first))
+    if not (keeps_file_order or "order" in roles or "next_state" in roles):
+        roles = replace(roles, columns={**roles.columns, "unnamed_times": unnamed_times.columns(tables, roles)})
+    if all(BEGAN_COLUMN in table.header for table in tables):
+        roles = replace(roles, columns={**roles.columns, "began": [BEGAN_COLUMN]})
+    tables = _with_alike_labels(tables, roles)
+    terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
+    reading = Reading(Settings(roles, terminal, elapsed, as_of, Spelling(decimal, day_first)))
     return cast(Episodes, LargeLog(tables, reading)) if can_stream(tables, reading) else reading.whole(tables)
+
+
+def _means_file_order(order: Any, table: Table) -> bool:
+    """Whether `order` is "file", and the log has no column of numbers by that name."""
+    if order not in ("file", ["file"]):
+        return False
+    if names.find("file", table.header, table.name) is None:
+        return True
+    with explained(table.name):
+        first = table.frame.select(table.column("file")).head(1).collect().to_series()
+        return first.cast(pl.Float64, strict=False).has_nulls()
+
+
+def _with_alike_labels(tables: list[Table], roles: Roles) -> list[Table]:
+    """The tables, with a label column as text if its numbers differ in precision between them. See `alike`."""
+    for name in roles.of("episode", "state", "action", "next_state") if len(tables) > 1 else ():
+        places = [names.require(name, table.header, table.name) for table in tables]
+        located = list(zip(tables, places, strict=True))
+        if differ_in_precision([table.frame.collect_schema().dtypes()[at] for table, at in located]):
+            tables = [replace(table, frame=table.frame.with_columns(pl.nth(at).cast(str))) for table, at in located]
+    return tables

@@ -1,26 +1,23 @@
 """From tables to episodes, once it is settled what each column means."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from vhat.core.episodes import Episodes, rarely_repeats
-from vhat.core.errors import InputError, hint, listing
-from vhat.core.kernels import Flags
+from vhat.core.errors import InputError
 from vhat.core.labels import Labels
-from vhat.logs import conditions, doubts, names
-from vhat.logs.assembly import Assembly, NoSteps
-from vhat.logs.clock import Clock
+from vhat.logs import doubts, terminal, totals, unnamed_times
+from vhat.logs.assembly import NoSteps
 from vhat.logs.columns import Coded
-from vhat.logs.fields import convert
+from vhat.logs.findings import Findings
+from vhat.logs.ordering import clocks_of
 from vhat.logs.origin import LogOrigin
+from vhat.logs.reader import Reader, Settings
 from vhat.logs.remarks import Remarks
-from vhat.logs.roles import Roles
 from vhat.logs.rows import Rows
-from vhat.logs.spelling import Spelling
 from vhat.logs.table import Table
 
 Found = TypeVar("Found")
@@ -28,129 +25,78 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read a log. For a piece of one, `is_whole` is False, and `until` is the time of the whole's export."""
+    """How to read a log. For a piece of a large one, `whole_log` has what all its pieces are known to show."""
 
-    roles: Roles
-    terminal: Any
-    elapsed: str | None
-    as_of: Any
-    spelling: Spelling
-    is_whole: bool = True
-    until: float | None = None
+    settings: Settings
+    whole_log: Findings | None = None
 
     def whole(self, tables: Sequence[Table]) -> Episodes:
-        remarks = Remarks()
-        episodes = self.episodes(tables, remarks)
-        return replace(episodes, notes=notes(tables, remarks, episodes.states, episodes.actions, episodes.steps))
+        """The episodes of a whole log, with its notes."""
+        found = Findings()
+        episodes = self.episodes(tables, found)
+        return replace(episodes, notes=notes(tables, found.remarks, episodes.states, episodes.actions, episodes.steps))
 
-    def episodes(self, tables: Sequence[Table], remarks: Remarks | None = None) -> Episodes:
-        def assembled(every_row: Rows) -> Episodes:
-            assembly = self._assembly(every_row)
-            found = assembly.episodes(LogOrigin(tables, every_row.ends))
-            if remarks is not None:
-                remarks.update(assembly.remarks)
-                if not any("episode ids differ" in before for before, _, _ in remarks):
-                    for note in doubts.differing_in_case(found.ids, "episode ids"):
-                        remarks.add(note)
-            return found
-
-        return self._with_rows(tables, assembled)
+    def episodes(self, tables: Sequence[Table], found: Findings) -> Episodes:
+        """The episodes in some tables. `found` gets what their rows show, even if there is an error."""
+        return self._with_reader(tables, found, lambda reader: reader.episodes(LogOrigin(tables, reader.rows.ends)))
 
     def first_stop(self, tables: Sequence[Table]) -> int | None:
         """How many rows there are up to the first stop of an episode, unless only the last row is one."""
         try:
-            assembly = self._with_rows(tables, self._assembly)
+            return self._with_reader(tables, Findings(), Reader.first_stop)
         except NoSteps:
             return None
-        return int(assembly.rows.positions(None)[assembly.lasts[0]]) + 1 if len(assembly.lasts) > 1 else None
 
-    def export_time(self, tables: Sequence[Table]) -> tuple[float, float, float]:
-        """The latest time in these tables, the time of the export as far as they tell, and the ticks in a unit."""
-        where = {role: sql for role, sql in self.roles.conditions.items() if role == "where"}
-        own = replace(self, roles=Roles({"order": self.roles.columns["order"]}, where))
-
-        def timed(every_row: Rows) -> tuple[float, float, float]:
-            clock, until = own._clock(*own._selected(every_row))
-            assert until is not None
-            return _latest(clock) if self.as_of is not None else until, until, clock.per_unit
-
-        return own._with_rows(tables, timed)
-
-    def terminal_mask(self, states: Labels) -> Flags | None:
-        """A terminal state that never turns up is fine, unless it looks misspelled."""
-        if (given := self.terminal) is None:
+    def latest_time(self, tables: Sequence[Table]) -> tuple[float, float] | None:
+        """The latest time in some tables, and the ticks in a unit of `elapsed`. None if they have no time."""
+        settings, columns = self.settings, self.settings.roles.of("order")
+        rows = Rows.load(tables, columns)
+        filled = np.logical_and.reduce([unnamed_times.is_filled(rows[name]) for name in columns])
+        if not filled.any():
             return None
-        single = isinstance(given, str) or not isinstance(given, Iterable)
-        is_one_state = len(states.names) > 1 and not single and states.find(given) is not None
-        listed = [given] if single or is_one_state else list(given)
-        codes = [states.find(state) for state in listed]
-        absent = [state for state, code in zip(listed, codes, strict=True) if code is None and self.is_whole]
-        words = [state for state in states if isinstance(state, str)] if absent else []
-        for state in absent:
-            if len(absent) == len(listed) or str(state).casefold() in map(str.casefold, words):
-                raise InputError(
-                    f"The terminal state {state!r} is not in the log.{hint(state, words[:1000])} "
-                    f"Its states are {listing(states, 12)}."
-                )
-        mask = np.zeros(len(states), bool)
-        mask[[code for code in codes if code is not None]] = True
-        return mask
+        clock = clocks_of(rows if filled.all() else rows.where(filled), columns, settings.elapsed, settings.spelling)[0]
+        return clock.ticks.max().item(), clock.per_unit
 
-    def _with_rows(self, tables: Sequence[Table], use: Callable[[Rows], Found]) -> Found:
-        roles = self.roles
+    def conclusions(self, found: Findings) -> tuple[Any, ...]:
+        """All that a piece goes by in the findings of the whole log."""
+        settings, roles = self.settings, self.settings.roles
+        windows = None
+        if condition := roles.conditions.get("where"):
+            from vhat.logs.selection import windows_in
+
+            windows = windows_in(condition, settings.clock_column, found.compared)
+        return (
+            found.newest_first(),
+            found.files_run_backwards(),
+            found.backward_time(),
+            found.mixed_labels(),
+            terminal.named_column(settings.terminal, found.states),
+            found.latest if settings.elapsed and settings.as_of is None else None,
+            windows,
+        )
+
+    def _with_reader(self, tables: Sequence[Table], found: Findings, use: Callable[[Reader], Found]) -> Found:
+        """Looking for empty rows and totals only once there is a sign of them keeps clean files fast."""
+        roles = self.settings.roles
         labels = roles.of("episode", "state", "action", "next_state", "terminated", "truncated", "outcome")
         rows = Rows.load(tables, roles.used, labels, numbers=roles.of("reward", "propensity"))
+        is_suspect, fault = totals.are_suspected(rows, roles), None
         for name in roles.of("state", "action"):
             if isinstance(column := rows.columns[name], Coded) and name not in roles.of("episode"):
                 column.sort()
-        try:
-            return use(rows)
-        except InputError:
-            # Looking for empty rows only once one has got in the way keeps clean files fast.
-            if (filled := rows.without_empty()) is None:
-                raise
-        return use(filled)
+        if not is_suspect:
+            try:
+                return use(Reader(rows, self.settings, found, self.whole_log))
+            except InputError as error:
+                fault = error
 
-    def _selected(self, every_row: Rows) -> tuple[Rows, Rows]:
-        """The rows that meet `where`, and all that are not empty."""
-        if not len(every_row):
-            raise NoSteps(f"{every_row.tables[0].name} has a header but no rows. Give it a row for each step.")
-        if (condition := self.roles.conditions.get("where")) is None:
-            return every_row, every_row
-        every_row = every_row.without_empty() or every_row
-        return every_row.where(conditions.met(every_row, condition, self.spelling)[0]), every_row
-
-    def _assembly(self, every_row: Rows) -> Assembly:
-        (rows, every_row), remarks = self._selected(every_row), Remarks()
-        condition = self.roles.conditions.get("where")
-        remarks.add(f"The condition {condition!r} left out ", len(every_row) - len(rows), "row", ".")
-        if not len(rows):
-            raise NoSteps(f"No row of {rows.tables[0].name} meets the condition {condition!r}. Loosen it.", remarks)
-        fields = convert(rows, self.roles, self.spelling)
-        clock, until = self._clock(rows, every_row) if "order" in self.roles else (None, None)
-        for note in clock.notes if clock else ():
-            remarks.add(note)
-        return Assembly(rows, self.roles, fields, self.terminal_mask(fields.states), clock, until, remarks)
-
-    def _clock(self, rows: Rows, every_row: Rows) -> tuple[Clock, float | None]:
-        """The rows' times and, with `elapsed`, the time of the export."""
-        column = self.roles["order"]
-        if rows is every_row or rows.kept is None:
-            whole = clock = Clock.read(rows, column, self.elapsed, self.spelling)
-        else:
-            # The rows that `where` left out still tell how dates are written, and when the log was exported.
-            timed = every_row.where(every_row[column].is_not_null().to_numpy() | _among(every_row, rows))
-            whole = Clock.read(timed, column, self.elapsed, self.spelling)
-            clock = replace(whole, ticks=whole.ticks[_among(timed, rows)])
-        if not self.elapsed or self.until is not None:
-            return clock, self.until
-        if self.as_of is None:
-            filtered = map(names.folded, conditions.columns(self.roles.conditions.get("where", "true")))
-            return clock, _latest(clock if names.folded(column) in filtered else whole)
-        until = clock.moment(self.as_of, self.spelling.day_first)
-        remedy = "Give the time of the export or, to go back to an earlier time, leave later rows out with where."
-        rows.refuse(clock.ticks > until, "time", column, f"is after as_of ({self.as_of})", remedy)
-        return clock, until
+        filled = rows.without_empty() or rows
+        are_totals = totals.find(filled, roles, self.settings.spelling)
+        if fault and filled is rows and not are_totals.any():
+            raise fault
+        found.clear()
+        found.remarks.add("Left out: ", int(are_totals.sum()), "row", " of totals.")
+        return use(Reader(filled.where(~are_totals), self.settings, found, self.whole_log))
 
 
 def notes(
@@ -165,11 +111,3 @@ def notes(
             "enough to average. Group the states into fewer."
         )
     return tuple(found)
-
-
-def _latest(clock: Clock) -> float:
-    return clock.ticks.max() if len(clock.ticks) else -math.inf
-
-
-def _among(rows: Rows, some: Rows) -> Flags:
-    return np.isin(np.arange(len(rows)) if rows.kept is None else rows.kept, some.positions(None), kind="table")

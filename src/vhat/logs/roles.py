@@ -9,7 +9,8 @@ from vhat.core.errors import InputError, listing
 from vhat.logs import conditions, names
 from vhat.logs.table import Table
 
-_SEVERAL = ("episode", "state", "action", "next_state")
+_LABELS = ("episode", "state", "action", "next_state")
+_SEVERAL = (*_LABELS, "order")
 _FLAGS = ("terminated", "truncated")
 _UNNAMED = {
     "episode": (),
@@ -45,6 +46,13 @@ class Roles:
             for some in (*self.columns.values(), *map(conditions.columns, self.conditions.values()))
             for name in some
         ]
+
+    @property
+    def used_by_steps(self) -> list[str]:
+        """The columns that are still needed once the episodes have been outlined."""
+        formula = self.conditions.get("reward")
+        own = self.of("state", "next_state", "action", "reward", "propensity", "outcome")
+        return own + (conditions.columns(formula) if formula else [])
 
     def of(self, *roles: str) -> list[str]:
         """The columns of those of these roles that are filled."""
@@ -130,4 +138,4 @@ def _expanded(name: str, role: str, table: Table) -> list[str]:
 
 
 def _dotted(role: str, header: Sequence[str]) -> list[str]:
-    return [name for name in header if role in _SEVERAL and names.folded(name).startswith(f"{role}.")]
+    return [name for name in header if role in _LABELS and names.folded(name).startswith(f"{role}.")]

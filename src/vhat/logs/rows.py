@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from vhat.core.errors import InputError
 from vhat.core.kernels import Codes, Flags, Integers
@@ -97,6 +98,25 @@ class Rows:
         return numbers, found.with_columns(
             c.distinct.gather(found[alias]).alias(alias) for c, _, alias in named if isinstance(c, Coded)
         )
+
+    def only(self, names: Collection[str]) -> Self:
+        """The same rows with fewer columns."""
+        return replace(self, columns={name: self.columns[name] for name in names})
+
+    def computed(self, wanted: Callable[[Table], pl.Expr], dtype: type) -> NDArray[Any]:
+        """An expression's value in each row. It may use any column, since it reads the tables again."""
+        batches = [found.to_numpy() for table in self.tables for (found,) in table.batches([wanted(table)])]
+        values = np.concatenate([np.zeros(0, dtype), *batches])
+        return values if self.kept is None else values[self.kept]
+
+    def files(self) -> tuple[list[str], Integers]:
+        """The names of the files that these rows come from, and the row at which each file stops."""
+        names, stops = [], []
+        for table, first, stop in zip(self.tables, [0, *self.ends], self.ends, strict=False):
+            for name, rows in table.files(stop - first):
+                names.append(name)
+                stops.append(first + rows)
+        return names, np.array(stops) if self.kept is None else self.kept.searchsorted(stops)
 
     def where(self, keep: Flags) -> Self:
         kept = np.flatnonzero(keep) if self.kept is None else self.kept[keep]

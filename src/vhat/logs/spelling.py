@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from vhat.core.errors import choice, flag
 from vhat.core.kernels import Flags
 
-MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null", "NULL", "\\N")
-
 Refuse = Callable[[Flags, str, str], None]
 """Raises an error, with this problem and remedy, if any value is marked."""
 

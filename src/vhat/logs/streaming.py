@@ -7,10 +7,10 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,13 +24,13 @@ from vhat.core.kernels import Codes
 from vhat.core.labels import Labels
 from vhat.core.output import replacing
 from vhat.core.shards import Sharded, shard_bounds
-from vhat.logs import conditions, pieces
+from vhat.logs import conditions, pieces, terminal
 from vhat.logs.assembly import NoSteps
-from vhat.logs.labelling import distinct, tidied
+from vhat.logs.findings import Findings
+from vhat.logs.labelling import distinct, union
 from vhat.logs.pieces import Piece, each_of
 from vhat.logs.reading import Reading, notes
-from vhat.logs.remarks import Remarks
-from vhat.logs.table import Table
+from vhat.logs.table import Table, common_schema
 
 MOST_ROWS_LOADED = 20_000_000
 _ROOM_FOR_A_ROW = 100
@@ -39,7 +39,7 @@ _ROOM_FOR_A_ROW = 100
 
 def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
     """Numbers in text are told from the whole column, and with no ids, `order` sorts the whole log."""
-    roles = reading.roles
+    roles = reading.settings.roles
     if not all(table.is_parquet for table in tables) or sum(each.expected_rows for each in tables) <= MOST_ROWS_LOADED:
         return False
     numbers = roles.of("reward", "propensity", "outcome")
@@ -83,40 +83,45 @@ class _Stream:
     model, known_markov = None, False
 
     def __init__(self, tables: Sequence[Table], reading: Reading, executor: Executor | None) -> None:
-        partly = replace(reading, is_whole=False)
-        found = pieces.ranges(tables, partly, executor)
-        self.in_order, self.timed = found is not None, bool(reading.elapsed)
+        settings, known = reading.settings, Findings()
+        common_schema(tables, settings.roles.used)  # Refuses files whose types disagree, which no one piece could see.
+        found = pieces.ranges(tables, replace(reading, whole_log=known), executor)
+        self.in_order, self.timed = found is not None, bool(settings.elapsed)
         folder = Path(tempfile.mkdtemp(prefix="vhat-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         if found is None:
-            found = pieces.regrouped(tables, partly, executor, folder)
+            found = pieces.regrouped(tables, reading, executor, folder)
         if self.timed:
-            partly = replace(partly, until=_export_time(found, partly, executor))
+            known.latest = _latest_time(found, reading, executor)
 
         has_room = shutil.disk_usage(folder).free > _ROOM_FOR_A_ROW * sum(table.expected_rows for table in tables)
-        parts = [_Part(piece, partly, folder / f"{i}.episodes" if has_room else None) for i, piece in enumerate(found)]
-        self._parts: list[tuple[_Part, int]] = []
-        self._episodes = self.steps = 0
-        remarks, states, actions, hides_finals, refusal = Remarks(), _Union(), _Union(), False, None
-        surveys = each_of([part.survey for part in parts], executor, "Reading the log")
-        for part, survey in zip(parts, surveys, strict=True):
-            remarks.update(survey.remarks)
-            if isinstance(survey, NoSteps):
-                refusal = survey
-                continue
-            self._parts.append((part, self._episodes))
-            self._episodes, self.steps = self._episodes + survey.episodes, self.steps + survey.steps
-            states.add(survey.states)
-            actions.add(survey.actions)
-            hides_finals |= survey.hides_finals
-        if refusal and not self._parts:
-            raise refusal
+        paths = [folder / f"{i}.episodes" if has_room else None for i in range(len(found))]
+        while True:
+            parts = [
+                _Part(piece, replace(reading, whole_log=known), path) for piece, path in zip(found, paths, strict=True)
+            ]
+            survey = _Survey.of(parts, executor)
+            if reading.conclusions(survey.findings) == reading.conclusions(known):
+                break
+            known = survey.findings
+        if survey.fault:
+            raise survey.fault
+        if settings.terminal is not None and survey.findings.states:
+            terminal.check_spelling(settings.terminal, survey.findings.states)
+        if survey.states is None:
+            raise survey.refusal or AssertionError
 
-        self.states, self.actions = states.labels(), actions.labels() if "action" in reading.roles else None
-        reading.terminal_mask(self.states)
-        self.notes = notes(tables, remarks, self.states, self.actions, self.steps)
+        self._parts = [(parts[i], first) for i, first in survey.firsts.items()]
+        self._episodes, self.steps, self.states, self.actions = (
+            survey.episodes,
+            survey.steps,
+            survey.states,
+            survey.actions,
+        )
+        self.in_order &= not known.newest_first()
+        self.notes = notes(tables, survey.findings.remarks, self.states, self.actions, self.steps)
         self._coding, self.onward = _Coding(self.states, self.actions), None
-        if hides_finals:
+        if survey.hides_finals:
             jobs = [partial(self._coding.onward_counts, part) for part, _ in self._parts]
             self.onward = Onward.of(sum(each_of(jobs, executor, "Reading the log")))
             self._coding = replace(self._coding, onward=self.onward)
@@ -155,13 +160,37 @@ class _Coding:
         return self.episodes(part).onward_counts()
 
 
-class _Survey(NamedTuple):
-    episodes: int
-    steps: int
-    states: Labels
-    actions: Labels | None
-    hides_finals: bool
-    remarks: Remarks
+@dataclass
+class _Survey:
+    """What some pieces hold. `firsts` has the number of the first episode of each piece that has any.
+
+    A `fault` may be due to a wrong guess about the whole log, so it waits until there is no need to guess.
+    A `refusal` says that a piece has no step, which matters only if no piece has one.
+    """
+
+    findings: Findings = field(default_factory=Findings)
+    episodes: int = 0
+    steps: int = 0
+    states: Labels | None = None
+    actions: Labels | None = None
+    hides_finals: bool = False
+    firsts: dict[int, int] = field(default_factory=dict)
+    fault: InputError | None = None
+    refusal: NoSteps | None = None
+
+    @classmethod
+    def of(cls, parts: Sequence["_Part"], executor: Executor | None) -> "_Survey":
+        whole = cls()
+        for number, own in enumerate(each_of([part.survey for part in parts], executor, "Reading the log")):
+            if own.episodes:
+                whole.firsts[number] = whole.episodes
+            whole.findings.add(own.findings)
+            whole.episodes += own.episodes
+            whole.steps += own.steps
+            whole.states, whole.actions = union(whole.states, own.states), union(whole.actions, own.actions)
+            whole.hides_finals |= own.hides_finals
+            whole.fault, whole.refusal = whole.fault or own.fault, whole.refusal or own.refusal
+        return whole
 
 
 @dataclass(frozen=True)
@@ -172,53 +201,38 @@ class _Part:
     reading: Reading
     kept: Path | None
 
-    def survey(self) -> _Survey | NoSteps:
-        remarks = Remarks()
+    def survey(self) -> _Survey:
+        found = Findings()
         try:
-            own = self.reading.episodes(self.piece(), remarks).bare()
+            own = self.reading.episodes(self.piece(), found).bare()
         except NoSteps as nothing:
-            return nothing
+            return _Survey(found, refusal=nothing.with_traceback(None))
+        except InputError as fault:
+            return _Survey(found, fault=InputError(str(fault)))  # A traceback would hold on to the piece's rows.
         if self.kept:
+            self.kept.unlink(missing_ok=True)
             with suppress(InputError), replacing(self.kept) as draft, draft.open("wb") as file:
                 pickle.dump(own, file, protocol=5)
-        return _Survey(len(own), own.steps, own.states, own.actions, bool(own.final.max() >= len(own.states)), remarks)
+        return _Survey(found, len(own), own.steps, own.states, own.actions, bool(own.final.max() >= len(own.states)))
 
     def episodes(self) -> Episodes:
         if self.kept and self.kept.exists():
             with self.kept.open("rb") as file:
                 return pickle.load(file)
-        return self.reading.episodes(self.piece()).bare()
+        return self.reading.episodes(self.piece(), Findings()).bare()
 
 
-def _export_time(found: Sequence[Piece], reading: Reading, executor: Executor | None) -> float:
+def _latest_time(found: Sequence[Piece], reading: Reading, executor: Executor | None) -> float:
     jobs = [partial(_time_in, piece, reading) for piece in found]
     times = list(filter(None, each_of(jobs, executor, "Reading the times")))
-    if len({unit for _, _, unit in times}) > 1:
-        raise InputError(f'Only some numbers in "{reading.roles["order"]}" look like Unix times. Save them as dates.')
-    return max(times, default=(0, 0, 0))[1]
+    if len({unit for _, unit in times}) > 1:
+        column = reading.settings.roles["order"]
+        raise InputError(f'Only some numbers in "{column}" look like Unix times. Save them as dates.')
+    return max(times, default=(0, 0))[0]
 
 
-def _time_in(piece: Piece, reading: Reading) -> tuple[float, float, float] | None:
-    try:
-        return reading.export_time(piece())
-    except NoSteps:
-        return None
-
-
-class _Union:
-    """The labels of all pieces. One piece may have read as integers what another shows to be text."""
-
-    def __init__(self) -> None:
-        self._frames: list[pl.DataFrame] = []
-
-    def add(self, labels: Labels | None) -> None:
-        if labels:
-            _, seen = distinct(pl.concat([*self._frames, labels.frame], how="vertical_relaxed"))
-            self._frames = [seen]
-
-    def labels(self) -> Labels:
-        _, frame = tidied(self._frames[0], in_order=True)
-        return Labels(frame.columns, frame)
+def _time_in(piece: Piece, reading: Reading) -> tuple[float, float] | None:
+    return reading.latest_time(piece())
 
 
 def _codes(some: Labels, among: Labels) -> Codes:

@@ -58,6 +58,10 @@ class Table:
         strictly = {"truncate_ragged_lines": False, "missing_columns": "raise", "extra_columns": "raise"}
         return replace(self, frame=self.scan(schema=schema, **strictly), may_have_surplus=False)
 
+    def files(self, rows: int) -> list[tuple[str, int]]:
+        """The files that the table's rows come from, each with the row at which it stops."""
+        return [(self.name, rows)]
+
     def column(self, name: str) -> pl.Expr:
         """The column that a name means, under that name and in a plain type."""
         position = names.require(name, self.header, self.name)
