@@ -150,8 +150,9 @@ def test_a_column_may_bear_the_name_of_a_keyword(name):
 
 
 def test_is_true_asks_about_the_whole_comparison():
-    log = {"state": ["a", "b", "c"], "paid": [None, 1, 9]}
+    log = {"state": ["a", "b", "c"], "paid": [None, 3, 9]}
     assert (kept(log, "paid > 5 IS TRUE"), kept(log, "paid > 5 IS NOT TRUE")) == ("c", "ab")
+    assert (kept(log, "paid > 5 IS NULL"), kept(log, "(state = 'a') = (paid IS NULL)")) == ("a", "abc")
 
 
 def test_a_long_list_of_alternatives_is_fine():

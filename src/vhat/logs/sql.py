@@ -170,10 +170,10 @@ def _is_binds_last(node: Tree) -> Tree:
     """``paid > 0 IS TRUE`` asks about the comparison, where sqlglot would ask about the 0."""
     if not isinstance(node, COMPARISONS):
         return node
-    outer = test = node.expression
-    if isinstance(outer, exp.Paren) and isinstance(outer.this, exp.Not):  # How sqlglot holds IS NOT.
-        test = outer.this.this
-    if not (isinstance(test, exp.Is) and (test is outer or isinstance(test.expression, exp.Boolean))):
+    outer = node.expression
+    test = outer.unnest()
+    test = test.this if isinstance(test, exp.Not) else test
+    if not (isinstance(test, exp.Is) and (isinstance(test.expression, exp.Boolean) or not columns(test.this))):
         return node
     test.set("this", exp.Paren(this=type(node)(this=node.this, expression=test.this)))
     return outer
