@@ -239,3 +239,12 @@ def test_d4rl_arrays_may_have_one_column(convert):
     arrays |= {"terminals": [[False], [True], [True]], "timeouts": [[0.0], [0.0], [0.0]]}
     episodes = vhat.read({name: convert(rows) for name, rows in arrays.items()})
     assert (episodes.rewards.tolist(), len(episodes)) == ([1, 2, 4], 2)
+
+
+@pytest.mark.parametrize("padding", range(0, 64, 3))
+def test_quotes_and_fields_are_judged_alike_wherever_they_fall_in_the_file(file, padding):
+    start = f"episode,state,reward,note\n1,a,1,{'x' * padding}\n"
+    assert vhat.read(file(start + '2,"b,""c""",2,"two\nlines, here"\n' * 9)).rewards.sum() == 19
+    assert vhat.read(file(start + '2,b,2,27" wide\n' * 4)).rewards.sum() == 9
+    with pytest.raises(vhat.InputError, match="row 7"):
+        vhat.read(file(start + '2,"b",2,\n' * 4 + "3,b,1,200,\n"))

@@ -99,9 +99,7 @@ class Converter:
 
     def _may_be_thousands(self, labels: pl.Series) -> bool:
         """Where decimals have a comma, 1.000 is not 1."""
-        decimal, separator = self.spelling.decimal, self.rows.tables[0].separator
-        has_comma = decimal == "," or (decimal is None and separator not in (",", None))
-        if not has_comma or labels.dtype != pl.String:
+        if values.point_is_plain(self.rows, self.spelling.decimal) or labels.dtype != pl.String:
             return False
         dotted = labels.filter(labels.str.contains(".", literal=True))
         return bool(len(dotted) and dotted.str.contains(r"^\s*[1-9]\d{0,2}(\.\d{3})+\s*$").all())

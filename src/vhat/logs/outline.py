@@ -105,7 +105,7 @@ def outlined(
         if found.episode is not None and unexplained.any():
             raise _gap(rows, ids, found, int(unexplained.argmax()))
         stops = stops | gaps
-    runs = replace(ids, lasts=np.flatnonzero(stops))
+    runs = ids if stops is id_ends else replace(ids, lasts=np.flatnonzero(stops))
     at_gap = gaps[runs.lasts] if gaps is not None and found.episode is not None and gaps.any() else None
 
     ended, closes = _endings(runs, found, terminal, is_timed)

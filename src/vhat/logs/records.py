@@ -14,19 +14,21 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vhat.core import bits
+from vhat.core.bits import BLOCK
 from vhat.core.errors import InputError
-from vhat.core.kernels import kernel
+from vhat.core.kernels import inlined, kernel
 from vhat.core.threads import cores, together
 
 if TYPE_CHECKING:
     from _csv import Reader
 
-_QUOTE, _RETURN, _SPACE = b'"\r '
+_QUOTE, _RETURN = b'"\r'
 _WORTH_THREADS = 4 << 20
 
 
@@ -69,8 +71,6 @@ def form(content: bytes | mmap.mmap, start: int, layout: Layout) -> Form:
     marks = np.uint8(ord(layout.separator)), np.uint8(ord(layout.line_end))
     parts = _whole_lines(text, marks[1])
     threaded = len(parts) > 1
-    if not any(together([partial(_has_quote_or_empty_field, part, marks[0]) for part in parts], threaded=threaded)):
-        return Form.STRICT
     counts = together([partial(_field_counts, part, *marks, layout.width) for part in parts], threaded=threaded)
     if threaded and min(counts)[0] < 0:  # A part may have begun within a value of several lines.
         counts = [_field_counts(text, *marks, layout.width)]
@@ -184,42 +184,45 @@ def _line_length(text: NDArray[np.uint8], line_end: np.uint8) -> int:
 
 
 @kernel
-def _has_quote_or_empty_field(text: NDArray[np.uint8], separator: np.uint8) -> bool:
-    """A glance that clears most files. The loop has no branches, so that the compiler can vectorise it."""
-    if len(text) == 0:
-        return False
-    found = (text[-1] == _QUOTE) | (text[-1] == separator)
-    here, following = text[:-1], text[1:]
-    for i in range(len(here)):
-        is_empty = (here[i] == separator) & ((following[i] == separator) | (following[i] <= _SPACE))
-        found |= (here[i] == _QUOTE) | is_empty
-    return found
-
-
-@kernel
 def _field_counts(text: NDArray[np.uint8], separator: np.uint8, line_end: np.uint8, width: int) -> tuple[int, int]:
-    """The fewest and the most fields in a row, or −1 for both if a quotation mark is out of place."""
-    is_edge = np.zeros(256, np.bool_)
-    is_edge[separator] = is_edge[line_end] = is_edge[_RETURN] = is_edge[_QUOTE] = True
-    fewest, most = 1 << 62, 0
-    fields = fields_in_line = 1
-    is_quoted = is_stray = has_lines = False
-    before = line_end
-    for i in range(len(text) + 1):
-        byte = text[i] if i < len(text) else line_end
-        opens = (byte == _QUOTE) & ~is_quoted
-        has_closed = (before == _QUOTE) & ~is_quoted
-        is_stray |= (opens & ~is_edge[before]) | (has_closed & ~is_edge[byte])
-        is_quoted ^= byte == _QUOTE
-        fields += (byte == separator) & ~is_quoted
-        fields_in_line += byte == separator
-        before = byte
-        if byte != line_end:
-            continue
-        if not is_quoted:
-            is_stray |= has_lines & (fields_in_line >= width)  # The row's last line may be a row of its own.
-            if fields > 1:
-                fewest, most = min(fewest, fields), max(most, fields)
-            fields = 1
-        fields_in_line, has_lines = 1, is_quoted
-    return (-1, -1) if is_stray or is_quoted else (fewest, most)
+    """The fewest and the most fields in a row, or −1 for both if a quotation mark is out of place.
+
+    A block of bytes becomes a word for each kind of mark, as in Langdale and Lemire's parser of JSON (2019).
+    """
+    zero, one, top = np.uint64(0), np.uint64(1), np.uint64(BLOCK - 1)
+    whole = len(text) - len(text) % BLOCK
+    tail = np.full(BLOCK, line_end, np.uint8)
+    for i in range(whole, len(text)):
+        tail[i - whole] = text[i]
+    fewest, most, fields, fields_in_line = 1 << 62, 0, 1, 1
+    was_quoted, was_edge, had_closed, stray, has_lines = zero, one, zero, zero, False
+    for first in range(0, whole + 1, BLOCK):
+        marks = _marks(text, first, separator, line_end) if first < whole else _marks(tail, 0, separator, line_end)
+        quotes, separators, line_ends, edges = marks
+        quoted = bits.odd_so_far(quotes) ^ (zero - was_quoted)
+        opening, closing = quotes & quoted, quotes & ~quoted
+        stray |= opening & ~(edges << one | was_edge) | (closing << one | had_closed) & ~edges
+        was_quoted, was_edge, had_closed = quoted >> top, edges >> top, closing >> top
+        while line_ends:
+            line = line_ends ^ (line_ends - one)  # The bits up to the first line end.
+            fields += bits.count(separators & line & ~quoted)
+            fields_in_line += bits.count(separators & line)
+            is_quoted = bool(line_ends & line & quoted)
+            if not is_quoted:
+                stray |= np.uint64(has_lines and fields_in_line >= width)  # The last line may be a row of its own.
+                if fields > 1:
+                    fewest, most = min(fewest, fields), max(most, fields)
+                fields = 1
+            fields_in_line, has_lines = 1, is_quoted
+            separators, line_ends = separators & ~line, line_ends & ~line
+        fields += bits.count(separators & ~quoted)
+        fields_in_line += bits.count(separators)
+    return (-1, -1) if stray or was_quoted else (fewest, most)
+
+
+@inlined
+def _marks(text: NDArray[np.uint8], first: int, separator: np.uint8, line_end: np.uint8) -> tuple[Any, Any, Any, Any]:
+    """In one block: the quotes, the separators, the line ends, and all that may stand beside a quote."""
+    quotes, separators = bits.places_of(text, first, _QUOTE), bits.places_of(text, first, separator)
+    line_ends = bits.places_of(text, first, line_end)
+    return quotes, separators, line_ends, quotes | separators | line_ends | bits.places_of(text, first, _RETURN)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,12 @@ class Runs:
         """A run for each id, by rising code. Within a run, rows keep the given `order`."""
         if ids is None:
             return cls(rows, order, np.array([rows - 1]))
+        if order is None and np.count_nonzero(changes := ids[1:] != ids[:-1]) == ids[-1]:
+            lasts = np.append(np.flatnonzero(changes), rows - 1)
+            if (np.diff(ids[lasts].astype(np.int64)) > 0).all():
+                return cls(rows, None, lasts)
         count = int(ids.max()) + 1
         by_id = grouped(ids if order is None else gathered(ids, order), count)
-        if by_id is None and order is None:
-            return cls(rows, None, np.append(np.flatnonzero(ids[1:] != ids[:-1]), rows - 1))
         if by_id is not None:
             order = by_id if order is None else gathered(order, by_id)
         return cls(rows, order, counted(ids, count).cumsum() - 1)
@@ -45,7 +48,7 @@ class Runs:
         """The number of rows in all runs."""
         return self.rows if self.order is None else len(self.order)
 
-    @property
+    @cached_property
     def lengths(self) -> Integers:
         return np.diff(self.lasts, prepend=-1)
 

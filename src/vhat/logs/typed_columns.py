@@ -6,7 +6,7 @@ import polars as pl
 from vhat.core.kernels import Codes
 from vhat.logs import times, values
 from vhat.logs.columns import Parsed, Raw
-from vhat.logs.labelling import BLANK, MISSING_WORDS, labelled, typed
+from vhat.logs.labelling import MISSING_WORDS, labelled, typed
 from vhat.logs.rows import Rows
 from vhat.logs.spelling import Spelling
 
@@ -49,7 +49,8 @@ def _from_text(
         local = times.as_datetimes(text, spelling.day_first, refuse)
         return local, times.as_instants(text, spelling.day_first, refuse)
     plainly_typed = typed(distinct)
-    if plainly_typed.dtype != pl.String and not filled.str.contains(".", literal=True).any():
+    point_is_plain = values.point_is_plain(rows, spelling.decimal) and not rows.tables[0].is_piece
+    if plainly_typed.dtype != pl.String and (point_is_plain or not filled.str.contains(".", literal=True).any()):
         return _for_each_row(plainly_typed, codes), None
     if filled.str.contains(r"\d").all() and not filled.str.contains(r"^0\d").any():
         numbers = values.numbers(rows, name, spelling.decimal)
@@ -60,4 +61,4 @@ def _from_text(
 
 
 def _for_each_row(distinct: pl.Series, codes: Codes) -> pl.Series:
-    return distinct.extend_constant(None, 1).gather(np.where(codes == BLANK, len(distinct), codes))
+    return distinct.extend_constant(None, 1).gather(np.minimum(codes, len(distinct)))

@@ -20,11 +20,16 @@ _CURRENCY = r"\p{Sc}|EUR|USD|GBP|CHF|[ŁЈ｣Ђ]"
 """The letters are what £ and € become in another code page. A file with no other accents cannot show which it uses."""
 
 
+def point_is_plain(rows: Rows, decimal: str | None) -> bool:
+    """Whether a point is taken for the decimal mark, as it is unless the user or the file's separator casts doubt."""
+    return decimal == "." or (decimal is None and rows.tables[0].separator in (",", None))
+
+
 def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
     """A column as numbers, with NaN for whatever is not one. The caller knows which rows need one."""
     held = rows.columns[column]
-    point_is_plain = decimal == "." or (decimal is None and rows.tables[0].separator in (",", None))
-    if isinstance(held, Parsed) and held.plain and point_is_plain:
+    is_plain = point_is_plain(rows, decimal)
+    if isinstance(held, Parsed) and held.plain and is_plain:
         return held.numbers
     values = rows[column]
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
@@ -32,9 +37,9 @@ def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         raise InputError(f'The column "{column}" of {rows.tables[0].name} holds {values.dtype}, not numbers.')
     text, sees_all = values.cast(pl.String), not rows.tables[0].is_piece
-    point_is_plain &= sees_all or decimal is not None
+    is_plain &= sees_all or decimal is not None
     plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() == text.null_count() and (point_is_plain or not text.str.contains(r"\.\d{3}$").any()):
+    if plain.null_count() == text.null_count() and (is_plain or not text.str.contains(r"\.\d{3}$").any()):
         return plain.to_numpy()
     codes, spellings = distinct(text.to_frame())
     bare = _bare(spellings.to_series())
@@ -46,7 +51,7 @@ def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
         differs = np.abs(other - best) > 0
         if differs.any() and np.isnan(other).sum() == np.isnan(best).sum():
             mark = "." if "." in bare[int(differs.argmax())] else ","
-            if mark == "." and point_is_plain:
+            if mark == "." and is_plain:
                 break
             if sees_all and _only_thousands(bare, differs):
                 return readings[_THOUSANDS[mark]][codes]
