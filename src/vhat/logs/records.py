@@ -28,7 +28,7 @@ from vhat.core.threads import cores, together
 if TYPE_CHECKING:
     from _csv import Reader
 
-_QUOTE, _RETURN = b'"\r'
+_QUOTE, _RETURN, _SPACE = b'"\r '
 _WORTH_THREADS = 4 << 20
 
 
@@ -71,6 +71,8 @@ def form(content: bytes | mmap.mmap, start: int, layout: Layout) -> Form:
     marks = np.uint8(ord(layout.separator)), np.uint8(ord(layout.line_end))
     parts = _whole_lines(text, marks[1])
     threaded = len(parts) > 1
+    if not any(together([partial(_has_quote_or_empty_field, part, *marks) for part in parts], threaded=threaded)):
+        return Form.STRICT
     counts = together([partial(_field_counts, part, *marks, layout.width) for part in parts], threaded=threaded)
     if threaded and min(counts)[0] < 0:  # A part may have begun within a value of several lines.
         counts = [_field_counts(text, *marks, layout.width)]
@@ -181,6 +183,19 @@ def _line_length(text: NDArray[np.uint8], line_end: np.uint8) -> int:
         if text[i] == line_end:
             return i + 1
     return len(text)
+
+
+@kernel
+def _has_quote_or_empty_field(text: NDArray[np.uint8], separator: np.uint8, line_end: np.uint8) -> bool:
+    """A glance that clears most large files. A field that begins with a space may be empty too."""
+    if len(text) <= BLOCK or text[-1] == separator or text[-1] == _QUOTE:
+        return True
+    for block in range(0, len(text) - 1, BLOCK):
+        first = min(block, len(text) - 1 - BLOCK)
+        blank_next = _marks(text, first + 1, separator, line_end)[3] | bits.places_of(text, first + 1, _SPACE)
+        if bits.places_of(text, first, _QUOTE) | bits.places_of(text, first, separator) & blank_next:
+            return True
+    return False
 
 
 @kernel
