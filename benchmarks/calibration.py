@@ -12,9 +12,9 @@ import numpy as np
 import vhat
 from benchmarks.measure import header, row
 from benchmarks.settings import SETTINGS
-from vhat.core.experience import Question
-from vhat.prediction.batch.fit import fit
-from vhat.prediction.batch.visits import Rule
+from vhat.data.question import Question
+from vhat.inference.batch.solving import fit
+from vhat.inference.batch.visits import Rule
 
 RARE = 30
 """A state is rare if fewer episodes than this see it, on average."""

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import vhat
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parent / "known_values"
 
 seeds = st.integers(0, 2**32)
 gammas = st.sampled_from([0.0, 0.5, 0.9, 1.0])

@@ -11,7 +11,7 @@ import typer
 
 import vhat
 from vhat.cli.app import app
-from vhat.prediction.method import Method
+from vhat.methods.method import Method
 
 VERBS = "read sample evaluate difference optimize compare tabulate plot report"
 RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Solution Comparison"

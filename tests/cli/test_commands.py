@@ -72,7 +72,7 @@ def test_problems_lists_each_problem(shell):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_long_run_shows_progress_on_a_terminal_only():
-    code = "import vhat, vhat.core.progress as p; p.PATIENCE = 0; vhat.evaluate('random-walk', steps=4e6)"
+    code = "import vhat, vhat.runtime.progress as p; p.PATIENCE = 0; vhat.evaluate('random-walk', steps=4e6)"
     reader, terminal = os.openpty()
     subprocess.run([sys.executable, "-c", code], stderr=terminal, check=True, env=os.environ | {"TERM": "xterm"})
     assert b"Sampling" in os.read(reader, 1 << 16)

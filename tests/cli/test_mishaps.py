@@ -35,7 +35,7 @@ def finished(process):
 def test_ctrl_c_stops_a_long_run_and_keeps_the_old_output(tmp_path, job):
     (old := tmp_path / "v.csv").write_text("old")
     size = "--episodes 1e4" if "compare" in job else "--steps 1e13"
-    tell = "import vhat.core.progress as p; p.PATIENCE = 0.3; p._is_watched = lambda: print('begun', flush=True)"
+    tell = "import vhat.runtime.progress as p; p.PATIENCE = 0.3; p._is_watched = lambda: print('begun', flush=True)"
     process = started(f"{job} {size} --out v.csv", tmp_path, before=tell)
     assert process.stdout.readline() == "begun\n"
     process.send_signal(signal.SIGINT)
@@ -43,13 +43,13 @@ def test_ctrl_c_stops_a_long_run_and_keeps_the_old_output(tmp_path, job):
 
 
 PAUSE = """
-import time, polars, vhat.logs.streaming
+import time, polars, vhat.logs.large.streaming
 def pause(*_, **__):
     print("begun", flush=True)
     time.sleep(60)
 class PausesWhenDropped:
     __del__ = pause
-vhat.logs.streaming.MOST_ROWS_LOADED = 0
+vhat.logs.large.streaming.MOST_ROWS_LOADED = 0
 """
 
 
@@ -58,7 +58,7 @@ vhat.logs.streaming.MOST_ROWS_LOADED = 0
     [
         "polars.DataFrame.write_csv = pause",
         "polars.DataFrame.write_csv = lambda *_: [PausesWhenDropped() and None, time.sleep(60)]",
-        "vhat.logs.streaming._Part.episodes = pause",
+        "vhat.logs.large.streaming._Part.episodes = pause",
     ],
 )
 def test_sigterm_leaves_no_draft_and_no_temporary_folder(tmp_path, where):

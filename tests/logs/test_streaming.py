@@ -12,8 +12,8 @@ import pytest
 
 import vhat
 from tests.truth import same_estimates
-from vhat.core.deferred import Deferred
-from vhat.logs import pieces, streaming
+from vhat.data.deferred import Deferred
+from vhat.logs.large import pieces, streaming
 
 
 @pytest.fixture

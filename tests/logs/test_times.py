@@ -11,7 +11,7 @@ import pytest
 
 import vhat
 from vhat import InputError
-from vhat.logs import times
+from vhat.logs.spellings import times
 
 BERLIN = ZoneInfo("Europe/Berlin")
 INDIA = timezone(timedelta(hours=5.5))

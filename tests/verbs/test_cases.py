@@ -1,4 +1,4 @@
-"""The hand-checkable logs in ``data/*.toml``."""
+"""The hand-checkable logs in ``known_values/*.toml``."""
 
 import tomllib
 

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 
 import vhat
 from tests.truth import same_estimates
-from vhat.logs import pieces, streaming
+from vhat.logs.large import pieces, streaming
 
 
 class Counting(ThreadPoolExecutor):

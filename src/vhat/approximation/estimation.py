@@ -3,20 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-from vhat.approximation.basis import Basis
-from vhat.approximation.fitted import Fitted
-from vhat.approximation.least_squares import least_squares
 from vhat.approximation.method import Approximator
 from vhat.approximation.semi_gradient import semi_gradient
 from vhat.approximation.task import Task
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate
-from vhat.prediction.auto import Auto
-from vhat.prediction.batch.visits import Rule
-from vhat.prediction.batch_td import BatchTD
-from vhat.prediction.mc import MC
-from vhat.prediction.method import Method
-from vhat.prediction.online import Online
+from vhat.errors import InputError
+from vhat.features.basis import Basis
+from vhat.inference.batch.visits import Rule
+from vhat.inference.linear.least_squares import least_squares
+from vhat.inference.stepwise.online import Online
+from vhat.methods.auto import Auto
+from vhat.methods.batch_td import BatchTD
+from vhat.methods.fitted import Fitted
+from vhat.methods.mc import MC
+from vhat.methods.method import Method
+from vhat.results.estimate import Estimate
 
 
 def approximated(method: Method, task: Task, features: Any) -> Estimate:

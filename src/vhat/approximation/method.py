@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from vhat.approximation.task import Task
-from vhat.core.estimate import Estimate
-from vhat.prediction.method import Method
+from vhat.methods.method import Method
+from vhat.results.estimate import Estimate
 
 
 class Approximator(Method, ABC):

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.approximation.basis import Basis, Rows, anticipate, dot
 from vhat.approximation.task import Task, diverged
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate
-from vhat.core.kernels import Floats, Integers, inlined, kernel, span
-from vhat.core.targets import window_sums
-from vhat.prediction.batch.visits import visit_weights
-from vhat.prediction.mc import MC
-from vhat.prediction.online import Online, Steps
-from vhat.prediction.step_size import Schedule, at, schedule
-from vhat.prediction.td_lambda import KINDS, TDLambda
-from vhat.prediction.traces import FADED, Traces, fade, place_of
+from vhat.data.episodes import Episodes
+from vhat.errors import InputError
+from vhat.features.basis import Basis, Rows, anticipate, dot
+from vhat.inference.batch.visits import visit_weights
+from vhat.inference.stepwise.online import Online, Steps
+from vhat.inference.stepwise.step_size import Schedule, at, schedule
+from vhat.inference.stepwise.traces import FADED, Traces, fade, place_of
+from vhat.methods.mc import MC
+from vhat.methods.td_lambda import KINDS, TDLambda
+from vhat.results.estimate import Estimate
+from vhat.runtime.kernels import Floats, Integers, inlined, kernel, span
+from vhat.targets.returns import window_sums
 
 _TRUE_ONLINE, _REPLACING = KINDS.index("true-online"), KINDS.index("replacing")
 

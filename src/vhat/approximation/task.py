@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from vhat.approximation.basis import Basis, Linear
-from vhat.core.arrays import counted
-from vhat.core.episodes import Episodes
-from vhat.core.errors import Diverged, InputError
-from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Question
-from vhat.core.kernels import Floats
-from vhat.off_policy.study import Study
-from vhat.prediction.census import Census
+from vhat.data.episodes import Episodes
+from vhat.data.question import Question
+from vhat.errors import Diverged, InputError
+from vhat.features.basis import Basis, Linear
+from vhat.inference.episode_counts import EpisodeCounts
+from vhat.inference.off_policy.policies import Study
+from vhat.numerics.arrays import counted
+from vhat.results.estimate import Estimate, Interval
+from vhat.runtime.kernels import Floats
 
 
 class Task:
@@ -29,7 +29,7 @@ class Task:
             unknown = log.final >= len(log.states)
             log = log.shortened(log.lengths - unknown)
         self.log, self.question, self.study = log, question, study
-        self.census = Census(log, question)
+        self.census = EpisodeCounts(log, question)
         self.census.add(log)
         self.census.require_data()
         self.visits = counted(log.state_codes, len(log.states))

@@ -15,8 +15,8 @@ import vhat
 from vhat.cli import flags, parsing, results
 from vhat.cli.cluster import cluster
 from vhat.cli.termination import unwinding_on_sigterm
-from vhat.core import export
-from vhat.core.errors import InputError
+from vhat.errors import InputError
+from vhat.output import export
 
 _Method = Annotated[str, flags.flag("NAME[:k=v,...]", f"One of {', '.join(parsing.METHODS)}.")]
 
@@ -234,7 +234,7 @@ def _passed(given: dict[str, Any], verb: Callable[..., Any], **parsed: Any) -> d
 
 def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
     """Check what can be checked before the work."""
-    from vhat.core.kernel_cache import on_first_compile
+    from vhat.runtime.kernel_cache import on_first_compile
 
     on_first_compile[:] = [lambda: results.tell("Compiling for this machine, which takes a few seconds, once.")]
     results.check_destinations(outputs, inputs)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
-from vhat.core.errors import InputError
+from vhat.errors import InputError
 
 
 @contextmanager

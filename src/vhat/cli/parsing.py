@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import vhat
-from vhat.core.errors import InputError, choice, hint, listing
+from vhat.errors import InputError, choice, hint, listing
 
 METHODS = {
     "auto": "Auto",

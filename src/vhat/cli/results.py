@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import vhat
-from vhat.core import export, printing
-from vhat.core.errors import InputError
-from vhat.core.output import file_format
+from vhat.errors import InputError
+from vhat.output import export, printing
+from vhat.output.files import file_format
 
 _MOST_PIPED_ROWS = 10_000
 
@@ -40,8 +40,8 @@ def check_destinations(outputs: list[tuple[Path | None, tuple[str, ...]]], input
 
 
 def _files(inputs: list[str | None]) -> list[Path]:
-    from vhat.logs import minari_store
-    from vhat.logs.sources import paths
+    from vhat.logs.formats import minari_store
+    from vhat.logs.formats.sources import paths
     from vhat.verbs.sources import is_log
 
     logs = [source for source in inputs if source and is_log(source) and _is_a_path(source)]

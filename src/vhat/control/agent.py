@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from vhat.core.kernels import INLINED, Codes, Floats, Function, Integers, inlined
-from vhat.prediction.step_size import Schedule, at
-from vhat.prediction.traces import Traces
+from vhat.inference.stepwise.step_size import Schedule, at
+from vhat.inference.stepwise.traces import Traces
+from vhat.runtime.kernels import INLINED, Codes, Floats, Function, Integers, inlined
 from vhat.simulation.alias import Word, below, random_word
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vhat.core.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel, span
-from vhat.core.model import Model
-from vhat.core.threads import cores, together
+from vhat.data.model import Model
+from vhat.runtime.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel, span
+from vhat.runtime.threads import cores, together
 
 
 class Backups(NamedTuple):

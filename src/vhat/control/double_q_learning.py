@@ -7,8 +7,8 @@ import numpy as np
 
 from vhat.control.agent import Agent, Memory, Step, updates
 from vhat.control.method import Control, Needs
-from vhat.prediction.initial import InitialValues
-from vhat.prediction.step_size import Decay, StepSize, at
+from vhat.inference.stepwise.initial import InitialValues
+from vhat.inference.stepwise.step_size import Decay, StepSize, at
 from vhat.simulation.alias import TICK, Word, below, random_word
 
 

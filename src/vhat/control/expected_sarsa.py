@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from vhat.control.agent import Agent, Memory, Step, expected_value, move_toward, updates
 from vhat.control.method import Control, Needs
-from vhat.prediction.initial import InitialValues
-from vhat.prediction.step_size import Decay, StepSize
+from vhat.inference.stepwise.initial import InitialValues
+from vhat.inference.stepwise.step_size import Decay, StepSize
 
 
 class ExpectedSarsaRule(NamedTuple):

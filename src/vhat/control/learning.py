@@ -9,19 +9,19 @@ from vhat.control import loops
 from vhat.control.method import Control
 from vhat.control.solution import Solution
 from vhat.control.training import Training
-from vhat.core.chain import Chain
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.experience import Question
-from vhat.core.kernels import Flags, Integers
-from vhat.core.model import Model
-from vhat.core.progress import progress
-from vhat.core.targets import lambda_returns
-from vhat.off_policy.study import Study
-from vhat.prediction.initial import initial_values
+from vhat.data.chain import Chain
+from vhat.data.episodes import Episodes
+from vhat.data.model import Model
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.inference.off_policy.policies import Study
+from vhat.inference.stepwise.initial import initial_values
+from vhat.runtime.kernels import Flags, Integers
+from vhat.runtime.progress import progress
 from vhat.simulation.alias import TICK, Word
 from vhat.simulation.budget import ENDLESS_LENGTH, Budget
 from vhat.simulation.dynamics import Dynamics
+from vhat.targets.returns import lambda_returns
 
 _STEPS_AT_A_TIME = 1 << 19
 _EPISODES_AT_A_TIME = 1 << 16

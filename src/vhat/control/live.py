@@ -10,12 +10,12 @@ from vhat.control import loops
 from vhat.control.method import Control
 from vhat.control.solution import Solution
 from vhat.control.training import Training
-from vhat.core.errors import InputError
-from vhat.core.experience import Question
-from vhat.core.kernels import bound
-from vhat.core.labels import Labels
-from vhat.core.progress import progress
-from vhat.prediction.initial import initial_values, known_part
+from vhat.data.labels import Labels
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.inference.stepwise.initial import initial_values, known_part
+from vhat.runtime.kernels import bound
+from vhat.runtime.progress import progress
 from vhat.simulation.budget import Budget
 from vhat.simulation.copies import Copies
 from vhat.simulation.spaces import Members

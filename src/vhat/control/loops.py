@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from vhat.control.agent import Agent, Memory, Step, chance_of, choose, update
-from vhat.core.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel
-from vhat.prediction.step_size import at
+from vhat.inference.stepwise.step_size import at
+from vhat.runtime.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel
 from vhat.simulation import dynamics
 from vhat.simulation.alias import TICK, Word, below, random_word
 from vhat.simulation.dynamics import Dynamics

@@ -16,9 +16,9 @@ from vhat.control.agent import (
     updates,
 )
 from vhat.control.method import Control, Needs
-from vhat.core.errors import InputError, flag
-from vhat.prediction.initial import InitialValues
-from vhat.prediction.step_size import Decay, Schedule, StepSize
+from vhat.errors import InputError, flag
+from vhat.inference.stepwise.initial import InitialValues
+from vhat.inference.stepwise.step_size import Decay, Schedule, StepSize
 
 
 class FirstVisitRule(NamedTuple):

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-from vhat.core.errors import fraction
-from vhat.prediction.initial import InitialValues
-from vhat.prediction.method import Method
-from vhat.prediction.step_size import Decay, Schedule, StepSize, schedule
+from vhat.errors import fraction
+from vhat.inference.stepwise.initial import InitialValues
+from vhat.inference.stepwise.step_size import Decay, Schedule, StepSize, schedule
+from vhat.methods.method import Method
 
 
 class Needs(NamedTuple):

@@ -3,17 +3,17 @@
 import numpy as np
 
 from vhat.control.planning import Plan, Planner, backwards
-from vhat.core.chain import Chain
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Question
-from vhat.core.kernels import Flags, Floats, Integers
-from vhat.core.model import Model
-from vhat.core.policy import Policy, TablePolicy
-from vhat.core.timed_policy import MOST_ENTRIES, TimedPolicy
-from vhat.off_policy.fitted_model import FittedModel
-from vhat.off_policy.study import Study
-from vhat.prediction.dp import DP
+from vhat.data.chain import Chain
+from vhat.data.model import Model
+from vhat.data.policy import Policy, TablePolicy
+from vhat.data.question import Question
+from vhat.data.timed_policy import MOST_ENTRIES, TimedPolicy
+from vhat.errors import InputError
+from vhat.inference.off_policy.fitted_model import FittedModel
+from vhat.inference.off_policy.policies import Study
+from vhat.methods.dp import DP
+from vhat.results.estimate import Estimate, Interval
+from vhat.runtime.kernels import Flags, Floats, Integers
 
 
 def optimal(method: DP, model: Model, question: Question) -> tuple[Policy, Estimate]:

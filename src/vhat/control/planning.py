@@ -12,11 +12,11 @@ import numpy as np
 from vhat.control import bellman
 from vhat.control.bellman import Backups
 from vhat.control.undiscounted import safe_start
-from vhat.core.errors import InputError
-from vhat.core.graph import Sparse, leading_to
-from vhat.core.kernels import Flags, Floats, Integers
-from vhat.core.linear import Solver
-from vhat.core.model import Model
+from vhat.data.model import Model
+from vhat.errors import InputError
+from vhat.numerics.graph import Sparse, leading_to
+from vhat.numerics.solver import Solver
+from vhat.runtime.kernels import Flags, Floats, Integers
 
 _SMALL = 1000
 _PARTIAL_SWEEPS = 6

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from vhat.control.agent import Agent, Memory, Step, best_value, chance_of, move_toward, remember, updates
 from vhat.control.method import Control, Needs
-from vhat.core.errors import count, fraction
-from vhat.prediction.initial import InitialValues
-from vhat.prediction.step_size import Decay, StepSize
+from vhat.errors import count, fraction
+from vhat.inference.stepwise.initial import InitialValues
+from vhat.inference.stepwise.step_size import Decay, StepSize
 
 
 class QSigmaRule(NamedTuple):

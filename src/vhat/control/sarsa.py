@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 from vhat.control.agent import Agent, Memory, Step, move_toward, updates
 from vhat.control.method import Control, Needs
 from vhat.control.q_sigma import backing_up
-from vhat.core.errors import InputError, choice, count, fraction
-from vhat.prediction.initial import InitialValues
-from vhat.prediction.step_size import Decay, StepSize, at
-from vhat.prediction.td_lambda import KINDS, share_error
+from vhat.errors import InputError, choice, count, fraction
+from vhat.inference.stepwise.initial import InitialValues
+from vhat.inference.stepwise.step_size import Decay, StepSize, at
+from vhat.methods.td_lambda import KINDS, share_error
 
 
 class SarsaRule(NamedTuple):

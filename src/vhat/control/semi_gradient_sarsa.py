@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from vhat.approximation.basis import Encoder, Linear
-from vhat.approximation.features import all_active
 from vhat.approximation.task import diverged
 from vhat.control.agent import choose
 from vhat.control.sarsa import Sarsa
 from vhat.control.solution import Solution
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Question
-from vhat.core.kernels import Floats, Places, bound, kernel
-from vhat.core.labels import Labels, plain
-from vhat.core.policy import Policy
-from vhat.core.progress import progress
-from vhat.prediction.step_size import Schedule, at, schedule
+from vhat.data.labels import Labels, plain
+from vhat.data.policy import Policy
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.features.basis import Encoder, Linear
+from vhat.features.kinds import all_active
+from vhat.inference.stepwise.step_size import Schedule, at, schedule
+from vhat.results.estimate import Estimate, Interval
+from vhat.runtime.kernels import Floats, Places, bound, kernel
+from vhat.runtime.progress import progress
 from vhat.simulation.alias import TICK, Word
 from vhat.simulation.budget import Budget
 from vhat.simulation.copies import Copies

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from vhat.control.optimal import optimal
-from vhat.core import export, printing
-from vhat.core.chain import Chain
-from vhat.core.errors import InputError, plural
-from vhat.core.estimate import Estimate
-from vhat.core.kernels import Floats
-from vhat.core.model import Model
-from vhat.core.output import PathLike
-from vhat.core.policy import FunctionPolicy, TablePolicy
-from vhat.core.result import Result
-from vhat.prediction.dp import DP
+from vhat.data.chain import Chain
+from vhat.data.model import Model
+from vhat.data.policy import FunctionPolicy, TablePolicy
+from vhat.errors import InputError, plural
+from vhat.methods.dp import DP
+from vhat.output import export, printing
+from vhat.output.files import PathLike
+from vhat.results.estimate import Estimate
+from vhat.results.result import Result
+from vhat.runtime.kernels import Floats
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,13 +7,13 @@ import numpy as np
 from vhat.control.agent import Agent, Memory
 from vhat.control.method import Control
 from vhat.control.solution import Solution
-from vhat.core.errors import Diverged, InputError
-from vhat.core.estimate import Estimate, Interval
-from vhat.core.experience import Question
-from vhat.core.kernels import Flags, Floats
-from vhat.core.labels import Labels
-from vhat.core.policy import TablePolicy
-from vhat.prediction.step_size import schedule
+from vhat.data.labels import Labels
+from vhat.data.policy import TablePolicy
+from vhat.data.question import Question
+from vhat.errors import Diverged, InputError
+from vhat.inference.stepwise.step_size import schedule
+from vhat.results.estimate import Estimate, Interval
+from vhat.runtime.kernels import Flags, Floats
 
 
 class Training:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from vhat.control.method import Control, Needs
 from vhat.control.q_sigma import QSigmaRule, backing_up
-from vhat.prediction.initial import InitialValues
-from vhat.prediction.step_size import Decay, StepSize
+from vhat.inference.stepwise.initial import InitialValues
+from vhat.inference.stepwise.step_size import Decay, StepSize
 
 
 @dataclass(frozen=True)

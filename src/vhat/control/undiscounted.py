@@ -3,8 +3,8 @@
 import numpy as np
 
 from vhat.control.bellman import Backups
-from vhat.core.kernels import Flags, Integers, Places, kernel
-from vhat.core.model import Model
+from vhat.data.model import Model
+from vhat.runtime.kernels import Flags, Integers, Places, kernel
 
 
 def safe_start(model: Model, backups: Backups) -> tuple[Integers, Integers, Flags]:

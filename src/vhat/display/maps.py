@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core import printing
-from vhat.core.kernels import Floats
 from vhat.display.style import text
+from vhat.output import printing
+from vhat.runtime.kernels import Floats
 
 ARROWS = {
     "up": "↑",

@@ -8,16 +8,16 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from vhat.control.solution import Solution
-from vhat.core.comparison import Comparison
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate
-from vhat.core.grouped import Estimates
-from vhat.core.kernels import Floats
-from vhat.core.policy import Listed
+from vhat.data.policy import Listed
 from vhat.display.maps import ARROWS, heat_map
 from vhat.display.style import canvas, text
-from vhat.off_policy.difference import Difference
+from vhat.errors import InputError
 from vhat.problems.blackjack import NAMES
+from vhat.results.comparison import Comparison
+from vhat.results.difference import Difference
+from vhat.results.estimate import Estimate
+from vhat.results.estimates import Estimates
+from vhat.runtime.kernels import Floats
 
 _MOST_LABELS = 50
 

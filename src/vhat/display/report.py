@@ -7,9 +7,9 @@ from importlib.resources import files
 
 from jinja2 import Environment
 
-from vhat.core.output import PathLike, file_format, replacing
-from vhat.core.result import Result
 from vhat.display.plot import plot
+from vhat.output.files import PathLike, file_format, replacing
+from vhat.results.result import Result
 
 MOST_ROWS = 2000
 

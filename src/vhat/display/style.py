@@ -5,7 +5,7 @@ from typing import Any
 from cycler import cycler
 from matplotlib.figure import Figure
 
-from vhat.core.output import PathLike, file_format, replacing
+from vhat.output.files import PathLike, file_format, replacing
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 """Okabe and Ito's."""

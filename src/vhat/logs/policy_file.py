@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from vhat.core.errors import InputError, listing
-from vhat.core.labels import Labels
-from vhat.core.policy import TablePolicy
-from vhat.core.timed_policy import MOST_ENTRIES, TimedPolicy
-from vhat.logs import names, values
-from vhat.logs.fields import labels_of, refuse_blank
-from vhat.logs.labelling import BLANK
-from vhat.logs.own_files import without_guard
-from vhat.logs.roles import Roles
-from vhat.logs.rows import Rows
-from vhat.logs.sources import open_tables
-from vhat.logs.table import Table
+from vhat.data.labels import Labels
+from vhat.data.policy import TablePolicy
+from vhat.data.timed_policy import MOST_ENTRIES, TimedPolicy
+from vhat.errors import InputError, listing
+from vhat.logs.cells import values
+from vhat.logs.cells.rows import Rows
+from vhat.logs.episodes.fields import labels_of, refuse_blank
+from vhat.logs.episodes.roles import Roles
+from vhat.logs.formats import names
+from vhat.logs.formats.own_files import without_guard
+from vhat.logs.formats.sources import open_tables
+from vhat.logs.formats.table import Table
+from vhat.logs.spellings.labelling import BLANK
 
 
 def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> TablePolicy | TimedPolicy:

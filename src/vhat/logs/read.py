@@ -6,20 +6,21 @@ from typing import Any, cast
 
 import polars as pl
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError, choice
-from vhat.core.export import BEGAN_COLUMN
-from vhat.core.recording import recorded
-from vhat.logs import doubts, names, unnamed_times
-from vhat.logs.clock import MICROS
-from vhat.logs.labelling import differ_in_precision
-from vhat.logs.reader import Settings
-from vhat.logs.reading import Reading
-from vhat.logs.roles import Roles, assign, wanted
-from vhat.logs.sources import implied_roles, open_tables
-from vhat.logs.spelling import Spelling
-from vhat.logs.streaming import LargeLog, can_stream
-from vhat.logs.table import Table, explained
+from vhat.data.episodes import Episodes
+from vhat.errors import InputError, choice
+from vhat.logs.cells.clock import MICROS
+from vhat.logs.episodes import checks, unnamed_times
+from vhat.logs.episodes.reader import Settings
+from vhat.logs.episodes.reading import Reading
+from vhat.logs.episodes.roles import Roles, assign, wanted
+from vhat.logs.formats import names
+from vhat.logs.formats.sources import implied_roles, open_tables
+from vhat.logs.formats.table import Table, explained
+from vhat.logs.large.streaming import LargeLog, can_stream
+from vhat.logs.spellings.labelling import differ_in_precision
+from vhat.logs.spellings.settings import Spelling
+from vhat.output.export import BEGAN_COLUMN
+from vhat.runtime.recording import recorded
 
 
 @recorded
@@ -86,7 +87,7 @@ def read(
     roles = assign(given, tables[0])
     if elapsed:
         roles = replace(roles, columns={role: some for role, some in roles.columns.items() if role != "reward"})
-    doubts.require_enough(roles, tables[0], has_terminal=terminal is not None, has_elapsed=bool(elapsed))
+    checks.require_enough(roles, tables[0], has_terminal=terminal is not None, has_elapsed=bool(elapsed))
     if not (keeps_file_order or "order" in roles or "next_state" in roles):
         roles = replace(roles, columns={**roles.columns, "unnamed_times": unnamed_times.columns(tables, roles)})
     if all(BEGAN_COLUMN in table.header for table in tables):

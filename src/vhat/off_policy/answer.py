@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vhat.core.estimate import Estimate, Interval, Support
-from vhat.core.kernels import Floats
-from vhat.off_policy.fitted_model import FittedModel
-from vhat.prediction.batch.intervals import possible
+from vhat.inference.intervals import possible
+from vhat.inference.off_policy.fitted_model import FittedModel
+from vhat.results.estimate import Estimate, Interval, Support
+from vhat.runtime.kernels import Floats
 
 _UNDETERMINED = 0.25
 """With this chance of meeting what the log happened to miss, the values that it did show are no guide."""

@@ -4,23 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate
+from vhat.errors import InputError
+from vhat.inference.off_policy.blend import blended
+from vhat.inference.off_policy.fitted_model import FittedModel
+from vhat.inference.off_policy.fitted_q import fitted_q
+from vhat.inference.off_policy.policies import Study
+from vhat.inference.off_policy.weights import support
+from vhat.methods.auto import Auto
+from vhat.methods.batch_td import BatchTD
+from vhat.methods.importance_sampling import ImportanceSampling
+from vhat.methods.mc import MC
+from vhat.methods.method import Method
+from vhat.methods.n_step_td import NStepTD
+from vhat.methods.td import TD
 from vhat.off_policy.answer import Answer
-from vhat.off_policy.auto import blended
-from vhat.off_policy.fitted_model import FittedModel
-from vhat.off_policy.fitted_q import fitted_q
-from vhat.off_policy.importance_sampling import ImportanceSampling
 from vhat.off_policy.method import Reweighting
 from vhat.off_policy.n_step_td import learned
-from vhat.off_policy.study import Study
-from vhat.off_policy.weights import support
-from vhat.prediction.auto import Auto
-from vhat.prediction.batch_td import BatchTD
-from vhat.prediction.mc import MC
-from vhat.prediction.method import Method
-from vhat.prediction.n_step_td import NStepTD
-from vhat.prediction.td import TD
+from vhat.results.estimate import Estimate
 
 
 def check(method: Method) -> None:

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from vhat.core.kernels import Floats
+from vhat.inference.batch.averages import groups_for
+from vhat.inference.intervals import Spread, intervals
+from vhat.inference.off_policy.fitted_model import FittedModel
+from vhat.inference.off_policy.policies import Study
+from vhat.inference.sums import Moments
+from vhat.methods.method import Method
 from vhat.off_policy.answer import Answer
-from vhat.off_policy.fitted_model import FittedModel
-from vhat.off_policy.study import Study
-from vhat.prediction.batch.intervals import Spread, intervals
-from vhat.prediction.batch.result import groups_for
-from vhat.prediction.batch.sums import Moments
-from vhat.prediction.method import Method
+from vhat.runtime.kernels import Floats
 
 
 class Reweighting(Method, ABC):

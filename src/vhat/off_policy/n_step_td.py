@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.estimate import Estimate
-from vhat.core.experience import Commit, read_chunks
-from vhat.core.kernels import Floats, inlined, kernel, span
-from vhat.off_policy.study import Study
-from vhat.prediction.online import Online, OnlineRun, Steps, Table, steps_of
-from vhat.prediction.step_size import Schedule, at, schedule
+from vhat.data.episodes import Episodes
+from vhat.data.experience import Commit, read_chunks
+from vhat.inference.off_policy.policies import Study
+from vhat.inference.stepwise.online import Online, OnlineRun, Steps, Table, steps_of
+from vhat.inference.stepwise.step_size import Schedule, at, schedule
+from vhat.results.estimate import Estimate
+from vhat.runtime.kernels import Floats, inlined, kernel, span
 
 
 def learned(method: Online, study: Study) -> Estimate:

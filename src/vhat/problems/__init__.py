@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from vhat.core.model import Model
+from vhat.data.model import Model
 from vhat.problems.baird import baird as baird
 from vhat.problems.blackjack import blackjack as blackjack
 from vhat.problems.boyan import boyan as boyan

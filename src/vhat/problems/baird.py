@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from vhat.core.model import Model, Outcome
-from vhat.core.policy import TablePolicy
+from vhat.data.model import Model, Outcome
+from vhat.data.policy import TablePolicy
 
 STATES = range(1, 8)
 

@@ -7,8 +7,8 @@ from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
-from vhat.core.model import Model, Outcome
-from vhat.core.policy import TablePolicy
+from vhat.data.model import Model, Outcome
+from vhat.data.policy import TablePolicy
 
 CARDS = dict.fromkeys(range(1, 10), 1 / 13) | {10: 4 / 13}
 NAMES = ("player_sum", "dealer_card", "usable_ace")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
 
 
 def boyan() -> Model:

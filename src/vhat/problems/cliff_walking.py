@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
 from vhat.problems.grid import MOVES, Cell, moved
 
 START, GOAL = (3, 0), (3, 11)

@@ -1,6 +1,6 @@
 """The drive home, where each leg's reward is the minutes that it takes."""
 
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
 
 LEGS = {"office": 5, "car": 15, "highway_exit": 10, "behind_truck": 10, "home_street": 3}
 

@@ -1,7 +1,7 @@
 """Bets on a coin, until the gambler is ruined or has reached the goal."""
 
-from vhat.core.errors import count, fraction
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
+from vhat.errors import count, fraction
 
 
 def gambler(p: float = 0.4, goal: int = 100) -> Model:

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
 from vhat.problems.grid import MOVES, Cell, moved
 
 JUMPS = {(0, 1): Outcome(1, (4, 1), 10), (0, 3): Outcome(1, (2, 3), 5)}

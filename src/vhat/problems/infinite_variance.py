@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from vhat.core.model import Model, Outcome
-from vhat.core.policy import TablePolicy
+from vhat.data.model import Model, Outcome
+from vhat.data.policy import TablePolicy
 
 
 def infinite_variance() -> Model:

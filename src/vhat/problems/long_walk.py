@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from vhat.core.labels import Labels
-from vhat.core.model import Model
+from vhat.data.labels import Labels
+from vhat.data.model import Model
 
 
 @cache

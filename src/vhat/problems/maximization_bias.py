@@ -1,7 +1,7 @@
 """A choice between nothing and many noisy bets, each of which loses a little."""
 
-from vhat.core.errors import count
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
+from vhat.errors import count
 
 
 def maximization_bias(bets: int = 10) -> Model:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from vhat.core.errors import count
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
+from vhat.errors import count
 
 
 def random_walk(states: int = 5, left_reward: float | None = None) -> Model:

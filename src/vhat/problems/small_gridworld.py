@@ -1,6 +1,6 @@
 """A grid to be left by either of two corners, at a cost of 1 a step."""
 
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
 from vhat.problems.grid import MOVES, Cell, moved
 
 

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from vhat.core.model import Model, Outcome
+from vhat.data.model import Model, Outcome
 from vhat.problems.grid import MOVES, Cell, moved
 
 WIND = (0, 0, 0, 1, 1, 1, 2, 2, 1, 0)

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from vhat.core.kernels import Floats, Integers, Places, Words, inlined, kernel
+from vhat.runtime.kernels import Floats, Integers, Places, Words, inlined, kernel
 
 Word: TypeAlias = np.uint64
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.episodes import NOWHERE
-from vhat.core.errors import InputError
-from vhat.core.executors import spread_out
-from vhat.core.labels import Labels
-from vhat.core.model import Model
-from vhat.core.policy import Policy
+from vhat.data.episodes import NOWHERE
+from vhat.data.labels import Labels
+from vhat.data.model import Model
+from vhat.data.policy import Policy
+from vhat.errors import InputError
+from vhat.runtime.executors import spread_out
+from vhat.simulation.action_sampling import Chooser
 from vhat.simulation.budget import Budget
-from vhat.simulation.choosing import Chooser
 from vhat.simulation.spaces import Members, is_vector
 from vhat.simulation.stepping import Played, play, play_many
 

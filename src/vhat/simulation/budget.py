@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError, count
+from vhat.data.episodes import Episodes
+from vhat.errors import InputError, count
 
 DEFAULT_EPISODES = 10_000
 STEP_LIMIT = 1_000_000

@@ -6,11 +6,11 @@ from concurrent.futures import Executor, Future
 from functools import partial
 from itertools import chain as joined
 
-from vhat.core.chain import Chain
-from vhat.core.episodes import CHUNK_STEPS, Episodes
-from vhat.core.executors import spread_out
-from vhat.core.progress import progress
-from vhat.core.shards import Shard, Sharded, shard_bounds
+from vhat.data.chain import Chain
+from vhat.data.episodes import CHUNK_STEPS, Episodes
+from vhat.data.shards import Shard, Sharded, shard_bounds
+from vhat.runtime.executors import spread_out
+from vhat.runtime.progress import progress
 from vhat.simulation.budget import STEP_LIMIT, Budget
 from vhat.simulation.lanes import LANES, Sampler
 

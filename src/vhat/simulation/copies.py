@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.core.errors import InputError
+from vhat.errors import InputError
 from vhat.simulation.budget import Budget
 from vhat.simulation.spaces import is_vector
 

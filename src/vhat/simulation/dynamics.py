@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.core.kernels import Codes, Floats, Index, Words, inlined, prefetch
-from vhat.core.model import Model
+from vhat.data.model import Model
+from vhat.runtime.kernels import Codes, Floats, Index, Words, inlined, prefetch
 from vhat.simulation.alias import TICK, Word, alias_table, normal, picked
 
 _ENDS = Word(1 << 63)

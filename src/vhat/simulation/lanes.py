@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vhat.core.arrays import counted, gathered, grouped
-from vhat.core.chain import Chain
-from vhat.core.episodes import CHUNK_STEPS, NOWHERE, Episodes
-from vhat.core.kernels import Codes, Flags, Floats, Integers, Places, Words, frozen, inlined, kernel, span
+from vhat.data.chain import Chain
+from vhat.data.episodes import CHUNK_STEPS, NOWHERE, Episodes
+from vhat.numerics.arrays import counted, gathered, grouped
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, Places, Words, frozen, inlined, kernel, span
 from vhat.simulation.alias import TICK, Word, alias_table, normal, picked, random_word
 
 LANES = 8

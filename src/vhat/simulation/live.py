@@ -10,13 +10,13 @@ from typing import Self
 
 import numpy as np
 
-from vhat.core.episodes import NOWHERE, Episodes
-from vhat.core.errors import InputError
-from vhat.core.kernels import Codes, Flags, Floats, Integers
-from vhat.core.labels import Labels
-from vhat.core.model import Model
-from vhat.core.probabilities import numbers
-from vhat.core.progress import progress
+from vhat.data.episodes import NOWHERE, Episodes
+from vhat.data.labels import Labels
+from vhat.data.model import Model
+from vhat.data.probabilities import numbers
+from vhat.errors import InputError
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers
+from vhat.runtime.progress import progress
 from vhat.simulation.budget import Budget
 from vhat.simulation.spaces import Members
 from vhat.simulation.stepping import Played

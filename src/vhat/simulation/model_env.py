@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.model import Model
-from vhat.simulation.choosing import uniforms
+from vhat.data.model import Model
+from vhat.simulation.action_sampling import uniforms
 
 
 class ModelEnv:

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from vhat.core.chain import Chain
-from vhat.core.errors import InputError
-from vhat.core.labels import Labels
-from vhat.core.model import Model
-from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
-from vhat.core.recording import fresh_seed
+from vhat.data.chain import Chain
+from vhat.data.labels import Labels
+from vhat.data.model import Model
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.errors import InputError
+from vhat.runtime.recording import fresh_seed
 from vhat.simulation.blocks import Player
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vhat.core.errors import InputError, listing
-from vhat.core.forks import require_polars
-from vhat.core.kernels import Codes
-from vhat.core.labels import Labels, plain
-from vhat.core.numbering import Numbering
+from vhat.data.labels import Labels, plain
+from vhat.data.numbering import Numbering
+from vhat.errors import InputError, listing
+from vhat.runtime.forks import require_polars
+from vhat.runtime.kernels import Codes
 
 if TYPE_CHECKING:
     from gymnasium import Space

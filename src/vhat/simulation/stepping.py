@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.episodes import NOWHERE
+from vhat.data.episodes import NOWHERE
+from vhat.simulation.action_sampling import Chooser
 from vhat.simulation.budget import Budget
-from vhat.simulation.choosing import Chooser
 from vhat.simulation.copies import Copies
 from vhat.simulation.spaces import Members
 

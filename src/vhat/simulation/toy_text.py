@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium.envs import toy_text
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from vhat.core.labels import Labels
-from vhat.core.model import Model
+from vhat.data.labels import Labels
+from vhat.data.model import Model
 from vhat.problems.blackjack import gymnasium_blackjack
 from vhat.simulation.spaces import is_vector
 

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from vhat.approximation.fitted import Fitted
 from vhat.control.method import Control
-from vhat.core.chain import Chain
-from vhat.core.comparison import Comparison, Record
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError, count
-from vhat.core.estimate import Estimate
-from vhat.core.executors import check_executor, spread_out
-from vhat.core.experience import Question
-from vhat.core.policy import TablePolicy
-from vhat.core.recording import recorded
-from vhat.prediction.dp import DP
-from vhat.prediction.method import Method
+from vhat.data.chain import Chain
+from vhat.data.episodes import Episodes
+from vhat.data.policy import TablePolicy
+from vhat.data.question import Question
+from vhat.errors import InputError, count
+from vhat.methods.dp import DP
+from vhat.methods.fitted import Fitted
+from vhat.methods.method import Method
+from vhat.results.comparison import Comparison, Record
+from vhat.results.estimate import Estimate
+from vhat.runtime.executors import check_executor, spread_out
+from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.studies.control import of_control

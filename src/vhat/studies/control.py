@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from vhat.control.method import Control
-from vhat.core.comparison import Comparison, Record
-from vhat.core.episodes import Episodes
-from vhat.core.executors import spread_out
-from vhat.core.experience import Question
-from vhat.core.kernels import Floats
-from vhat.prediction.dp import DP
+from vhat.data.episodes import Episodes
+from vhat.data.question import Question
+from vhat.methods.dp import DP
+from vhat.results.comparison import Comparison, Record
+from vhat.runtime.executors import spread_out
+from vhat.runtime.kernels import Floats
 from vhat.simulation.budget import Budget
 from vhat.studies.reference import Reference
 from vhat.studies.runs import RUNS_IN_A_BLOCK, threads_for

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.chain import Chain
-from vhat.core.episodes import Episodes, rarely_repeats
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate
-from vhat.core.experience import Question
-from vhat.core.kernels import Floats
-from vhat.core.labels import Labels
-from vhat.core.probabilities import numbers
-from vhat.core.targets import lambda_returns
-from vhat.prediction.batch.fit import fit
-from vhat.prediction.batch.visits import Rule
-from vhat.prediction.dp import DP
-from vhat.prediction.initial import initial_values
+from vhat.data.chain import Chain
+from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.labels import Labels
+from vhat.data.probabilities import numbers
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.inference.batch.solving import fit
+from vhat.inference.batch.visits import Rule
+from vhat.inference.stepwise.initial import initial_values
+from vhat.methods.dp import DP
+from vhat.results.estimate import Estimate
+from vhat.runtime.kernels import Floats
+from vhat.targets.returns import lambda_returns
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.episodes import NOWHERE, Episodes
-from vhat.core.errors import Diverged, InputError
-from vhat.core.experience import Question
-from vhat.core.kernels import Floats, Integers
-from vhat.core.labels import Labels
-from vhat.core.policy import FunctionPolicy, Policy
-from vhat.core.threads import cores
-from vhat.prediction.batch_td import BatchTD
-from vhat.prediction.mc import MC
-from vhat.prediction.method import Method, Predictor
-from vhat.prediction.online import Online, OnlineRun
+from vhat.data.episodes import NOWHERE, Episodes
+from vhat.data.labels import Labels
+from vhat.data.policy import FunctionPolicy, Policy
+from vhat.data.question import Question
+from vhat.errors import Diverged, InputError
+from vhat.inference.stepwise.online import Online, OnlineRun
+from vhat.methods.batch_td import BatchTD
+from vhat.methods.mc import MC
+from vhat.methods.method import Method, Predictor
+from vhat.runtime.kernels import Floats, Integers
+from vhat.runtime.threads import cores
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.studies.reference import Reference

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.kernels import Floats, Integers, frozen, inlined, kernel, span
-from vhat.core.targets import window_sums
-from vhat.prediction.initial import initial_values
-from vhat.prediction.n_step_td import NStepTD
-from vhat.prediction.online import Steps
-from vhat.prediction.td import TD
+from vhat.data.episodes import Episodes
+from vhat.inference.stepwise.initial import initial_values
+from vhat.inference.stepwise.online import Steps
+from vhat.methods.n_step_td import NStepTD
+from vhat.methods.td import TD
+from vhat.runtime.kernels import Floats, Integers, frozen, inlined, kernel, span
 from vhat.studies.reference import Reference
+from vhat.targets.returns import window_sums
 
 
 def can_share(method: object) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate, Interval
-from vhat.core.grouped import Estimates, split
+from vhat.data.episodes import Episodes
+from vhat.errors import InputError
+from vhat.results.estimate import Estimate, Interval
+from vhat.results.estimates import Estimates, split
 
 
 def by_group(log: Episodes, by: str | Sequence[str], estimate_from: Callable[[Episodes], Estimate]) -> Estimates:

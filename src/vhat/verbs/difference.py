@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.experience import Question
-from vhat.core.recording import recorded
+from vhat.data.episodes import Episodes
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.methods.auto import Auto
+from vhat.methods.method import Method
 from vhat.off_policy import estimation
-from vhat.off_policy.difference import Difference
-from vhat.prediction.auto import Auto
-from vhat.prediction.method import Method
+from vhat.results.difference import Difference
+from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.verbs.gathered import Gathered
 from vhat.verbs.sources import discount, opened, refuse_continuous, refuse_for_a_log

@@ -6,21 +6,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from vhat.approximation.expected import expected
 from vhat.approximation.method import Approximator
-from vhat.core.chain import Chain
-from vhat.core.deferred import in_memory
-from vhat.core.errors import InputError, positive
-from vhat.core.estimate import Estimate
-from vhat.core.executors import check_executor
-from vhat.core.experience import Question
-from vhat.core.labels import Labels
-from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
-from vhat.core.recording import recorded
+from vhat.data.chain import Chain
+from vhat.data.deferred import in_memory
+from vhat.data.labels import Labels
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.data.question import Question
+from vhat.errors import InputError, positive
+from vhat.inference.linear.expected import expected
+from vhat.methods.auto import Auto
+from vhat.methods.dp import DP
+from vhat.methods.method import Method, Predictor
 from vhat.off_policy.method import Reweighting
-from vhat.prediction.auto import Auto
-from vhat.prediction.dp import DP
-from vhat.prediction.method import Method, Predictor
+from vhat.results.estimate import Estimate
+from vhat.runtime.executors import check_executor
+from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.by_group import by_group

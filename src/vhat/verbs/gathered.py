@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.experience import Question
-from vhat.core.labels import Labels
-from vhat.core.named_parts import NamedParts
-from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
-from vhat.off_policy.study import Study
+from vhat.data.episodes import Episodes
+from vhat.data.labels import Labels
+from vhat.data.named_parts import NamedParts
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.inference.off_policy.policies import Study
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.policies import as_policy

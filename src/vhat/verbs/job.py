@@ -7,19 +7,19 @@ from typing import Any
 from vhat.approximation.estimation import approximated
 from vhat.approximation.method import Approximator
 from vhat.approximation.task import Task
-from vhat.core.chain import Chain
-from vhat.core.deferred import Deferred, in_memory
-from vhat.core.episodes import Episodes, rarely_repeats
-from vhat.core.errors import InputError
-from vhat.core.estimate import Estimate
-from vhat.core.experience import Question
-from vhat.core.forks import is_stranded
-from vhat.core.policy import TablePolicy
-from vhat.core.shards import sharded
+from vhat.data.chain import Chain
+from vhat.data.deferred import Deferred, in_memory
+from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.policy import TablePolicy
+from vhat.data.question import Question
+from vhat.data.shards import sharded
+from vhat.errors import InputError
+from vhat.methods.dp import DP
+from vhat.methods.method import Method, Predictor
 from vhat.off_policy import estimation
 from vhat.off_policy.method import Reweighting
-from vhat.prediction.dp import DP
-from vhat.prediction.method import Method, Predictor
+from vhat.results.estimate import Estimate
+from vhat.runtime.forks import is_stranded
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun

@@ -4,23 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from vhat.approximation.basis import Encoder
-from vhat.approximation.features import Features
 from vhat.control import learning, live, semi_gradient_sarsa
 from vhat.control.method import Control
 from vhat.control.optimal import on_fitted_model, optimal
 from vhat.control.solution import Solution
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.experience import Question
-from vhat.core.kernels import Flags
-from vhat.core.labels import Labels
-from vhat.core.probabilities import numbers
-from vhat.core.recording import recorded
-from vhat.off_policy.study import Study
-from vhat.prediction.batch_td import BatchTD
-from vhat.prediction.dp import DP
-from vhat.prediction.method import Method
+from vhat.data.episodes import Episodes
+from vhat.data.labels import Labels
+from vhat.data.probabilities import numbers
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.features.basis import Encoder
+from vhat.features.kinds import Features
+from vhat.inference.off_policy.policies import Study
+from vhat.methods.batch_td import BatchTD
+from vhat.methods.dp import DP
+from vhat.methods.method import Method
+from vhat.runtime.kernels import Flags
+from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log

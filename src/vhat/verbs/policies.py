@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.labels import Labels
-from vhat.core.named_parts import arranged
-from vhat.core.policy import Policy, TablePolicy
-from vhat.core.result import Result
-from vhat.core.timed_policy import TimedPolicy
-from vhat.prediction.method import Method
+from vhat.data.episodes import Episodes
+from vhat.data.labels import Labels
+from vhat.data.named_parts import arranged
+from vhat.data.policy import Policy, TablePolicy
+from vhat.data.timed_policy import TimedPolicy
+from vhat.errors import InputError
+from vhat.methods.method import Method
+from vhat.results.result import Result
 from vhat.simulation.simulator import Simulator
 
 

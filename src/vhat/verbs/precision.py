@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from vhat.core.errors import InputError, plural
-from vhat.core.estimate import Estimate
+from vhat.errors import InputError, plural
+from vhat.results.estimate import Estimate
 from vhat.simulation.budget import Budget
 
 _PILOT = 200

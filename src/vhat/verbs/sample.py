@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from vhat.core.episodes import Episodes
-from vhat.core.errors import InputError
-from vhat.core.experience import read_chunks
-from vhat.core.labels import Labels, plain
-from vhat.core.policy import FunctionPolicy, Policy, TablePolicy
-from vhat.core.recording import recorded
+from vhat.data.episodes import Episodes
+from vhat.data.experience import read_chunks
+from vhat.data.labels import Labels, plain
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.errors import InputError
+from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun

@@ -9,12 +9,12 @@ from functools import partial
 from typing import Any
 
 from vhat import problems
-from vhat.core.deferred import Deferred, in_memory
-from vhat.core.episodes import Episodes, rarely_repeats
-from vhat.core.errors import InputError, hint, listing
-from vhat.core.labels import Labels
-from vhat.core.model import Model
-from vhat.logs import minari_store
+from vhat.data.deferred import Deferred, in_memory
+from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.labels import Labels
+from vhat.data.model import Model
+from vhat.errors import InputError, hint, listing
+from vhat.logs.formats import minari_store
 from vhat.simulation.simulator import Simulator
 
 

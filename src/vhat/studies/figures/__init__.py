@@ -7,7 +7,7 @@ import pkgutil
 from importlib import import_module
 from types import ModuleType
 
-from vhat.core.errors import choice
+from vhat.errors import choice
 
 NAMES = {
     module.name.removeprefix("figure_").replace("_", "." if module.name.startswith("figure_") else "-"): module.name

@@ -1,1 +1,0 @@
-"""The vocabulary that sources and methods share."""

@@ -1,0 +1,1 @@
+"""What every layer works with: episodes, models, policies, questions and labels."""

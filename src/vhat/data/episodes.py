@@ -1,0 +1,306 @@
+"""Experience in columns: what every source produces and every prediction method reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from vhat.data.labels import Labels
+from vhat.errors import InputError, plural
+from vhat.output import export, printing
+from vhat.output.files import PathLike
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, segment_numbers
+
+if TYPE_CHECKING:
+    import polars as pl
+
+CHUNK_STEPS = 1 << 18
+"""About how many steps a method gets at a time: few enough to stay in cache and to heed Ctrl-C."""
+
+NOWHERE = -1
+"""In place of the final state of an episode that ended without showing one."""
+
+_PER_STEP = {
+    "state_codes": np.uint32,
+    "rewards": np.float64,
+    "action_codes": np.uint32,
+    "propensities": np.float64,
+    "rows": np.uint32,
+}
+_PER_EPISODE = {"ended": np.bool_, "final": np.int64, "began": np.bool_, "id_codes": np.uint32}
+
+
+class Origin(Protocol):
+    """The log that some episodes were read from."""
+
+    def labels(self, columns: list[str], rows: Codes) -> tuple[Codes, Labels]:
+        """What some of its columns hold in some of its rows."""
+
+    def row_numbers(self, rows: Codes) -> pl.DataFrame:
+        """The numbers by which the user knows these rows, and their files if there are several."""
+
+
+def selected(values: Any, pick: slice | Flags | Integers) -> Any:
+    """``values[pick]``, also for a range, which stands in for an array that would only count the rows."""
+    return (
+        np.arange(values.start, values.stop) if isinstance(values, range) and not isinstance(pick, slice) else values
+    )[pick]
+
+
+class Onward(NamedTuple):
+    """The steps that went on from state s led to ``states[offsets[s]:offsets[s + 1]]``, in these `shares`."""
+
+    offsets: Integers
+    states: Integers
+    shares: Floats
+
+    @classmethod
+    def of(cls, counts: Any) -> Onward:
+        shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
+        return cls(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
+
+    def settled(self, final: Integers) -> Integers:
+        """`Episodes.final`, where an episode that went on from a state with no other step onward stays there."""
+        size = len(self.offsets) - 1
+        return final - size * ((final >= size) & (np.diff(self.offsets)[final % size] == 0))
+
+
+def rarely_repeats(states: Labels, steps: int) -> bool:
+    """Whether nearly every step has a state of its own."""
+    return steps >= 20 and len(states) > 0.8 * steps
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes:
+    """Whole episodes, one after another. `vhat.read` and `vhat.sample` make them.
+
+    Attributes:
+        states: the labels that `state_codes` and `final` refer to.
+        state_codes: for each step, the state that it leaves.
+        rewards: for each step, the reward earned on leaving that state.
+        offsets: episode e has the steps from ``offsets[e]`` up to ``offsets[e + 1]``, at least one.
+        ended: for each episode, whether it reached an end. If not, it was cut, and its return is unknown.
+        final: for each episode, the state in which it stopped, or `NOWHERE`. A cut episode that is known
+            only to have gone on from state s has ``len(states) + s``.
+        actions, action_codes: the same as for states, if actions were recorded.
+        propensities: for each step, the probability with which its action was chosen, if recorded.
+        began: for each episode, whether its first step is its true beginning. None if that goes for all.
+        ids, id_codes: the log's own id for each episode.
+        origin, rows: the log, and the position in it of each step.
+        timed: whether the rewards are elapsed times, so that a cut episode's last step is a wait under way.
+        first: in a chunk, how many episodes come before it.
+        notes: what the reader or the simulator has to say about the data.
+    """
+
+    states: Labels
+    state_codes: Codes
+    rewards: Floats
+    offsets: Integers
+    ended: Flags
+    final: Integers
+    actions: Labels | None = None
+    action_codes: Codes | None = None
+    propensities: Floats | None = None
+    began: Flags | None = None
+    ids: Labels | None = None
+    id_codes: Codes | None = None
+    origin: Origin | None = None
+    rows: Codes | range | None = None
+    timed: bool = False
+    first: int = 0
+    notes: tuple[str, ...] = ()
+
+    call: ClassVar[str | None] = None
+    model: ClassVar[None] = None
+    known_markov: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for name, dtype in (*_PER_STEP.items(), *_PER_EPISODE.items(), ("offsets", np.int64)):
+            if (array := getattr(self, name)) is not None and not isinstance(array, range):
+                object.__setattr__(self, name, frozen(array, dtype))
+
+    def __len__(self) -> int:
+        return len(self.ended)
+
+    @property
+    def steps(self) -> int:
+        """The number of steps in all."""
+        return len(self.rewards)
+
+    @property
+    def lengths(self) -> Integers:
+        """The number of steps in each episode."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def starters(self) -> slice | Flags:
+        """An index to the episodes that count toward the start: those whose beginning was seen."""
+        return slice(None) if self.began is None else self.began
+
+    @property
+    def start_steps(self) -> Integers:
+        """The first step of each episode whose beginning was seen."""
+        return self.offsets[:-1][self.starters]
+
+    @cached_property
+    def longest_cut(self) -> int:
+        """The most steps in an episode that was cut, or 0."""
+        return 0 if self.ended.all() else int((self.lengths * ~self.ended).max())
+
+    @cached_property
+    def numbers(self) -> Codes:
+        """For each step, the number of its episode."""
+        return segment_numbers(self.offsets)
+
+    def __getitem__(self, episodes: slice) -> Episodes:
+        """Consecutive episodes, without a copy of their steps."""
+        if not isinstance(episodes, slice) or episodes.step not in (None, 1):
+            raise InputError("Episodes take a plain slice, such as episodes[:100]. For rows, use table().")
+        first, stop, _ = episodes.indices(len(self))
+        offsets = self.offsets[first : max(first, stop) + 1]
+        return self.select(episodes, slice(offsets[0], offsets[-1]), offsets=offsets - offsets[0])
+
+    def shortened(self, lengths: Integers) -> Episodes:
+        """The first `lengths` steps of each episode. One that loses steps is cut, or dropped at 0."""
+        stops, kept = self.offsets[:-1] + lengths, lengths > 0
+        whole = stops == self.offsets[1:]
+        final = np.where(whole, self.final, self.state_codes[np.minimum(stops, self.steps - 1)])
+        return self.select(
+            kept,
+            np.arange(self.steps) < np.repeat(stops, self.lengths),
+            offsets=np.append(0, np.cumsum(lengths[kept])),
+            ended=(self.ended & whole)[kept],
+            final=final[kept],
+        )
+
+    def taken(self, episodes: Integers) -> Episodes:
+        """The episodes with these numbers."""
+        firsts = self.offsets[episodes]
+        lengths = self.offsets[episodes + 1] - firsts
+        offsets = np.append(0, lengths.cumsum())
+        return self.select(episodes, np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(lengths), offsets=offsets)
+
+    def settled(self) -> Episodes:
+        """See `Onward.settled`."""
+        if self.onward is None or np.array_equal(final := self.onward.settled(self.final), self.final):
+            return self
+        return replace(self, final=final)
+
+    def select(self, episodes: slice | Flags | Integers, steps: slice | Flags | Integers, **changes: Any) -> Episodes:
+        """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
+        picks = dict.fromkeys(_PER_STEP, steps) | dict.fromkeys(_PER_EPISODE, episodes)
+        arrays = {name: getattr(self, name) for name in picks}
+        return replace(self, **{n: selected(a, picks[n]) for n, a in arrays.items() if a is not None} | changes)
+
+    def bare(self) -> Episodes:
+        """The same without what only leads back to the log, or only off-policy methods read."""
+        return replace(self, ids=None, id_codes=None, origin=None, rows=None, propensities=None)
+
+    def relabelled(self, states: Labels, codes: Any) -> Episodes:
+        """The same episodes under other labels, where `codes` has the new code of each state."""
+        finals = np.concatenate([codes, codes + np.int64(len(states)), [NOWHERE]])
+        return replace(self, states=states, state_codes=codes[self.state_codes], final=finals[self.final])
+
+    def parts(self, before: int = 0) -> Iterator[Callable[[], Episodes]]:
+        """The episodes in order, about `CHUNK_STEPS` steps at a time, numbered as if some came `before`."""
+        first = 0
+        while first < len(self):
+            stop = min(int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS)), len(self))
+            yield partial(self._part, first, stop, before + first)
+            first = stop
+
+    def _part(self, first: int, stop: int, number: int) -> Episodes:
+        return self if (first, stop, self.first) == (0, len(self), number) else replace(self[first:stop], first=number)
+
+    @staticmethod
+    def join(parts: list[Episodes]) -> Episodes:
+        """Parts that share their labels, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        if any(part.began is not None for part in parts):
+            parts = [replace(part, began=np.ones(len(part), bool)) if part.began is None else part for part in parts]
+        names = [name for name in (*_PER_STEP, *_PER_EPISODE) if getattr(parts[0], name) is not None]
+        arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
+        offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
+        return replace(parts[0], offsets=offsets, **arrays)
+
+    @property
+    def observations(self) -> Floats:
+        """For each step, its state as a row of numbers."""
+        return self.states.numbers[self.state_codes]
+
+    def pair_codes(self) -> Codes:
+        """For each step, ``state * len(actions) + action``."""
+        assert self.actions is not None
+        assert self.action_codes is not None
+        return frozen(self.state_codes * np.uint32(len(self.actions)) + self.action_codes, np.uint32)
+
+    def next_codes(self) -> Integers:
+        """For each step, the state that it leads to; for an episode's last step that is its `final`."""
+        codes = np.empty(self.steps, np.int64)
+        codes[:-1] = self.state_codes[1:]
+        codes[self.offsets[1:] - 1] = self.final
+        return codes
+
+    def going_on(self) -> Integers:
+        """For each step, the state from which its episode goes on, or `NOWHERE` after an end."""
+        codes = self.next_codes()
+        codes[self.offsets[1:][self.ended] - 1] = NOWHERE
+        return codes
+
+    @cached_property
+    def onward(self) -> Onward | None:
+        """Where states lead, if some cut episodes do not show where they stopped."""
+        return Onward.of(self.onward_counts()) if self.final.max(initial=0) >= len(self.states) else None
+
+    def onward_counts(self) -> Any:
+        """A sparse matrix of how often each state is known to have led on to each other."""
+        from scipy import sparse
+
+        size, following = len(self.states), self.going_on()
+        known = (following >= 0) & (following < size)
+        return sparse.csr_array((np.ones(known.sum()), (self.state_codes[known], following[known])), (size, size))
+
+    def with_onward(self, values: Floats) -> Floats:
+        """From the values of the states, those of all that `final` may refer to."""
+        if (onward := self.onward) is None:
+            return values
+        sources = np.arange(len(values)).repeat(np.diff(onward.offsets))
+        return np.append(values, np.bincount(sources, onward.shares * values[onward.states], len(values)))
+
+    def step_ids(self) -> tuple[Labels, Codes]:
+        """The log's ids, or else numbers from 0, and the code among them of each step's episode."""
+        if self.ids is None or self.id_codes is None:
+            return Labels(["episode"], range(len(self))), self.numbers
+        return self.ids, self.id_codes.repeat(self.lengths)
+
+    def table(self) -> pl.DataFrame:
+        """A row per step, in the layout that `vhat.read` takes with no column named.
+
+        A state with names of its own has a column for each, such as ``state.outs``.
+        """
+        from vhat.data.log_layout import as_table
+
+        return as_table(self)
+
+    def write(self, path: PathLike) -> None:
+        """Save `table` as ``.parquet``, ``.csv`` or ``.csv.gz``, which `vhat.read` takes back unchanged."""
+        export.write(self.table(), {}, path, export.LOG_FORMATS, loads_back=True)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Episodes) and self.table().equals(other.table())
+
+    def _page(self) -> printing.Page:
+        cut = len(self) - int(self.ended.sum())
+        title = f"{plural(len(self), 'episode')} ({cut:,} cut), {plural(self.steps, 'step')}"
+        return printing.Page([title], self[:10].table().head(10), self.notes, rows=self.steps)
+
+    def __repr__(self) -> str:
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()

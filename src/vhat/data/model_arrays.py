@@ -1,0 +1,133 @@
+"""The arrays in which MDP solvers describe a model, as lists of outcomes.
+
+pymdptoolbox has transitions of shape (actions, states, states), and QuantEcon (states, actions, states).
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from vhat.data.probabilities import numbers
+from vhat.errors import InputError, plural
+from vhat.runtime.kernels import Flags, Floats, Integers
+
+
+class Outcomes(NamedTuple):
+    """The outcomes of state s and action a start at ``offsets[s * actions + a]``. See `Model`."""
+
+    offsets: Integers
+    probability: Floats
+    next_state: Any
+    reward: Floats
+
+
+class Moves(NamedTuple):
+    """A number for each move, given as an array of this `shape`.
+
+    `matrix` is sparse. It has the row ``state * actions + action``, and a column for each next state.
+    """
+
+    matrix: Any
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, given: Any, what: str) -> "Moves":
+        """Where there are as many actions as states, the first axis is taken to be the action."""
+        matrix, shape = _stacked(given, what)
+        first, second, states = shape
+        if second == states:
+            by_state = np.arange(first * states).reshape(first, states).T.ravel()
+            matrix = matrix[by_state]
+        elif first != states:
+            raise _misshapen(what, f"the shape {shape}")
+        return cls(matrix, shape)
+
+    @property
+    def states(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def actions(self) -> int:
+        return self.matrix.shape[0] // self.states
+
+
+def outcomes(transitions: Moves, rewards: Any, live: Flags) -> Outcomes:
+    """The moves that can happen from the `live` states, by the actions that are available there."""
+    matrix = transitions.matrix
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    pairs = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
+    reward = _reward_of_each_move(rewards, transitions, pairs)
+
+    allowed = live.repeat(transitions.actions)
+    allowed[pairs[reward == -np.inf]] = False
+    counts = np.diff(matrix.indptr) * allowed
+    has_an_action = counts.reshape(transitions.states, transitions.actions).any(axis=1)
+    if len(stuck := np.flatnonzero(live & ~has_an_action)):
+        raise InputError(
+            f"Row {stuck[0]} of the transitions sums to 0, or has a reward of minus infinity, for every action. "
+            f"So no action is available in the state {stuck[0]}. Give it one, or list it in terminal."
+        )
+    kept = allowed[pairs]
+    return Outcomes(np.append(0, counts.cumsum()), matrix.data[kept], matrix.indices[kept], reward[kept])
+
+
+def _reward_of_each_move(rewards: Any, transitions: Moves, pairs: Integers) -> Floats:
+    """`pairs` has the row of each entry that the transitions store."""
+    states, actions = transitions.states, transitions.actions
+    if _has_three_axes(rewards):
+        by_move = Moves.of(rewards, "The rewards")
+        shape = by_move.shape
+        if shape == transitions.shape:
+            return by_move.matrix[pairs, transitions.matrix.indices] if len(pairs) else np.zeros(0)
+    else:
+        table = numbers(rewards.toarray() if sparse.issparse(rewards) else rewards, "The rewards")
+        shape = table.shape
+        if shape == (states, actions):
+            return table.ravel()[pairs]
+        if shape == (states,):
+            return table[pairs // actions]
+    raise InputError(
+        f"The transitions have {plural(states, 'state')} and {plural(actions, 'action')}. Give rewards of shape "
+        f"{(states, actions)} for each state and action, {(states,)} for each state, or {transitions.shape} "
+        f"for each move, not {shape}."
+    )
+
+
+def _has_three_axes(rewards: Any) -> bool:
+    if sparse.issparse(rewards):
+        return rewards.ndim == 3
+    if isinstance(rewards, np.ndarray) and (rewards.dtype != object or not rewards.ndim):
+        return rewards.ndim == 3
+    if not isinstance(rewards, list | tuple | np.ndarray):
+        return getattr(rewards, "ndim", None) == 3
+    return len(rewards) > 0 and _matrix(rewards[0], "The rewards").ndim == 2
+
+
+def _stacked(given: Any, what: str) -> tuple[Any, tuple[int, ...]]:
+    """Some matrices, one below the other in a new sparse matrix, and the three sizes of what was given."""
+    if sparse.issparse(given):
+        if given.ndim != 3 or not all(given.shape):
+            raise _misshapen(what, f"one sparse matrix of shape {given.shape}")
+        return sparse.csr_array(given.reshape((-1, given.shape[2])), dtype=np.float64, copy=True), given.shape
+    has_items = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+    matrices = [_matrix(item, what) for item in given] if has_items else []
+    shapes = list(dict.fromkeys(matrix.shape for matrix in matrices))
+    if len(shapes) != 1 or len(shapes[0]) != 2 or not all(shapes[0]):
+        sizes = " and ".join(map(str, shapes[:3])) or "()"
+        raise _misshapen(what, f"{plural(len(matrices), 'item')} of shape {sizes}")
+    stack = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    return stack.astype(np.float64, copy=len(matrices) == 1), (len(matrices), *shapes[0])
+
+
+def _matrix(item: Any, what: str) -> Any:
+    return item if sparse.issparse(item) else numbers(item, what)
+
+
+def _misshapen(what: str, found: str) -> InputError:
+    return InputError(
+        f"{what} have {found}. Give one states × states matrix per action, "
+        "or an array of shape (states, actions, states)."
+    )

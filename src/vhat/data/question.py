@@ -1,0 +1,52 @@
+"""The question that a method is to answer."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from vhat.data.experience import Experience
+from vhat.data.labels import MOST_STATES, Labels
+from vhat.data.model import Model
+from vhat.errors import InputError, choice, count, fraction
+
+LONGEST_HORIZON = 100_000
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which values are wanted: of states or of actions, how far ahead, and how surely."""
+
+    gamma: float = 1.0
+    horizon: int | None = None
+    of: Literal["states", "actions"] = "states"
+    level: float = 0.95
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", fraction("gamma", self.gamma))
+        if self.horizon is not None:
+            object.__setattr__(self, "horizon", count("horizon", self.horizon, most=LONGEST_HORIZON))
+        choice("of", self.of, ("states", "actions"))
+        fraction("level", self.level, zero=False, one=False)
+
+    @property
+    def needs_an_end(self) -> bool:
+        """Whether only the end of an episode keeps its return finite."""
+        return self.gamma == 1 and self.horizon is None
+
+    @property
+    def reach(self) -> float:
+        """About how many steps a return looks ahead, unless its episode ends."""
+        return min(self.horizon or math.inf, 1 / (1 - self.gamma) if self.gamma < 1 else math.inf)
+
+    def actions_of(self, source: Experience | Model) -> Labels | None:
+        """The actions that get values of their own, or None where states are valued."""
+        if self.of == "states":
+            return None
+        if source.actions is None:
+            raise InputError('Action values need actions, and there are none. Name their column with "action".')
+        if len(source.states) * len(source.actions) > MOST_STATES:
+            raise InputError(
+                f"{len(source.states):,} states with {len(source.actions):,} actions exceed the limit of "
+                f"{MOST_STATES:,} action values. Group the states or the actions into fewer."
+            )
+        return source.actions

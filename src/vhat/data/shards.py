@@ -1,0 +1,72 @@
+"""Experience that is divided for other machines, or edited as it is read."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from itertools import pairwise
+from typing import TypeAlias
+
+from vhat.data.episodes import CHUNK_STEPS, Episodes
+from vhat.data.experience import Experience
+
+
+class View:
+    """What is known of another experience, with other chunks."""
+
+    def __init__(self, source: Experience, parts: Callable[[], Iterator[Callable[[], Episodes]]]) -> None:
+        self.states, self.actions, self.model = source.states, source.actions, source.model
+        self.onward, self.known_markov, self.timed = source.onward, source.known_markov, source.timed
+        self._parts = parts
+
+    def parts(self) -> Iterator[Callable[[], Episodes]]:
+        return self._parts()
+
+
+Shard: TypeAlias = Callable[[], Iterator[Episodes]]
+"""Gives the chunks of some consecutive episodes, on whichever machine it is sent to."""
+
+MOST_SHARDS = 64
+
+
+class Sharded(View):
+    """Experience whose `shards` a batch method sums up apart, on an `executor` or else on threads."""
+
+    def __init__(self, source: Experience, shards: Sequence[Shard], executor: Executor | None) -> None:
+        super().__init__(source, source.parts)
+        self.shards, self.executor = shards, executor
+
+
+def shard_bounds(items: int, steps: float) -> list[tuple[int, int]]:
+    """Even ranges of some items with this many steps in all. Each is worth sending, whatever the number of workers."""
+    shards = max(min(math.ceil(math.sqrt(steps / CHUNK_STEPS / 2)), MOST_SHARDS, items), 1)
+    shards += shards % 2 if 1 < shards < items else 0
+    return list(pairwise(items * i // shards for i in range(shards + 1)))
+
+
+def sharded(log: Episodes, executor: Executor) -> Sharded:
+    """Episodes in memory, to be sent out."""
+    bare = log.bare()
+    shards = [partial(_chunks_of, bare[first:stop], first) for first, stop in shard_bounds(len(log), log.steps)]
+    return Sharded(log, shards, executor)
+
+
+def _chunks_of(episodes: Episodes, first: int) -> Iterator[Episodes]:
+    return (part() for part in episodes.parts(first))
+
+
+def edited(source: Experience, edit: Callable[[Episodes], Episodes]) -> Experience:
+    """Another experience, whose chunks pass through `edit` each time that they are read."""
+
+    def after(part: Callable[[], Episodes]) -> Episodes:
+        chunk = part()
+        return edit(chunk) if len(chunk) else chunk
+
+    view = View(source, lambda: (partial(after, part) for part in source.parts()))
+    if isinstance(source, Sharded):
+        return Sharded(view, [partial(_edited_shard, shard, edit) for shard in source.shards], source.executor)
+    return view
+
+
+def _edited_shard(shard: Shard, edit: Callable[[Episodes], Episodes]) -> Iterator[Episodes]:
+    return map(edit, filter(None, shard()))

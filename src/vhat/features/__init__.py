@@ -1,0 +1,1 @@
+"""Features of states, for values that are linear in them."""

@@ -1,0 +1,76 @@
+"""The linear equations of a batch method: each cell's value is the average of its targets."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from vhat.data.episodes import Episodes
+from vhat.inference.batch import links
+from vhat.inference.batch.visits import Layout, Rule, Visits
+from vhat.inference.passes import Addition
+from vhat.inference.sums import Moments, Sums
+from vhat.numerics.graph import Sparse, leading_to
+from vhat.numerics.sparse_sum import Entries, SparseSum
+from vhat.runtime.kernels import Flags, Floats
+from vhat.targets.returns import lambda_returns
+
+
+def visits_under(values: Floats, layout: Layout, gamma: float, rule: Rule, chunk: Episodes) -> list[Visits]:
+    """All the visits of a chunk, with their targets under these values."""
+    returns = lambda_returns(chunk, values, gamma, rule.lam)
+    return layout.visits(chunk, returns, rule) + [each.at(values) for each in layout.copies(chunk, rule)]
+
+
+class Equations:
+    """values = sums.means() + matrix @ values, where `sums` are of the targets with all values at 0."""
+
+    def __init__(self, layout: Layout, gamma: float, rule: Rule, with_moments: bool = False) -> None:
+        self.layout, self.gamma, self.rule = layout, gamma, rule
+        self.sums = Moments(layout.size) if with_moments else Sums(layout.size)
+        self.links = SparseSum(layout.size, layout.start)
+
+    def read(self, chunk: Episodes) -> Addition:
+        layout, rule, zeros = self.layout, self.rule, np.zeros(self.layout.size)
+        found = layout.visits(chunk, lambda_returns(chunk, zeros, self.gamma, rule.lam), rule)
+        copies = layout.copies(chunk, rule)
+
+        def entries() -> Iterable[Entries]:
+            for visits in found:
+                if visits.base != layout.start:
+                    yield from links.of_returns(chunk, visits, self.gamma, rule.lam)
+                elif not chunk.ended.all():
+                    yield links.of_first_returns(chunk, layout.start, self.gamma)
+            yield from map(links.of_copies, copies)
+
+        # Traces give many entries for each step, so those are made only as they are added.
+        made, copied = entries() if 0 < rule.lam < 1 else list(entries()), [each.at(zeros) for each in copies]
+
+        def add(first_unit: int) -> None:
+            for visits in found + copied:
+                self.sums.add(visits, first_unit)
+            for each in made:
+                self.links.add(each)
+
+        return add
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        self.sums.merge(later.sums)
+        self.links.merge(later.links)
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        return self.links.matrix(self.sums.weight, columns=self.layout.size)
+
+    @cached_property
+    def exits(self) -> Flags:
+        """Without discounting, the cells of which some target reaches the end of an episode."""
+        return (self.sums.weight > 0) & (self.matrix.sum(axis=1) < 1 - 1e-11)
+
+    @cached_property
+    def endless(self) -> Flags:
+        """The cells with data whose targets lead only to each other, which leaves them undetermined."""
+        if self.gamma < 1 or not self.links:
+            return np.zeros(self.layout.size, bool)
+        return (self.sums.weight > 0) & ~leading_to(self.matrix, self.exits)

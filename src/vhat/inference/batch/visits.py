@@ -1,0 +1,166 @@
+"""Which targets go into which average.
+
+Everything that a batch method estimates is one *cell*: a state, a state and an action, or the start.
+Each cell's value is a weighted average of targets, and a target may itself refer to the values of states.
+Visits are grouped into *units* that are independent of each other: episodes, or blocks of one long run.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from vhat.data.episodes import Episodes
+from vhat.data.experience import Experience
+from vhat.data.question import Question
+from vhat.inference.episode_counts import EpisodeCounts
+from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel, segment_numbers
+
+_FEW_EPISODES = 10
+
+Visit: TypeAlias = Literal["first", "every", "path"]
+
+EQUAL = np.empty(0)
+"""In place of weights that are all 1."""
+
+
+class Rule(NamedTuple):
+    """Average λ-returns over these visits: MC at λ = 1, and batch TD below it."""
+
+    lam: float
+    visit: Visit = "every"
+
+
+class Visits(NamedTuple):
+    """Targets for the cells ``base + cells``. `units` rise from 0 within a chunk."""
+
+    base: int
+    cells: Codes
+    targets: Floats
+    weights: Floats
+    units: Codes
+
+
+class Copies(NamedTuple):
+    """Visits whose target is just the value of another cell, given in `sources`."""
+
+    base: int
+    cells: Codes
+    sources: Integers
+    units: Codes
+
+    def at(self, values: Floats) -> Visits:
+        return Visits(self.base, self.cells, values[self.sources], EQUAL, self.units)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The order of the cells: states, then what follows each state, then the start, then pairs.
+
+    The second part is there only if `Episodes.final` refers to it, and the last only for action values.
+    With a `block`, cut episodes fall into units of that many steps.
+    """
+
+    states: int
+    start: int
+    width: int
+    block: int | None = None
+
+    @classmethod
+    def of(cls, experience: Experience, question: Question) -> "Layout":
+        size, actions = len(experience.states), question.actions_of(experience)
+        return cls(size, 2 * size if experience.onward else size, len(actions) if actions else 0)
+
+    def for_runs(self, census: EpisodeCounts) -> "Layout":
+        """The same with blocks, if episodes are few and long. A block is long beside the reach of a return."""
+        if not census.cut or census.episodes >= _FEW_EPISODES or census.question.needs_an_end:
+            return self
+        block = round(max(20 * census.question.reach, math.sqrt(census.steps)))
+        return replace(self, block=block) if census.steps >= 2 * block * census.episodes else self
+
+    @property
+    def size(self) -> int:
+        return self.start + 1 + self.states * self.width
+
+    @property
+    def answer(self) -> slice:
+        """The cells that the question asks for."""
+        return slice(self.start + 1, self.size) if self.width else slice(0, self.states)
+
+    def units(self, chunk: Episodes) -> Codes:
+        """For each step, the number of its unit."""
+        if not self.block:
+            return chunk.numbers
+        blocks = np.where(chunk.ended, 1, np.maximum(chunk.lengths // self.block, 1))
+        bounds = np.interp(np.arange(blocks.sum() + 1), np.append(0, blocks.cumsum()), chunk.offsets)
+        return segment_numbers(bounds.round().astype(np.int64))
+
+    def unit_count(self, chunk: Episodes) -> int:
+        return int(self.units(chunk)[-1]) + 1 if self.block else len(chunk)
+
+    def starts_by_return(self, rule: Rule) -> bool:
+        """Whether the start averages the returns from first steps, and not the values of first states."""
+        return rule.lam == 1 and not self.block
+
+    def visits(self, chunk: Episodes, targets: Floats, rule: Rule) -> list[Visits]:
+        """The averages that the steps' targets go into."""
+        units = self.units(chunk)
+        codes = [(0, chunk.state_codes, self.states)]
+        if self.width:
+            codes.append((self.start + 1, chunk.pair_codes(), self.states * self.width))
+        found = [Visits(base, c, targets, visit_weights(c, units, rule.visit, size), units) for base, c, size in codes]
+        if self.starts_by_return(rule):
+            firsts = chunk.start_steps
+            found.append(Visits(self.start, _zeros(len(firsts)), targets.take(firsts), EQUAL, _at(units, firsts)))
+        return found
+
+    def copies(self, chunk: Episodes, rule: Rule) -> list[Copies]:
+        """The averages of other cells' values."""
+        units, found = self.units(chunk), []
+        if self.start > self.states:
+            following = chunk.going_on()
+            known = np.flatnonzero((following >= 0) & (following < self.states))
+            found.append(Copies(self.states, _at(chunk.state_codes, known), following[known], _at(units, known)))
+        if not self.starts_by_return(rule):
+            firsts = chunk.start_steps
+            sources = chunk.state_codes.take(firsts).astype(np.int64)
+            found.append(Copies(self.start, _zeros(len(firsts)), sources, _at(units, firsts)))
+        return found
+
+
+def visit_weights(cells: Codes, units: Codes, visit: Visit, size: int) -> Floats:
+    """How much each visit counts: 1 for a unit's first to a cell, or an equal share of 1 along a path."""
+    if visit == "every":
+        return EQUAL
+    weights = np.empty(len(cells))
+    (_first_visits if visit == "first" else _path_shares)(cells, units, np.zeros(size, np.uint32), weights)
+    return weights
+
+
+def _zeros(length: int) -> Codes:
+    return frozen(np.zeros(length, np.uint32), np.uint32)
+
+
+def _at(codes: Codes, steps: Integers) -> Codes:
+    return frozen(codes.take(steps), np.uint32)
+
+
+@kernel
+def _first_visits(cells: Codes, units: Codes, last_seen: Codes, weights: Floats) -> None:
+    for t in range(len(cells)):
+        weights[t] = last_seen[cells[t]] != units[t] + 1
+        last_seen[cells[t]] = units[t] + 1
+
+
+@kernel
+def _path_shares(cells: Codes, units: Codes, counts: Codes, weights: Floats) -> None:
+    first = 0
+    for stop in range(1, len(cells) + 1):
+        counts[cells[stop - 1]] += 1
+        if stop == len(cells) or units[stop] != units[first]:
+            for t in range(first, stop):
+                weights[t] = 1 / counts[cells[t]]
+            for t in range(first, stop):
+                counts[cells[t]] = 0
+            first = stop

@@ -1,0 +1,137 @@
+"""Confidence intervals, with the episode as the unit.
+
+The variance is the cluster-robust one. On its own it is too small where returns are few or skewed, since a
+sample that has missed the rare large return also looks calm. So each end of the interval is worked out with
+one more episode at the most extreme return on that side, whose weight fades as the evidence grows.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from vhat.data.model import Model
+from vhat.inference.episode_counts import EpisodeCounts
+from vhat.inference.sums import Moments
+from vhat.runtime.kernels import Floats
+
+_FADE = 2.2
+"""The evidence, in episodes like the most extreme one, over which the pseudo-episode's weight falls by e."""
+_RANGE_KNOWN = 20
+"""With this many units, no value is taken to lie beyond the most extreme target that any state has had."""
+_ROUNDING = 1e-11
+"""Targets that differ by less than this share are the same."""
+_TINY = 1e-300
+
+
+class Coupling(NamedTuple):
+    """What a cell's uncertainty owes to the values that its targets refer to, from sums over `groups`.
+
+    Attributes:
+        whole, direct: the variance in all, and the part that comes through the cell's own residuals.
+        largest: the share of `whole` that comes from the one group that gives most.
+        gain: how much a cell magnifies its own residuals by referring to itself.
+    """
+
+    whole: Floats
+    direct: Floats
+    largest: Floats
+    gain: Floats | float
+    groups: int
+
+    @classmethod
+    def of(cls, direct: Floats, influence: Floats, gain: Floats | float = 1.0) -> "Coupling":
+        whole, own = (np.einsum("cg,cg->c", each, each) for each in (influence, direct))
+        largest = np.maximum(influence.max(axis=1), -influence.min(axis=1)) ** 2 / np.maximum(whole, _TINY)
+        return cls(whole, own, largest, gain, influence.shape[1])
+
+
+class Spread:
+    """How each cell's targets vary. Pairs are (below, above). Numbers for a cell with no data mean nothing.
+
+    Attributes:
+        units: the number of units, counted as fewer where some weigh more than others.
+        returns: the same, but a unit that is long beside a return's reach counts several times.
+        own: the variance of the value, if the targets were exact.
+        deviations, reaches: how far the cell's own extreme targets lie from its value, and anyone's.
+        pulls: how far one more episode could move the value, by a deviation that some cell has shown.
+    """
+
+    def __init__(self, values: Floats, moments: Moments, census: EpisodeCounts, all_units: int) -> None:
+        seen = moments.weight > 0
+        weight = np.where(seen, moments.weight, 1)
+        self.all_units = all_units
+        self.units = weight**2 / np.where(seen, moments.squared_weights, 1)
+        stretches = census.steps / all_units / (3 * census.question.reach)
+        self.returns = self.units * np.clip(weight / np.maximum(moments.units, 1), 1, max(stretches, 1))
+        self.own = moments.squared_residuals(values) / weight**2 * self.units / np.maximum(self.units - 1, 1)
+        self.deviations = np.where(seen, values - moments.least, 0), np.where(seen, moments.most - values, 0)
+        self.own *= np.maximum(*self.deviations) > _ROUNDING * np.abs(values)
+        self.reaches = np.maximum(values - moments.least.min(), 0), np.maximum(moments.most.max() - values, 0)
+        self.pulls = [
+            np.minimum(reach, max(side.max(), 0)) / self.returns
+            for reach, side in zip(self.reaches, self.deviations, strict=True)
+        ]
+
+    def variance(self, coupling: Coupling | None) -> Floats:
+        """The cluster-robust variance. Groups are few, so they supply only what the sums over units cannot."""
+        if coupling is None:
+            return self.own
+        added = (coupling.whole - coupling.direct) * coupling.groups / max(coupling.groups - 1, 1)
+        return np.maximum(self.own + added, coupling.whole / 2)
+
+
+def intervals(
+    values: Floats, spread: Spread, coupling: Coupling | None, census: EpisodeCounts
+) -> tuple[Floats, Floats]:
+    """The low and the high end for each cell."""
+    own, units, returns, pulls = spread.own, spread.units, spread.returns, spread.pulls
+    deviation, capped = np.maximum(*spread.deviations), spread.all_units >= _RANGE_KNOWN
+    if spread.all_units < 2 or deviation.max() <= _ROUNDING * np.abs(values).max():
+        # With no spread at all, only a model can say how far off the values might be.
+        if census.model is None or spread.all_units < 2:
+            return values - np.inf, values + np.inf
+        pulls, capped, deviation = [_reward_range(census.model) / returns] * 2, False, np.full(len(values), np.inf)
+    elif not capped:
+        pulls = [deviation.max() / returns] * 2
+
+    evidence = own * returns**2 / np.maximum(deviation**2, 1e-200)
+    variance, freedom, gain = spread.variance(coupling), units, np.ones(1)
+    if coupling:
+        gain, borrows = gain * coupling.gain, variance > 1.5 * own
+        freedom = np.where(borrows, np.minimum(units, coupling.groups), units)
+        evidence = np.where(borrows, np.minimum(evidence, 1 / np.maximum(coupling.largest, 1e-9)), evidence)
+    pseudo = np.exp(-np.minimum(evidence, 200) / _FADE)
+    quantile = _t_quantile(freedom, census.question.level)
+
+    margins = []
+    for pull, reach in zip(pulls, spread.reaches, strict=True):
+        pull = gain * pull * returns / (returns + pseudo)
+        margin = pseudo * pull + quantile * np.sqrt(variance + pseudo * pull**2)
+        borrowed = np.sqrt(np.maximum(variance - own, 0))
+        margins.append(np.minimum(margin, gain * reach + quantile * borrowed) if capped else margin)
+    least, most = possible(census.model)
+    return np.maximum(values - margins[0], least), np.minimum(values + margins[1], most)
+
+
+def _t_quantile(freedom: Floats, level: float) -> Floats:
+    """Student's t. It is slow to compute and smooth in 1/freedom, so it is looked up in a table."""
+    return _t_table(level)[np.minimum(1024 / freedom + 0.5, 1024).astype(np.intp)]
+
+
+@lru_cache
+def _t_table(level: float) -> Floats:
+    from scipy.special import stdtrit
+
+    return stdtrit(1024 / np.maximum(np.arange(1025), 1e-6), (1 + level) / 2)
+
+
+def _reward_range(model: Model) -> float:
+    return float(np.ptp(np.append(model.reward, 0))) or np.inf
+
+
+def possible(model: Model | None) -> tuple[float, float]:
+    """A value has the sign that all of a model's rewards share."""
+    if model is None or model.noise is not None or not model.reward.any():
+        return -np.inf, np.inf
+    return 0.0 if model.reward.min() >= 0 else -np.inf, 0.0 if model.reward.max() <= 0 else np.inf

@@ -1,0 +1,1 @@
+"""Values that are linear in features, by least squares."""

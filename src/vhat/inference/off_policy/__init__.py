@@ -1,0 +1,1 @@
+"""Values of another policy than the one that gathered the episodes."""

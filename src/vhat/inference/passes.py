@@ -1,0 +1,94 @@
+"""One pass over the experience: here, or shard by shard on other machines."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol, Self, TypeAlias
+
+from vhat.data.episodes import Episodes
+from vhat.data.experience import Commit, Experience, read_chunks
+from vhat.data.shards import Shard, Sharded
+from vhat.inference.batch.visits import Layout, Visits
+from vhat.inference.sums import GroupResiduals, Moments
+from vhat.runtime.executors import spread_out
+from vhat.runtime.kernels import Floats
+
+Addition: TypeAlias = Callable[[int], None]
+"""Adds one chunk's share to a summary, given the number of its first unit."""
+
+
+class Summary(Protocol):
+    """What a pass keeps of the episodes. It starts empty."""
+
+    def read(self, chunk: Episodes) -> Addition:
+        """Do the work that need not wait for earlier chunks."""
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        """Add the summary of a later shard, which counted its units from 0."""
+
+
+def summarised(experience: Experience, layout: Layout, *makers: Callable[[], Summary]) -> tuple[list[Any], int]:
+    """A summary from each maker, all in one pass, and the number of units."""
+    whole = _Pass(layout, makers)
+    if isinstance(experience, Sharded):
+        jobs = [partial(_of_shard, shard, layout, makers) for shard in experience.shards]
+        for later in spread_out(jobs, experience.executor, "Summing up"):
+            whole.merge(later)
+    else:
+        read_chunks(experience, whole.read)
+    return whole.summaries, whole.units
+
+
+class Residuals:
+    """How the targets that `find` gives vary: their `moments`, and their sums by `groups` beyond some values."""
+
+    def __init__(
+        self, find: Callable[[Episodes], Sequence[Visits]], values: Floats, groups: int = 0, with_moments: bool = True
+    ) -> None:
+        self._find = find
+        self.moments = Moments(len(values) * with_moments)
+        self.by_group = GroupResiduals(values, groups)
+        self._kept: list[Any] = [self.moments] * with_moments + [self.by_group] * bool(groups)
+
+    def read(self, chunk: Episodes) -> Addition:
+        found = self._find(chunk)
+
+        def add(first_unit: int) -> None:
+            for sums in self._kept:
+                for visits in found:
+                    sums.add(visits, first_unit)
+
+        return add
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        self.moments.merge(later.moments)
+        self.by_group.merge(later.by_group, first_unit)
+
+
+class _Pass:
+    def __init__(self, layout: Layout, makers: Sequence[Callable[[], Summary]]) -> None:
+        self.layout, self.summaries, self.units = layout, [make() for make in makers], 0
+
+    def read(self, chunk: Episodes) -> list[Commit]:
+        first_unit = 0
+
+        def count() -> None:
+            nonlocal first_unit
+            first_unit, self.units = self.units, self.units + self.layout.unit_count(chunk)
+
+        def numbered(add: Addition) -> Commit:
+            return lambda: add(first_unit)
+
+        return [count, *(numbered(summary.read(chunk)) for summary in self.summaries)]
+
+    def merge(self, later: Self) -> None:
+        for own, theirs in zip(self.summaries, later.summaries, strict=True):
+            own.merge(theirs, self.units)
+        self.units += later.units
+
+
+def _of_shard(shard: Shard, layout: Layout, makers: Sequence[Callable[[], Summary]]) -> _Pass:
+    own = _Pass(layout, makers)
+    for chunk in filter(None, shard()):
+        for commit in own.read(chunk):
+            commit()
+    return own

@@ -1,0 +1,144 @@
+"""The sums that one pass over the visits keeps for each cell."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from vhat.inference.batch.visits import Visits
+from vhat.runtime.kernels import AHEAD, Codes, Floats, Integers, Words, kernel, prefetch
+
+_COLUMNS = 11
+_WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _LEAST, _MOST = range(_COLUMNS)
+
+
+def _column(index: int) -> Any:
+    """A view that survives pickling."""
+    return property(lambda sums: sums._table[:, index])
+
+
+class Sums:
+    """Each cell's total `weight`, and the weighted `total` of its targets."""
+
+    weight: Floats = _column(_WEIGHT)
+    total: Floats = _column(_TOTAL)
+
+    def __init__(self, size: int, columns: int = 2) -> None:
+        self._table = np.zeros((size, columns))
+
+    def add(self, visits: Visits, first_unit: int) -> None:
+        _add(self._table[visits.base :], visits.cells, visits.targets, visits.weights)
+
+    def merge(self, other: Self, rows: Integers | slice = slice(None)) -> None:
+        """Add the sums from other units, with their cells in the order of `rows`."""
+        self._table[:, :_UNIT] += other._table[rows, :_UNIT]
+
+    def means(self) -> Floats:
+        """The average target of each cell, or 0 where it has none."""
+        return self.total / np.maximum(self.weight, 1e-300)
+
+
+class Moments(Sums):
+    """Also the spread between units, from each one's weight w and weighted total x of a cell's targets."""
+
+    units: Floats = _column(_UNITS)
+    squared_weights: Floats = _column(_WW)
+    least: Floats = _column(_LEAST)
+    most: Floats = _column(_MOST)
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, _COLUMNS)
+        self.least[:], self.most[:] = np.inf, -np.inf
+        self._origin: float | None = None  # Squares of targets that are far from 0 would cancel.
+
+    def add(self, visits: Visits, first_unit: int) -> None:
+        if len(visits.targets):
+            if self._origin is None:
+                self._origin = float(visits.targets[0])
+            _add_moments(self._table[visits.base :], *visits[1:], first_unit, self._origin)
+
+    def merge(self, other: Self, rows: Integers | slice = slice(None)) -> None:
+        if other._origin is None:
+            return
+        super().merge(other, rows)
+        self._origin = other._origin if self._origin is None else self._origin
+        own, theirs, shift = self._table.T, other._table[rows].T, other._origin - self._origin
+        own[_XX] += theirs[_XX] + shift * (2 * theirs[_XW] + shift * theirs[_WW])
+        own[_XW] += theirs[_XW] + shift * theirs[_WW]
+        own[_WW] += theirs[_WW]
+        own[_UNITS] += theirs[_UNITS]
+        own[_LEAST], own[_MOST] = np.minimum(own[_LEAST], theirs[_LEAST]), np.maximum(own[_MOST], theirs[_MOST])
+
+    def squared_residuals(self, values: Floats) -> Floats:
+        """The sum over units of (x − w · value)²."""
+        table, shift = self._table, values - (self._origin or 0)
+        return np.maximum(table[:, _XX] - shift * (2 * table[:, _XW] - shift * table[:, _WW]), 0)
+
+
+class GroupResiduals:
+    """Each cell's residuals from given values, summed within groups that the units join in turn."""
+
+    def __init__(self, values: Floats, groups: int) -> None:
+        self._values = values
+        self.sums = np.zeros((groups, len(values)))
+
+    def add(self, visits: Visits, first_unit: int) -> None:
+        if len(visits.units):
+            groups, size = self.sums.shape
+            turn = np.roll(np.arange(groups, dtype=np.uint64) * np.uint64(size), -first_unit)
+            rows = np.tile(turn, int(visits.units[-1]) // groups + 1)
+            _add_residuals(self.sums.ravel()[visits.base :], self._values[visits.base :], *visits[1:], rows)
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        for group, sums in enumerate(later.sums, first_unit):
+            self.sums[group % len(self.sums)] += sums
+
+    def per_visit(self, weight: Floats) -> Floats:
+        """Each group's direct influence on each cell's value, as [cell, group]."""
+        return np.divide(self.sums.T, np.maximum(weight, 1e-300)[:, None], order="C")
+
+
+@kernel
+def _add(table: Floats, cells: Codes, targets: Floats, weights: Floats) -> None:
+    for t in range(len(cells)):
+        weight = weights[t] if len(weights) else 1.0
+        table[cells[t], _WEIGHT] += weight
+        table[cells[t], _TOTAL] += weight * targets[t]
+
+
+@kernel
+def _add_moments(
+    table: Floats,
+    cells: Codes,
+    targets: Floats,
+    weights: Floats,
+    units: Codes,
+    first_unit: int,
+    origin: float,
+) -> None:
+    # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
+    for t in range(len(cells)):
+        if len(table) > 1 << 12 and t + AHEAD < len(cells):
+            for column in (_WEIGHT, _XX, _MOST):
+                prefetch(table, cells[t + AHEAD] * _COLUMNS + column)
+        c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
+        stamp = np.float64(first_unit + 1 + units[t])
+        same = np.float64(table[c, _UNIT] == stamp)
+        x, w, dx = same * table[c, _X], same * table[c, _W], dw * (target - origin)
+        table[c, _WEIGHT] += dw
+        table[c, _TOTAL] += dw * target
+        table[c, _UNIT], table[c, _X], table[c, _W] = stamp, x + dx, w + dw
+        table[c, _XX] += dx * (x + (x + dx))
+        table[c, _XW] += dw * x + dx * (w + dw)
+        table[c, _WW] += dw * (w + (w + dw))
+        table[c, _UNITS] += 1 - same
+        table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
+        table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
+
+
+@kernel
+def _add_residuals(
+    sums: Floats, values: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, rows: Words
+) -> None:
+    for t in range(len(cells)):
+        residual = targets[t] - values[cells[t]]
+        sums[rows[units[t]] + cells[t]] += weights[t] * residual if len(weights) else residual

@@ -1,0 +1,63 @@
+"""Signs that a log means something other than what it would be taken to mean."""
+
+import numpy as np
+import polars as pl
+
+from vhat.data.labels import Labels
+from vhat.errors import InputError, listing
+from vhat.logs.cells import values
+from vhat.logs.cells.rows import Rows
+from vhat.logs.episodes.roles import Roles, missing
+from vhat.logs.formats import names
+from vhat.logs.formats.table import Table
+
+_ENDINGS = {"done", "terminal", "terminated", "end", "ended", "finished", "complete", "completed", "closed"}
+_ENDINGS |= {"resolved", "churn", "churned", "cancelled", "canceled", "last", "over"}
+_CUTS = ("truncated", "timeout", "censored", "open", "active", "ongoing")
+
+
+def require_enough(roles: Roles, table: Table, *, has_terminal: bool, has_elapsed: bool) -> None:
+    """Ask for what no default could stand in for."""
+    if "reward" not in roles and "outcome" not in roles and not has_elapsed:
+        raise missing("which column holds the reward", table, " For a time or a result, use elapsed or outcome.")
+    if has_terminal or "terminated" in roles:
+        return
+    if "truncated" not in roles or "episode" not in roles:
+        _ask_about_unused_flags(roles, table)
+    if not any(role in roles for role in ("episode", "truncated", "next_state")):
+        remedy = (
+            " Name an episode column, a terminated flag, terminal states or a next_state; "
+            'if each row is a whole episode, give terminated="true".'
+        )
+        raise missing("how to tell episodes apart", table, remedy)
+
+
+def _ask_about_unused_flags(roles: Roles, table: Table) -> None:
+    used = set(map(names.folded, roles.used))
+    for column in table.header:
+        word = names.folded(column)
+        for prefix in ("is_", "has_", "episode_", "game_"):
+            word = word.removeprefix(prefix)
+        word = word.removesuffix("_flag").removesuffix("s")
+        if word in (*_ENDINGS, *_CUTS) and names.folded(column) not in used:
+            found = values.truths(Rows.load([table], [column], labels=[column]), column)
+            if not (found < 0).any() and not np.isnan(found).all():
+                role = "terminated" if word in _ENDINGS else "truncated"
+                raise InputError(
+                    f'{table.name} has a column "{column}" that nothing uses, so some episodes may not be finished. '
+                    f'If it marks where they {"end" if role == "terminated" else "were cut"}, give {role}="{column}"; '
+                    'if all are finished, give truncated="false".'
+                )
+
+
+def differing_in_case(labels: Labels | None, noun: str) -> list[str]:
+    """A note on labels that may be one and the same, typed in two ways."""
+    notes = []
+    for column in labels.frame if labels else ():
+        if column.dtype == pl.String:
+            texts = column if labels and len(labels.names) == 1 else column.unique()
+            folded = texts.str.to_lowercase()
+            if not folded.equals(texts) and folded.hash().n_unique() < len(texts):
+                named = sorted(texts.filter(folded.is_duplicated()), key=lambda text: (text.lower(), text))
+                notes.append(f"These {noun} differ only in letter case, and were kept apart: {listing(named, 12)}.")
+    return notes

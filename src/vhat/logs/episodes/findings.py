@@ -1,0 +1,117 @@
+"""What a log's rows show about how to read it.
+
+Some matters can be settled only from the whole log, such as whether it runs newest first. Each piece of a large log
+gathers its own findings. If their sum leads to other conclusions than the pieces went by, the pieces are read again.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vhat.data.labels import Labels
+from vhat.logs.episodes.counted_notes import CountedNotes
+from vhat.logs.spellings.labelling import union
+
+_MOSTLY = 3
+"""A file runs newest first if its times fall this many times as often as they rise. Shuffled rows do both alike."""
+
+
+class Trend(NamedTuple):
+    """How often a value rose, and how often it fell, from one row to the next."""
+
+    rises: int = 0
+    falls: int = 0
+
+    @classmethod
+    def of(cls, changes: NDArray[np.int8]) -> "Trend":
+        return cls(int(np.count_nonzero(changes > 0)), int(np.count_nonzero(changes < 0)))
+
+    @property
+    def is_flat(self) -> bool:
+        return not self.rises and not self.falls
+
+    @property
+    def only_rises(self) -> bool:
+        return self.rises > 0 and not self.falls
+
+    @property
+    def mostly_falls(self) -> bool:
+        return self.falls > 0 and self.falls >= _MOSTLY * self.rises
+
+
+class Trends(dict[str, Trend]):
+    """A trend for each of some names."""
+
+    def __missing__(self, name: str) -> Trend:
+        return Trend()
+
+    def add(self, name: str, trend: Trend) -> None:
+        self[name] = Trend(self[name].rises + trend.rises, self[name].falls + trend.falls)
+
+    def total(self) -> Trend:
+        return Trend(sum(each.rises for each in self.values()), sum(each.falls for each in self.values()))
+
+
+@dataclass
+class Findings:
+    """The evidence in some rows.
+
+    Attributes:
+        order_in_episodes: for each file, how `order` moves from one row of an episode to its next.
+        order_in_files: the same from any row to the next. It is counted only where the first says nothing.
+        order_between_files: the same where an episode goes on in the file that has this name.
+        compared: how each expression that `where` compares moves within episodes.
+        unnamed_times: the same for each time column, if no `order` is given.
+        latest: the latest time in the window of `where`.
+        states: the states in all rows, if some states are terminal.
+        label_types: for each column of labels that is stored as text, whether it stayed text.
+    """
+
+    notes: CountedNotes = field(default_factory=CountedNotes)
+    order_in_episodes: Trends = field(default_factory=Trends)
+    order_in_files: Trends = field(default_factory=Trends)
+    order_between_files: Trends = field(default_factory=Trends)
+    compared: Trends = field(default_factory=Trends)
+    unnamed_times: Trends = field(default_factory=Trends)
+    latest: float = -math.inf
+    states: Labels | None = None
+    label_types: Counter[tuple[str, bool]] = field(default_factory=Counter)
+
+    def add(self, other: "Findings") -> None:
+        """Take in the findings of another piece."""
+        for name, own in vars(self).items():
+            if isinstance(own, Trends):
+                for key, trend in getattr(other, name).items():
+                    own.add(key, trend)
+            elif isinstance(own, Counter):
+                own.update(getattr(other, name))
+        self.latest = max(self.latest, other.latest)
+        self.states = union(self.states, other.states)
+
+    def clear(self) -> None:
+        """Forget everything, so as to read the rows anew."""
+        vars(self).update(vars(Findings()))
+
+    def newest_first(self) -> frozenset[str]:
+        """The files that run newest first. A file that shows no direction goes with the rest."""
+        trends = self.order_in_files if self.order_in_episodes.total().is_flat else self.order_in_episodes
+        overall = trends.total()
+        return frozenset(name for name, own in trends.items() if (overall if own.is_flat else own).mostly_falls)
+
+    def files_run_backwards(self) -> bool:
+        """Whether later files hold earlier rows, as the pages of a newest-first export do."""
+        return bool(self.newest_first()) and self.order_between_files.total().mostly_falls
+
+    def backward_time(self) -> str | None:
+        """A time column that falls within episodes, unless another one confirms the order of the rows."""
+        if any(trend.only_rises for trend in self.unnamed_times.values()):
+            return None
+        return next((name for name, trend in self.unnamed_times.items() if trend.falls), None)
+
+    def mixed_labels(self) -> frozenset[str]:
+        """The label columns that hold only numbers in one piece, and words in another."""
+        return frozenset(name for name, is_text in self.label_types if is_text and self.label_types[name, False])

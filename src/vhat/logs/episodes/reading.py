@@ -1,0 +1,113 @@
+"""From tables to episodes, once it is settled what each column means."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.labels import Labels
+from vhat.errors import InputError
+from vhat.logs.cells.columns import Coded
+from vhat.logs.cells.rows import Rows
+from vhat.logs.episodes import checks, terminal, totals, unnamed_times
+from vhat.logs.episodes.assembly import NoSteps
+from vhat.logs.episodes.counted_notes import CountedNotes
+from vhat.logs.episodes.findings import Findings
+from vhat.logs.episodes.ordering import clocks_of
+from vhat.logs.episodes.origin import LogOrigin
+from vhat.logs.episodes.reader import Reader, Settings
+from vhat.logs.formats.table import Table
+
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a log. For a piece of a large one, `whole_log` has what all its pieces are known to show."""
+
+    settings: Settings
+    whole_log: Findings | None = None
+
+    def whole(self, tables: Sequence[Table]) -> Episodes:
+        """The episodes of a whole log, with its notes."""
+        found = Findings()
+        episodes = self.episodes(tables, found)
+        return replace(episodes, notes=notes(tables, found.notes, episodes.states, episodes.actions, episodes.steps))
+
+    def episodes(self, tables: Sequence[Table], found: Findings) -> Episodes:
+        """The episodes in some tables. `found` gets what their rows show, even if there is an error."""
+        return self._with_reader(tables, found, lambda reader: reader.episodes(LogOrigin(tables, reader.rows.ends)))
+
+    def first_stop(self, tables: Sequence[Table]) -> int | None:
+        """How many rows there are up to the first stop of an episode, unless only the last row is one."""
+        try:
+            return self._with_reader(tables, Findings(), Reader.first_stop)
+        except NoSteps:
+            return None
+
+    def latest_time(self, tables: Sequence[Table]) -> tuple[float, float] | None:
+        """The latest time in some tables, and the ticks in a unit of `elapsed`. None if they have no time."""
+        settings, columns = self.settings, self.settings.roles.of("order")
+        rows = Rows.load(tables, columns)
+        filled = np.logical_and.reduce([unnamed_times.is_filled(rows[name]) for name in columns])
+        if not filled.any():
+            return None
+        clock = clocks_of(rows if filled.all() else rows.where(filled), columns, settings.elapsed, settings.spelling)[0]
+        return clock.ticks.max().item(), clock.per_unit
+
+    def conclusions(self, found: Findings) -> tuple[Any, ...]:
+        """All that a piece goes by in the findings of the whole log."""
+        settings, roles = self.settings, self.settings.roles
+        windows = None
+        if condition := roles.conditions.get("where"):
+            from vhat.logs.episodes.selection import windows_in
+
+            windows = windows_in(condition, settings.clock_column, found.compared)
+        return (
+            found.newest_first(),
+            found.files_run_backwards(),
+            found.backward_time(),
+            found.mixed_labels(),
+            terminal.named_column(settings.terminal, found.states),
+            found.latest if settings.elapsed and settings.as_of is None else None,
+            windows,
+        )
+
+    def _with_reader(self, tables: Sequence[Table], found: Findings, use: Callable[[Reader], Found]) -> Found:
+        """Looking for empty rows and totals only once there is a sign of them keeps clean files fast."""
+        roles = self.settings.roles
+        labels = roles.of("episode", "state", "action", "next_state", "terminated", "truncated", "outcome")
+        rows = Rows.load(tables, roles.used, labels, numbers=roles.of("reward", "propensity"))
+        is_suspect, fault = totals.are_suspected(rows, roles), None
+        for name in roles.of("state", "action"):
+            if isinstance(column := rows.columns[name], Coded) and name not in roles.of("episode"):
+                column.sort()
+        if not is_suspect:
+            try:
+                return use(Reader(rows, self.settings, found, self.whole_log))
+            except InputError as error:
+                fault = error
+
+        filled = rows.without_empty() or rows
+        are_totals = totals.find(filled, roles, self.settings.spelling)
+        if fault and filled is rows and not are_totals.any():
+            raise fault
+        found.clear()
+        found.notes.add("Left out: ", int(are_totals.sum()), "row", " of totals.")
+        return use(Reader(filled.where(~are_totals), self.settings, found, self.whole_log))
+
+
+def notes(
+    tables: Sequence[Table], counted: CountedNotes, states: Labels, actions: Labels | None, steps: int
+) -> tuple[str, ...]:
+    """All that there is to say about a log."""
+    found = [note for table in tables for note in table.notes][:3] + counted.sentences()
+    found += checks.differing_in_case(states, "states") + checks.differing_in_case(actions, "actions")
+    if rarely_repeats(states, steps):
+        found.append(
+            "Nearly every state is distinct, as if its column were continuous or an id, so few are seen often "
+            "enough to average. Group the states into fewer."
+        )
+    return tuple(found)

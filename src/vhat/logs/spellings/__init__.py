@@ -1,0 +1,1 @@
+"""Labels, dates, times and zones as people write them."""

@@ -1,0 +1,1 @@
+"""Conditions and formulas on a log's rows."""

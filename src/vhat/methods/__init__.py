@@ -1,0 +1,1 @@
+"""A file for each prediction method, with all of its forms."""

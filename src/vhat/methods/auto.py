@@ -1,0 +1,55 @@
+"""The default method: batch TD where the states are Markov, and MC as far as they are not."""
+
+from dataclasses import dataclass, replace
+
+from vhat.data.experience import Experience
+from vhat.data.question import Question
+from vhat.inference.batch.censoring import allowing_for_cuts
+from vhat.inference.batch.markov import LEAST_EPISODES, compare
+from vhat.inference.batch.solving import fit
+from vhat.inference.batch.visits import Rule
+from vhat.methods.method import Predictor
+from vhat.results.estimate import Estimate, MarkovTest
+
+
+@dataclass(frozen=True)
+class Auto(Predictor):
+    """The mean return over all visits to a state, which is v when the states are Markov.
+
+    Every-visit MC estimates it whatever is hidden. Batch TD does so with less noise, but only for Markov
+    states. `Auto` moves from TD toward MC as far as the two differ by more than chance. Its intervals are
+    MC's, which hold either way, stretched if need be to contain the estimate.
+    """
+
+    def estimate(self, experience: Experience, question: Question) -> Estimate:
+        known = experience.known_markov
+        mc, td = fit(experience, question, [Rule(lam=1.0, visit="every"), Rule(lam=0.0)], compared=not known)
+        test, toward_mc = (None, 0.0) if known else compare(mc, td)
+        values = td.values + toward_mc * (mc.values - td.values)
+        if known:
+            verdict = "The model hides nothing, so its states are Markov, and Auto used batch TD, which has less noise."
+        elif test:
+            verdict = _verdict(test)
+        elif mc.agrees_with(td):
+            verdict = "MC and TD give the same values here, so there was nothing to choose."
+        else:
+            verdict = (
+                f"MC and TD differ only in states seen in under {LEAST_EPISODES} episodes, too few to test "
+                "whether history matters, so Auto used batch TD, which has less noise."
+            )
+        if known or not mc.census.cut:
+            estimate = mc.estimate(self, values)
+        else:
+            estimate = allowing_for_cuts(self, experience, mc, values, test)
+        return replace(estimate, markov=test).explained(verdict)
+
+
+def _verdict(test: MarkovTest) -> str:
+    mix = f"{test.weight:.0%} MC and {1 - test.weight:.0%} batch TD"
+    if test.p_value >= 0.05:
+        used = f"used {mix}" if test.weight >= 0.005 else "used batch TD, which has less noise"
+        return f"MC and TD agree (p = {test.p_value:.2f}), as they do for Markov states, so Auto {used}."
+    p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+    where = ", ".join(map(repr, test.states[:3]))
+    used = f"leaned on MC ({mix})" if test.weight >= 0.5 else f"used {mix}"
+    return f"History matters beyond the state: MC and TD disagree ({p}), most at {where}. So Auto {used}."

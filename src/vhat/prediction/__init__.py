@@ -1,1 +1,0 @@
-"""Methods that estimate the value of the policy that gathered the experience."""

@@ -1,0 +1,249 @@
+"""The answer: a value for each state, how sure it is, and what shaped it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from vhat.data.episodes import Episodes
+from vhat.data.labels import Labels
+from vhat.data.question import Question
+from vhat.errors import InputError, listing, plural
+from vhat.output import printing
+from vhat.results.result import Result
+from vhat.runtime.kernels import Codes, Floats, Integers
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class UnknownLabel(InputError, KeyError):
+    """A state or an action was looked up that the estimate does not have."""
+
+    __str__ = InputError.__str__
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value and its confidence interval, whose ends are NaN where there is no honest one."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def __float__(self) -> float:
+        return self.value
+
+    def describe(self, level: float) -> str:
+        """The value and its interval in words."""
+        places = printing.decimals([self.value])
+        if 0 < self.high - self.low < math.inf:
+            places = max(places, printing.decimals([self.high - self.low]) - 2)
+        value, low, high = (printing.number(x, places) for x in (self.value, self.low, self.high))
+        return f"{value} ({100 * level:g}% interval {low} to {high})" if self.low < self.high else value
+
+
+@dataclass(frozen=True)
+class MarkovTest:
+    """The test that MC and batch TD agree, as they do when only the state matters for what follows.
+
+    Attributes:
+        p_value: the chance of so large a disagreement if the states are Markov.
+        weight: how far `Auto` moved from batch TD (0) toward MC (1); further for a state that stands out.
+        states: where the two disagree most, in that order.
+        tested: how many states had the data to take part.
+    """
+
+    p_value: float
+    weight: float
+    states: tuple[Any, ...]
+    tested: int
+
+
+@dataclass(frozen=True)
+class Support:
+    """How well the experience supports an estimate for another policy.
+
+    Attributes:
+        effective_sample_size: how many of the target's own episodes the weighted ones are worth.
+        mean_weight, largest_weight: of whole episodes. A mean far from 1 shows that important ones are absent.
+        unsupported: the share of the target's visits that fall on actions which the log never took there.
+        model_free: from `Auto`, the start's interval without the assumption that states are Markov.
+    """
+
+    effective_sample_size: float
+    mean_weight: float
+    largest_weight: float
+    unsupported: float
+    model_free: Interval | None = None
+
+    def __str__(self) -> str:
+        return (
+            f"Effective sample size {self.effective_sample_size:,.1f}; mean weight {self.mean_weight:.3g}, largest "
+            f"weight {self.largest_weight:.4g}; {self.unsupported:.1%} of the policy's visits "
+            "fall on actions that the log never took."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Estimate(Result):
+    """Values of states, or of states and actions. ``estimate[state]`` gives one, and `table` all.
+
+    Attributes:
+        values, low, high, visits: arrays aligned with `states`, with a second axis for `actions`.
+            A value is NaN where there are no data, and `visits` counts the targets that went into it.
+        start: the expected return from an episode's first step, which is the policy's value.
+        markov: the test of whether the states are Markov, or None where it was not run.
+        support: the diagnostics of an off-policy estimate.
+        verdict: what `Auto` did, and why. It is also the first of the notes.
+        notes: sentences on what shaped the answer.
+        episode_count, step_count: how much experience the answer rests on.
+        longest_cut: the most steps in an episode that was cut.
+    """
+
+    state_labels: Labels
+    action_labels: Labels | None
+    values: Floats
+    low: Floats
+    high: Floats
+    visits: Integers
+    start: Interval
+    question: Question
+    method: str
+    episode_count: int = 0
+    step_count: int = 0
+    longest_cut: int = 0
+    markov: MarkovTest | None = None
+    support: Support | None = None
+    function: Any = None
+    verdict: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def states(self) -> list[Any]:
+        """The user's own states, in the order of `values`."""
+        return list(self.state_labels)
+
+    @property
+    def actions(self) -> list[Any] | None:
+        """The user's own actions, in the order of the columns of `values`; None for state values."""
+        return list(self.action_labels) if self.action_labels else None
+
+    @property
+    def weights(self) -> Floats | None:
+        """With linear features, their weights."""
+        return getattr(self.function, "weights", None)
+
+    def predict(self, observations: Any) -> Any:
+        """The values of some observations, or of one. With features or a regressor they may be new ones."""
+        if self.function is None:
+            return np.array([self.values[self.state_labels.code(each, "predict")] for each in observations])
+        return self.function(observations)
+
+    def noting(self, *notes: str) -> Self:
+        """The same estimate with more notes."""
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
+    def explained(self, verdict: str) -> Self:
+        """The same estimate with a verdict."""
+        return replace(self, verdict=verdict, notes=(verdict, *self.notes))
+
+    def among(self, states: Labels) -> Self:
+        """The same estimate with more states, on which there are no data."""
+        codes, arrays = [states.code(state, "An estimate") for state in self.state_labels], dict[str, Any]()
+        for name, blank in {"values": np.nan, "low": np.nan, "high": np.nan, "visits": 0}.items():
+            arrays[name] = np.full((len(states), *self.values.shape[1:]), blank)
+            arrays[name][codes] = getattr(self, name)
+        return replace(self, state_labels=states, **arrays)
+
+    def reordered(self, states: Labels, codes: Codes) -> Self:
+        """The same estimate with its states in another order, where `codes` has the new place of each."""
+        order = np.argsort(codes)
+        arrays = {name: getattr(self, name)[order] for name in ("values", "low", "high", "visits")}
+        return replace(self, state_labels=states, **arrays)
+
+    def __getitem__(self, key: Any) -> Any:
+        """``estimate[state]``, or for action values ``estimate[state, action]``.
+
+        A state alone gives a dict of its action values.
+        """
+        states, actions = self.state_labels, self.action_labels
+        if (state := states.find(key)) is not None:
+            found = self.values[state].tolist()
+            return dict(zip(actions, found, strict=True)) if actions else found
+        if actions and isinstance(key, tuple):
+            for split in range(1, len(key)):
+                state = states.find(key[0] if split == 1 else key[:split])
+                action = actions.find_action(key[split:])
+                if state is not None and action is not None:
+                    return float(self.values[state, action])
+        choices = f"The states are {listing(states)}" + (f", the actions {listing(actions)}" if actions else "")
+        raise UnknownLabel(f"The estimate has no entry for {key!r}. {choices}.")
+
+    def __contains__(self, state: Any) -> bool:
+        return self.state_labels.find(state) is not None
+
+    __iter__ = None
+
+    def table(self) -> pl.DataFrame:
+        """A row per state, or per state and action, with `value`, `low`, `high` and `visits`."""
+        import polars as pl
+
+        labels = self.state_labels.columns
+        if self.action_labels:
+            states, actions = np.indices(self.values.shape).reshape(2, -1)
+            chosen = self.action_labels.frame[actions].get_columns()
+            labels = [column[states] for column in labels]
+            labels += chosen if len(chosen) > 1 else [chosen[0].alias("action")]
+        figures = {"value": self.values, "low": self.low, "high": self.high, "visits": self.visits}
+        return printing.side_by_side(labels, [pl.Series(name, x.ravel()) for name, x in figures.items()])
+
+    def facts(self) -> dict[str, Any]:
+        counts = {"episodes": self.episode_count, "steps": self.step_count}
+        findings = {"start": asdict(self.start), "markov": self.markov and asdict(self.markov), "notes": self.notes}
+        return {
+            "method": self.method,
+            **asdict(self.question),
+            **counts,
+            **findings,
+            "support": self.support and asdict(self.support),
+        }
+
+    def steps(self, episodes: Episodes) -> pl.DataFrame:
+        """A row per step: its `reward`, `value`, `return`, `td_target` and `td_error`, and its `row` in the log.
+
+        The TD error is what the step added to the outlook, such as RE24 or expected points added.
+        """
+        from vhat.results.step_table import steps_table
+
+        return steps_table(self, episodes)
+
+    @property
+    def meaning(self) -> str:
+        """Which values these are, in a few words."""
+        meaning = f"γ = {self.question.gamma:g}"
+        if self.question.horizon:
+            meaning += f", over the next {plural(self.question.horizon, 'step')}"
+        return f"{meaning}, averaged over all visits" if self.verdict and not self.support else meaning
+
+    def summary(self) -> list[str]:
+        """What the values mean and what the policy is worth, in sentences."""
+        basis = f"{plural(self.episode_count, 'episode')} ({plural(self.step_count, 'step')})"
+        return [
+            f"Expected return from the start: {self.start.describe(self.question.level)}.",
+            f"{'Action' if self.action_labels else 'State'} values ({self.meaning}) by {self.method}, "
+            f"from {basis if self.episode_count else 'the model'}.",
+            *map(str, filter(None, [self.verdict, self.support])),
+        ]
+
+    def page(self) -> printing.Page:
+        table = self.table()
+        if not self.episode_count or not (self.low < self.high).any():
+            table = table.drop("low", "high")
+        if not self.episode_count:
+            table = table.drop("visits")
+        notes = [note for note in self.notes if note != self.verdict]
+        return printing.Page(self.summary(), table, notes, figures=("value", "low", "high"))

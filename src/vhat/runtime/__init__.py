@@ -1,0 +1,1 @@
+"""How code runs: compiled kernels and their cache, threads, executors and progress bars."""

@@ -1,0 +1,140 @@
+"""Any policy as one fast call per step, for environments that are stepped from Python."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from functools import cache, partial
+from itertools import accumulate, chain, repeat
+from typing import Any
+
+import numpy as np
+
+from vhat.data.labels import Labels, plain
+from vhat.data.model import Model
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry
+from vhat.data.probabilities import TOLERANCE, normalised, numbers
+from vhat.errors import InputError
+from vhat.simulation.spaces import Members
+
+
+def uniforms(rng: np.random.Generator) -> Iterator[float]:
+    """Random numbers without end. Drawn in batches, each costs a tenth of a call to `rng`."""
+    return chain.from_iterable(rng.random(size).tolist() for size in repeat(1024))
+
+
+class Chooser:
+    """The action is ``next(draws[number])`` for a table, and ``call(observation)`` where `draws` is None.
+
+    A table's draws run without any Python frame, which matters beside a fast environment. `states` gives
+    the numbers, and `actions` lists the actions, or is None where their space has no such list.
+    """
+
+    def __init__(
+        self,
+        policy: Policy | None,
+        states: Members,
+        actions: Labels | None,
+        space: Any,
+        model: Model | None,
+        seed: int,
+    ) -> None:
+        self._policy, self._states, self._actions, self._model = policy, states, actions, model
+        self._rng = np.random.default_rng(seed)
+        self._uniforms = uniforms(self._rng)
+        self._checked = cache(self._check)
+        self.reset = policy.reset if isinstance(policy, FunctionPolicy) else None
+        self.draws: Mapping[int, Iterator[Any]] | None = None
+        self.call: Callable[[Any], Any] = lambda observation: space.sample()
+        if isinstance(policy, FunctionPolicy) and (actions or not policy.probabilities):
+            self.call = self._calling(policy)
+        elif actions:
+            self.draws = self._drawing(policy, actions)
+        elif policy is None:
+            space = deepcopy(space)
+            space.seed(seed)
+        else:
+            raise InputError(f"Actions from {space} cannot be listed. Give a function that returns one.")
+
+    def choose_many(self, states: Sequence[int], observations: Sequence[Any], batch: Any, idle: Any) -> dict[int, Any]:
+        """An action for each copy of a vector environment that is not `idle`. `batch` stacks the observations."""
+        acting = np.flatnonzero(~idle).tolist()
+        if self.draws is not None:
+            return {copy: next(self.draws[states[copy]]) for copy in acting}
+        if isinstance(self._policy, FunctionPolicy) and self._policy.batched:
+            outputs = self._policy.function(batch)
+            if len(outputs) != len(states):
+                raise InputError(f"A batched policy gave {len(outputs)} rows for {len(states)} observations.")
+            return {copy: self._interpret(outputs[copy]) for copy in acting}
+        return {copy: self.call(observations[copy]) for copy in acting}
+
+    def _drawing(self, policy: Policy | None, actions: Labels) -> Mapping[int, Iterator[Any]]:
+        options = list(actions)
+        if not isinstance(policy, TablePolicy):
+            codes = (self._rng.integers(len(options), size=1024).tolist() for _ in repeat(None))
+            uniform = chain.from_iterable([options[code] for code in some] for some in codes)
+            return _Always(uniform)
+        table, labels = policy.over(policy.states, actions), self._states.label
+        find, draws = policy.states.find, self._uniforms
+
+        class Draws(dict[int, Iterator[Any]]):
+            def __missing__(self, number: int) -> Iterator[Any]:
+                row = find(labels(number))
+                if row is None or not table[row].any():
+                    raise missing_entry(labels(number))
+                if table[row].max() == 1:
+                    return self.setdefault(number, repeat(options[table[row].argmax()]))
+                codes = map(partial(bisect, _bounds(table[row])), draws)
+                return self.setdefault(number, map(options.__getitem__, codes))
+
+        return Draws()
+
+    def _calling(self, policy: FunctionPolicy) -> Callable[[Any], Any]:
+        function, interpret = policy if policy.batched else policy.function, self._interpret
+        if not (forced := self._forced()):
+            return lambda observation: interpret(function(observation))
+        return lambda seen: forced[seen] if seen in forced else interpret(function(seen))
+
+    def _forced(self) -> dict[Any, Any]:
+        """The action in each state that leaves no choice among the model's several."""
+        model = self._model
+        if model is None or len(model.actions) == 1:
+            return {}
+        single = np.flatnonzero(model.available.sum(axis=1) == 1)
+        return {model.label(state): model.actions[model.available[state].argmax()] for state in single}
+
+    def _interpret(self, output: Any) -> Any:
+        if self._actions is None:
+            return output
+        if not self._policy.probabilities:  # type: ignore[union-attr]
+            return self._checked(output if type(output) is int else plain(output))
+        row = (
+            numbers(output.tolist() if hasattr(output, "tolist") else output, "A policy's probabilities")
+            .ravel()
+            .tolist()
+        )
+        if len(row) != len(self._actions):
+            raise InputError(f"The policy gave {len(row)} probabilities for {len(self._actions)} actions.")
+        sums = list(accumulate(row))
+        if not (abs(sums[-1] - 1) < TOLERANCE and min(row) >= 0):
+            normalised(np.array(row), np.array([0, len(row)]), lambda _: "the policy's output")
+        return self._actions.values[bisect(sums, next(self._uniforms) * sums[-1], 0, len(sums) - 1)]
+
+    def _check(self, action: Any) -> Any:
+        assert self._actions is not None
+        return self._actions[action_code(action, self._actions)]
+
+
+class _Always(dict[int, Iterator[Any]]):
+    """The same draws for every state. It keeps only so many, since states may never repeat."""
+
+    def __init__(self, draws: Iterator[Any]) -> None:
+        self._draws = draws
+
+    def __missing__(self, number: int) -> Iterator[Any]:
+        return self.setdefault(number, self._draws) if len(self) < 1 << 16 else self._draws
+
+
+def _bounds(probabilities: Any) -> list[float]:
+    """Where [0, 1) passes from one action to the next."""
+    sums = probabilities.cumsum()
+    return (sums[:-1] / sums[-1]).tolist()

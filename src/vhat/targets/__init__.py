@@ -1,0 +1,1 @@
+"""What values are moved toward: returns, with their discounts and importance ratios."""

@@ -1,0 +1,147 @@
+"""Learning inside a loop of one's own."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from vhat.data.deferred import in_memory
+from vhat.data.episodes import NOWHERE, Episodes
+from vhat.data.labels import Labels, plain
+from vhat.data.numbering import Numbering
+from vhat.data.policy import action_code
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.inference.stepwise.incremental import IncrementalRun
+from vhat.inference.stepwise.online import Online
+from vhat.methods.auto import Auto
+from vhat.methods.method import Predictor
+from vhat.results.estimate import Estimate
+
+_WAITING = 1 << 15
+"""Transitions wait to be learned from in batches, since one call to a kernel costs as much as many updates."""
+_DEFAULT = Auto()
+
+
+class Learner:
+    """Takes transitions or episodes as they come, and gives the numbers that `evaluate` would for all so far.
+
+    A method with a step size keeps only its table. The others keep the episodes, and fit them at each
+    call of `estimate`.
+
+    Args:
+        actions: to learn action values, the actions, or their number. Each update then needs its `action`.
+    """
+
+    def __init__(
+        self,
+        method: Predictor = _DEFAULT,
+        *,
+        gamma: float = 1.0,
+        horizon: int | None = None,
+        level: float = 0.95,
+        actions: int | Iterable[Any] | None = None,
+    ) -> None:
+        if not isinstance(method, Predictor):
+            raise InputError(f"A Learner needs a method that learns from episodes, such as vhat.TD(), not {method!r}.")
+        self.method = method
+        self.question = Question(gamma, horizon, "states" if actions is None else "actions", level)
+        listed = range(actions) if isinstance(actions, int | np.integer) else actions
+        self._actions = None if listed is None else Labels.of("action", listed)
+        self._numbers = Numbering()
+        self._waiting: list[float] = []  # Six numbers for each transition; tuples would busy the garbage collector.
+        self._under_way: Episodes | None = None
+        self._kept: list[Episodes] = []
+        self._run = IncrementalRun(method, self.question) if isinstance(method, Online) and method.stepwise else None
+
+    def update(
+        self,
+        state: Any,
+        reward: float | None = None,
+        next_state: Any = None,
+        terminated: bool = False,
+        truncated: bool = False,
+        *,
+        action: Any = None,
+    ) -> None:
+        """Add one transition, or with `Episodes` as the only argument, all of those.
+
+        An episode is also cut where `state` is not the `next_state` of the transition before.
+        """
+        if reward is None and isinstance(episodes := in_memory(state), Episodes):
+            return self._add_episodes(episodes)
+        try:
+            reward = float(reward)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            reward = np.nan
+        if not isfinite(reward):
+            raise InputError(f"The reward on leaving {state!r} is missing or is not a finite number. Give one.")
+        if next_state is None and not terminated:
+            raise InputError(f"The step from {state!r} does not end its episode, so it needs a next_state.")
+        taken = action_code(action, self._actions) if self._actions else 0
+        here = self._numbers[plain(state)]
+        there = NOWHERE if next_state is None else self._numbers[plain(next_state)]
+        self._waiting += (here, reward, there, bool(terminated), bool(truncated), taken)
+        if len(self._waiting) >= 6 * _WAITING:
+            self._catch_up()
+        return None
+
+    def estimate(self) -> Estimate:
+        """The estimate from everything so far. An episode that is under way counts as cut, for this call only."""
+        self._catch_up()
+        if not self._numbers:
+            raise InputError("The Learner has no data yet. Call update first.")
+        states, codes = self._numbers.in_order()
+        if self._run:
+            return self._run.estimate(self._under_way).reordered(states, codes)
+        self._kept = [self._joined(self._kept)] if self._kept else []
+        everything = self._joined([*self._kept, *filter(None, [self._under_way])])
+        return self.method.estimate(everything.relabelled(states, codes).settled(), self.question)
+
+    def _labels(self) -> Labels:
+        return Labels(self._numbers.names, list(self._numbers.labels))
+
+    def _joined(self, parts: list[Episodes]) -> Episodes:
+        states = self._labels()
+        return Episodes.join([part.relabelled(states, np.arange(len(part.states))) for part in parts])
+
+    def _add_episodes(self, episodes: Episodes) -> None:
+        self._catch_up()
+        if self._under_way:
+            self._learn(self._under_way)
+        self._under_way, taken = None, None
+        if self._actions and (theirs := self.question.actions_of(episodes)):
+            taken = np.array([action_code(action, self._actions) for action in theirs])[episodes.action_codes]
+        self._numbers.names = self._numbers.names or episodes.states.names
+        codes = np.array([self._numbers[state] for state in episodes.states])
+        bare = episodes.states, episodes.state_codes, episodes.rewards, episodes.offsets, episodes.ended, episodes.final
+        self._learn(Episodes(*bare, self._actions, taken, began=episodes.began).relabelled(self._labels(), codes))
+
+    def _catch_up(self) -> None:
+        if not self._waiting:
+            return
+        states, rewards, following, terminated, truncated, actions = np.fromiter(self._waiting, float).reshape(-1, 6).T
+        self._waiting = []
+        flagged = np.logical_or(terminated, truncated)
+        lasts = np.flatnonzero(flagged | np.append(following[:-1] != states[1:], True))
+        taken = self._actions, actions if self._actions else None
+        new = Episodes(
+            self._labels(), states, rewards, np.append(0, lasts + 1), terminated[lasts], following[lasts], *taken
+        )
+        if self._under_way:
+            continues, new = self._under_way.final[0] == states[0], self._joined([self._under_way, new])
+            if continues:
+                new = replace(new, offsets=np.delete(new.offsets, 1), ended=new.ended[1:], final=new.final[1:])
+        whole = len(new) - (not flagged[-1])
+        self._learn(new[:whole])
+        self._under_way = new[whole:] or None
+        if self._run and self._under_way:
+            self._under_way = self._run.begin(self._under_way)
+
+    def _learn(self, episodes: Episodes) -> None:
+        if episodes and self._run:
+            self._run.learn(episodes.settled())
+        elif episodes:
+            self._kept.append(episodes)
