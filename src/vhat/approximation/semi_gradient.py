@@ -43,7 +43,7 @@ def trained(method: Any, task: Task, basis: Basis, learn: Callable[[Learned, Epi
     limit = task.limit(float(np.abs(watched @ weights).max()))
     for part in task.log.parts():
         if chunk := method.counted(part()) if isinstance(method, Online) else part():
-            learn(learned, chunk, Steps(chunk.state_codes, chunk.rewards, chunk.offsets, chunk.ended, chunk.final))
+            learn(learned, chunk, Steps(chunk.state_codes, chunk.rewards, chunk.offsets, chunk.ended, chunk.stops))
         if not (np.abs(weights).max() < 1e150 and np.abs(watched @ weights).max() <= limit):
             raise diverged(method, task.study is not None)
     return task.linear(method, basis, weights)

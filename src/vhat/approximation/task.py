@@ -26,7 +26,7 @@ class Task:
             )
         if log.onward is not None:
             # One state's other steps say little about where a step in a large space led.
-            unknown = log.final >= len(log.states)
+            unknown = log.stops >= len(log.states)
             log = log.shortened(log.lengths - unknown)
         self.log, self.question, self.study = log, question, study
         self.census = EpisodeCounts(log, question)

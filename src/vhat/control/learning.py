@@ -125,7 +125,7 @@ def on_log(
 
 def _drawn_finals(log: Episodes, chunk: Episodes, rng: np.random.Generator) -> Integers:
     """Where each episode stopped. One that is only known to have gone on leads where some other step did."""
-    final, size = chunk.final.copy(), len(log.states)
+    final, size = chunk.stops.copy(), len(log.states)
     if log.onward is not None:
         unknown = final >= size
         sources = final[unknown] - size

@@ -29,9 +29,12 @@ _PER_STEP = {
     "rewards": np.float64,
     "action_codes": np.uint32,
     "propensities": np.float64,
+    "durations": np.float64,
     "rows": np.uint32,
 }
-_PER_EPISODE = {"ended": np.bool_, "final": np.int64, "began": np.bool_, "id_codes": np.uint32}
+_PER_EPISODE = {"ended": np.bool_, "final": np.int64, "went_on": np.bool_, "began": np.bool_, "id_codes": np.uint32}
+_USUAL_FLAGS = {"went_on": False, "began": True}
+"""What None stands for."""
 
 
 class Origin(Protocol):
@@ -63,10 +66,12 @@ class Onward(NamedTuple):
         shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
         return cls(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
 
-    def settled(self, final: Integers) -> Integers:
-        """`Episodes.final`, where an episode that went on from a state with no other step onward stays there."""
-        size = len(self.offsets) - 1
-        return final - size * ((final >= size) & (np.diff(self.offsets)[final % size] == 0))
+    def settle(self, episodes: Episodes) -> Episodes:
+        """An episode that went on from a state with no other step onward is taken to have stayed there."""
+        if episodes.went_on is None:
+            return episodes
+        went_on = episodes.went_on & (np.diff(self.offsets)[episodes.final] > 0)
+        return episodes if np.array_equal(went_on, episodes.went_on) else replace(episodes, went_on=went_on)
 
 
 def rarely_repeats(states: Labels, steps: int) -> bool:
@@ -84,14 +89,15 @@ class Episodes:
         rewards: for each step, the reward earned on leaving that state.
         offsets: episode e has the steps from ``offsets[e]`` up to ``offsets[e + 1]``, at least one.
         ended: for each episode, whether it reached an end. If not, it was cut, and its return is unknown.
-        final: for each episode, the state in which it stopped, or `NOWHERE`. A cut episode that is known
-            only to have gone on from state s has ``len(states) + s``.
+        final: for each episode, the last state that it is known to have been in, or `NOWHERE`.
+        went_on: for each episode, whether it was cut after leaving `final` for a state that the log does not show.
+            None if that goes for none.
         actions, action_codes: the same as for states, if actions were recorded.
         propensities: for each step, the probability with which its action was chosen, if recorded.
         began: for each episode, whether its first step is its true beginning. None if that goes for all.
         ids, id_codes: the log's own id for each episode.
         origin, rows: the log, and the position in it of each step.
-        timed: whether the rewards are elapsed times, so that a cut episode's last step is a wait under way.
+        durations, time_unit: how long each step lasted, if the log has a clock, and in what unit.
         first: in a chunk, how many episodes come before it.
         notes: what the reader or the simulator has to say about the data.
     """
@@ -105,12 +111,14 @@ class Episodes:
     actions: Labels | None = None
     action_codes: Codes | None = None
     propensities: Floats | None = None
+    went_on: Flags | None = None
     began: Flags | None = None
     ids: Labels | None = None
     id_codes: Codes | None = None
     origin: Origin | None = None
     rows: Codes | range | None = None
-    timed: bool = False
+    durations: Floats | None = None
+    time_unit: str | None = None
     first: int = 0
     notes: tuple[str, ...] = ()
 
@@ -135,6 +143,11 @@ class Episodes:
     def lengths(self) -> Integers:
         """The number of steps in each episode."""
         return self.offsets[1:] - self.offsets[:-1]
+
+    @cached_property
+    def stops(self) -> Integers:
+        """For each episode, the place of its stop among the states and, after those, among what follows each state."""
+        return self.final if self.went_on is None else frozen(self.final + len(self.states) * self.went_on, np.int64)
 
     @property
     def starters(self) -> slice | Flags:
@@ -175,6 +188,7 @@ class Episodes:
             offsets=np.append(0, np.cumsum(lengths[kept])),
             ended=(self.ended & whole)[kept],
             final=final[kept],
+            went_on=None if self.went_on is None else (self.went_on & whole)[kept],
         )
 
     def taken(self, episodes: Integers) -> Episodes:
@@ -185,10 +199,8 @@ class Episodes:
         return self.select(episodes, np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(lengths), offsets=offsets)
 
     def settled(self) -> Episodes:
-        """See `Onward.settled`."""
-        if self.onward is None or np.array_equal(final := self.onward.settled(self.final), self.final):
-            return self
-        return replace(self, final=final)
+        """The same episodes, in which every stop has a value. See `Onward.settle`."""
+        return self if self.onward is None else self.onward.settle(self)
 
     def select(self, episodes: slice | Flags | Integers, steps: slice | Flags | Integers, **changes: Any) -> Episodes:
         """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
@@ -197,12 +209,12 @@ class Episodes:
         return replace(self, **{n: selected(a, picks[n]) for n, a in arrays.items() if a is not None} | changes)
 
     def bare(self) -> Episodes:
-        """The same without what only leads back to the log, or only off-policy methods read."""
-        return replace(self, ids=None, id_codes=None, origin=None, rows=None, propensities=None)
+        """The same without what only leads back to the log."""
+        return replace(self, ids=None, id_codes=None, origin=None, rows=None)
 
     def relabelled(self, states: Labels, codes: Any) -> Episodes:
         """The same episodes under other labels, where `codes` has the new code of each state."""
-        finals = np.concatenate([codes, codes + np.int64(len(states)), [NOWHERE]])
+        finals = np.append(codes.astype(np.int64), NOWHERE)
         return replace(self, states=states, state_codes=codes[self.state_codes], final=finals[self.final])
 
     def parts(self, before: int = 0) -> Iterator[Callable[[], Episodes]]:
@@ -221,8 +233,10 @@ class Episodes:
         """Parts that share their labels, one after another."""
         if len(parts) == 1:
             return parts[0]
-        if any(part.began is not None for part in parts):
-            parts = [replace(part, began=np.ones(len(part), bool)) if part.began is None else part for part in parts]
+        for name, usual in _USUAL_FLAGS.items():
+            if any(getattr(part, name) is not None for part in parts):
+                filled: list[Any] = [{name: np.full(len(p), usual)} if getattr(p, name) is None else {} for p in parts]
+                parts = [replace(part, **flags) for part, flags in zip(parts, filled, strict=True)]
         names = [name for name in (*_PER_STEP, *_PER_EPISODE) if getattr(parts[0], name) is not None]
         arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
         offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
@@ -240,10 +254,10 @@ class Episodes:
         return frozen(self.state_codes * np.uint32(len(self.actions)) + self.action_codes, np.uint32)
 
     def next_codes(self) -> Integers:
-        """For each step, the state that it leads to; for an episode's last step that is its `final`."""
+        """For each step, the state that it leads to; for an episode's last step that is its place in `stops`."""
         codes = np.empty(self.steps, np.int64)
         codes[:-1] = self.state_codes[1:]
-        codes[self.offsets[1:] - 1] = self.final
+        codes[self.offsets[1:] - 1] = self.stops
         return codes
 
     def going_on(self) -> Integers:
@@ -255,7 +269,7 @@ class Episodes:
     @cached_property
     def onward(self) -> Onward | None:
         """Where states lead, if some cut episodes do not show where they stopped."""
-        return Onward.of(self.onward_counts()) if self.final.max(initial=0) >= len(self.states) else None
+        return Onward.of(self.onward_counts()) if self.went_on is not None and self.went_on.any() else None
 
     def onward_counts(self) -> Any:
         """A sparse matrix of how often each state is known to have led on to each other."""
@@ -266,7 +280,7 @@ class Episodes:
         return sparse.csr_array((np.ones(known.sum()), (self.state_codes[known], following[known])), (size, size))
 
     def with_onward(self, values: Floats) -> Floats:
-        """From the values of the states, those of all that `final` may refer to."""
+        """From the values of the states, those of all that `stops` may refer to."""
         if (onward := self.onward) is None:
             return values
         sources = np.arange(len(values)).repeat(np.diff(onward.offsets))

@@ -32,8 +32,8 @@ class Experience(Protocol):
         """Whether it is certain that only the state matters for what follows."""
 
     @property
-    def timed(self) -> bool:
-        """Whether the rewards are elapsed times."""
+    def time_unit(self) -> str | None:
+        """The unit of the steps' durations, if they have any."""
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:
         """For each chunk, a function that gives it. Any thread may call one, once those before it have begun."""

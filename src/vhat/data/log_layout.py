@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from vhat.data.labels import Labels
-from vhat.output.export import BEGAN_COLUMN
+from vhat.output.export import OWN_COLUMNS, TIME_UNIT_COLUMN
 from vhat.runtime.kernels import Flags
 
 if TYPE_CHECKING:
@@ -40,6 +40,17 @@ def as_table(episodes: Episodes) -> pl.DataFrame:
             *labelled("next_state", episodes.states, following),
             on_last_steps("terminated", episodes.ended),
             on_last_steps("truncated", ~episodes.ended),
-            *([] if episodes.began is None else [pl.Series(BEGAN_COLUMN, episodes.began.repeat(episodes.lengths))]),
+            *_own_columns(episodes),
         ]
     )
+
+
+def _own_columns(episodes: Episodes) -> list[pl.Series]:
+    """What only some episodes have: a clock, and beginnings that were not seen."""
+    columns = []
+    if episodes.began is not None:
+        columns.append(pl.Series(OWN_COLUMNS["began"], episodes.began.repeat(episodes.lengths)))
+    if episodes.durations is not None:
+        columns.append(pl.Series(OWN_COLUMNS["duration"], episodes.durations))
+        columns.append(pl.repeat(episodes.time_unit, episodes.steps, eager=True).alias(TIME_UNIT_COLUMN))
+    return columns

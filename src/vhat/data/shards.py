@@ -16,7 +16,7 @@ class View:
 
     def __init__(self, source: Experience, parts: Callable[[], Iterator[Callable[[], Episodes]]]) -> None:
         self.states, self.actions, self.model = source.states, source.actions, source.model
-        self.onward, self.known_markov, self.timed = source.onward, source.known_markov, source.timed
+        self.onward, self.known_markov, self.time_unit = source.onward, source.known_markov, source.time_unit
         self._parts = parts
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:

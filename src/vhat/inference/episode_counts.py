@@ -33,7 +33,7 @@ class Stops:
         self.steps += chunk.steps
         self.cut += len(chunk) - int(np.count_nonzero(chunk.ended))
         self.longest_cut = max(self.longest_cut, chunk.longest_cut)
-        _mark(chunk.ended, chunk.final, self.marks)
+        _mark(chunk.ended, chunk.stops, self.marks)
 
     def read(self, chunk: Episodes) -> Callable[[int], None]:
         return lambda first_unit: self.add(chunk)

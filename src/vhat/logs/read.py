@@ -13,13 +13,12 @@ from vhat.logs.episodes import checks, unnamed_times
 from vhat.logs.episodes.reader import Settings
 from vhat.logs.episodes.reading import Reading
 from vhat.logs.episodes.roles import Roles, assign, wanted
-from vhat.logs.formats import names
+from vhat.logs.formats import names, own_files
 from vhat.logs.formats.sources import implied_roles, open_tables
 from vhat.logs.formats.table import Table, explained
 from vhat.logs.large.streaming import LargeLog, can_stream
 from vhat.logs.spellings.labelling import differ_in_precision
 from vhat.logs.spellings.settings import Spelling
-from vhat.output.export import BEGAN_COLUMN
 from vhat.runtime.recording import recorded
 
 
@@ -90,11 +89,11 @@ def read(
     checks.require_enough(roles, tables[0], has_terminal=terminal is not None, has_elapsed=bool(elapsed))
     if not (keeps_file_order or "order" in roles or "next_state" in roles):
         roles = replace(roles, columns={**roles.columns, "unnamed_times": unnamed_times.columns(tables, roles)})
-    if all(BEGAN_COLUMN in table.header for table in tables):
-        roles = replace(roles, columns={**roles.columns, "began": [BEGAN_COLUMN]})
+    roles = replace(roles, columns={**roles.columns, **own_files.own_roles(tables)})
     tables = _with_alike_labels(tables, roles)
+    time_unit = elapsed or own_files.time_unit(tables)
     terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
-    reading = Reading(Settings(roles, terminal, elapsed, as_of, Spelling(decimal, day_first)))
+    reading = Reading(Settings(roles, terminal, elapsed, as_of, Spelling(decimal, day_first), time_unit))
     return cast(Episodes, LargeLog(tables, reading)) if can_stream(tables, reading) else reading.whole(tables)
 
 

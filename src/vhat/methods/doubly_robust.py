@@ -39,7 +39,7 @@ def corrected(fitted: FittedModel, weights: Weighted, wanted: Flags | None = Non
     def errors(chunk: Episodes) -> Floats:
         folds = folds_of(chunk)
         following = np.append(gathered(v.ravel(), chunk.state_codes + folds * np.uint32(states))[1:], 0)
-        following[chunk.offsets[1:] - 1] = np.where(chunk.ended, 0, at_stops[chunk.final])
+        following[chunk.offsets[1:] - 1] = np.where(chunk.ended, 0, at_stops[chunk.stops])
         return chunk.rewards + gamma * following - gathered(q.ravel(), chunk.pair_codes() + folds * np.uint32(pairs))
 
     def baseline(chunk: Episodes, visits: FirstVisits) -> Floats:

@@ -26,8 +26,9 @@ LOG_FORMATS = ("parquet", "csv", "csv.gz")
 
 VERSION_COLUMN = "vhat_format"
 NEWEST_VERSION = 2
-BEGAN_COLUMN = "vhat_began"
-"""Whether the episode's first step is its true beginning."""
+OWN_COLUMNS = {"began": "vhat_began", "duration": "vhat_duration"}
+"""The columns that a saved log may have beyond those of version 1, by their role."""
+TIME_UNIT_COLUMN = "vhat_time_unit"
 
 
 def write(

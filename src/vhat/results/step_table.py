@@ -40,7 +40,7 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
     values = values if actions else by_state[episodes.state_codes]
 
     by_final = episodes.with_onward(by_state)
-    at_stop = np.where(episodes.ended, 0, by_final[episodes.final])
+    at_stop = np.where(episodes.ended, 0, by_final[episodes.stops])
     next_values = np.append(values[1:], 0)
     next_values[episodes.offsets[1:] - 1] = at_stop
     returns = lambda_returns(episodes, np.nan_to_num(by_final), gamma, 1.0)

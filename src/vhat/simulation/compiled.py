@@ -20,7 +20,7 @@ _MOST_EPISODES = CHUNK_STEPS // 4
 class CompiledRun:
     """The episodes that a chain and a key determine, up to a budget. Each reading draws them again."""
 
-    onward, timed = None, False
+    onward, time_unit = None, None
 
     def __init__(self, chain: Chain, budget: Budget, key: int, with_actions: bool) -> None:
         self.model = chain.model

@@ -28,7 +28,7 @@ _IN_MEMORY = 64 << 20
 class LiveRun:
     """A recording. Its states get their final codes only when all have been seen."""
 
-    onward, known_markov, timed = None, False, False
+    onward, known_markov, time_unit = None, False, None
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ def lambda_returns(episodes: Episodes, values: Floats, gamma: float, lam: float)
         episodes.numbers,
         episodes.offsets,
         episodes.ended,
-        episodes.final,
+        episodes.stops,
     )
     _lambda_returns(*steps, values, gamma, lam, returns)
     return returns

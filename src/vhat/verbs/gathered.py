@@ -61,7 +61,7 @@ class Gathered:
 def _tabulated(policy: FunctionPolicy, log: Episodes, actions: Labels) -> TablePolicy:
     """Weights need the chance of each logged action, which only a function that always answers alike can give."""
     visits = np.bincount(log.state_codes, minlength=len(log.states))
-    visits[log.final[~log.ended] % len(visits)] += 1
+    visits[log.final[~log.ended]] += 1
     states = [log.states[code] for code in np.flatnonzero(visits)]
     if len(log.states.names) > 1:
         states = [NamedParts.of(state, log.states.names) for state in states]

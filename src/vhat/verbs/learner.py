@@ -116,8 +116,9 @@ class Learner:
             taken = np.array([action_code(action, self._actions) for action in theirs])[episodes.action_codes]
         self._numbers.names = self._numbers.names or episodes.states.names
         codes = np.array([self._numbers[state] for state in episodes.states])
+        known = {name: getattr(episodes, name) for name in ("went_on", "began", "durations", "time_unit")}
         bare = episodes.states, episodes.state_codes, episodes.rewards, episodes.offsets, episodes.ended, episodes.final
-        self._learn(Episodes(*bare, self._actions, taken, began=episodes.began).relabelled(self._labels(), codes))
+        self._learn(Episodes(*bare, self._actions, taken, **known).relabelled(self._labels(), codes))
 
     def _catch_up(self) -> None:
         if not self._waiting:

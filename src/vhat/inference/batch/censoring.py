@@ -30,7 +30,7 @@ def allowing_for_cuts(
 ) -> Estimate:
     """The estimate, with wider intervals if the data show that completing episodes from their states is not safe."""
     census, question = mc.census, mc.census.question
-    waits = summarised(experience, mc.layout, partial(Waits, mc.layout.states))[0][0] if experience.timed else None
+    waits = summarised(experience, mc.layout, partial(Waits, mc.layout.states))[0][0] if experience.time_unit else None
     if min(test.p_value if test else 1, waits.memoryless_p_value() if waits else 1) >= _BEYOND_DOUBT:
         return mc.estimate(method, values)
 
@@ -52,7 +52,7 @@ def _slack(doubts: Floats, layout: Layout, question: Question, side: int, chunk:
     That is what remains of a duration with a Pareto tail of index 2, the heaviest at the edge of having a variance.
     """
     earned = lambda_returns(chunk, np.zeros(layout.size), question.gamma, 1.0)[chunk.offsets[:-1]]
-    slack = np.where(chunk.ended, 0, doubts[chunk.final] + np.maximum(side * earned, 0))
+    slack = np.where(chunk.ended, 0, doubts[chunk.stops] + np.maximum(side * earned, 0))
     to_cut = chunk.offsets[1:][chunk.numbers] - np.arange(chunk.steps)
     targets = slack[chunk.numbers] * question.gamma**to_cut * (to_cut < (question.horizon or math.inf))
     return layout.visits(chunk, targets, Rule(lam=1.0))

@@ -48,7 +48,7 @@ def cut_before(experience: Experience, unusable: Flags) -> Experience:
 
 
 def _cut_before(unusable: Flags, chunk: Episodes) -> Episodes:
-    moved = ~chunk.ended & unusable[chunk.final]
+    moved = ~chunk.ended & unusable[chunk.stops]
     if not moved.any():
         return chunk
     usable = np.where(unusable[chunk.state_codes], 0, np.arange(chunk.steps))

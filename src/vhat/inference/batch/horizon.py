@@ -136,7 +136,7 @@ class _Windows:
         """For each step, its place in `completions` and the discount on that; both 0 where none is needed."""
         taken = chunk.offsets[1:].repeat(chunk.lengths) - np.arange(chunk.steps)
         needed = (~chunk.ended).repeat(chunk.lengths) & (taken < self.horizon)
-        places = (self.horizon - taken) * self.layout.start + chunk.final.repeat(chunk.lengths)
+        places = (self.horizon - taken) * self.layout.start + chunk.stops.repeat(chunk.lengths)
         return places * needed, self.gamma ** np.arange(self.horizon + 1.0)[taken * needed] * needed
 
     def visits(self, chunk: Episodes) -> list[Visits]:

@@ -21,7 +21,7 @@ def of_returns(chunk: Episodes, visits: Visits, gamma: float, lam: float) -> Ite
     A state k steps on has the weight (1 − λ) λ^(k−1) γ^k, and where an episode is cut after m more steps,
     its final state has (γλ)^m besides.
     """
-    stops = chunk.offsets, chunk.ended, chunk.final
+    stops = chunk.offsets, chunk.ended, chunk.stops
     if lam == 0:
         keys = np.empty(chunk.steps, np.uint64)
         yield Entries(keys[: _to_next(visits.base, visits.cells, chunk.state_codes, *stops, keys)], gamma)
@@ -44,7 +44,7 @@ def of_returns(chunk: Episodes, visits: Visits, gamma: float, lam: float) -> Ite
 def of_first_returns(chunk: Episodes, cell: int, gamma: float) -> Entries:
     """What the returns from the episodes' first steps refer to."""
     cut = np.flatnonzero(~chunk.ended if chunk.began is None else ~chunk.ended & chunk.began)
-    return Entries.at(np.full(len(cut), cell), chunk.final[cut], np.float_power(gamma, chunk.lengths[cut]))
+    return Entries.at(np.full(len(cut), cell), chunk.stops[cut], np.float_power(gamma, chunk.lengths[cut]))
 
 
 @kernel

@@ -58,7 +58,7 @@ class Copies(NamedTuple):
 class Layout:
     """The order of the cells: states, then what follows each state, then the start, then pairs.
 
-    The second part is there only if `Episodes.final` refers to it, and the last only for action values.
+    The second part is there only if `Episodes.stops` refers to it, and the last only for action values.
     With a `block`, cut episodes fall into units of that many steps.
     """
 

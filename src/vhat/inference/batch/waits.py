@@ -23,7 +23,7 @@ class Waits:
 
     def read(self, chunk: Episodes) -> Addition:
         waits, over, cuts = chunk.rewards, np.ones(chunk.steps), chunk.offsets[1:][~chunk.ended] - 1
-        over[cuts] = chunk.final[~chunk.ended] != chunk.state_codes[cuts]
+        over[cuts] = chunk.stops[~chunk.ended] != chunk.state_codes[cuts]
         terms = over, over * waits, waits, waits**2, waits**3
         sums = [np.bincount(chunk.state_codes, term, self._sums.shape[1]) for term in terms]
         durations, ended = np.add.reduceat(waits, chunk.offsets[:-1])[chunk.starters], chunk.ended[chunk.starters]

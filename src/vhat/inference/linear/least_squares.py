@@ -72,7 +72,7 @@ def least_squares(method: object, rule: Rule, task: Task, basis: Basis) -> Estim
     began, count = log.starters, max(len(task.firsts), 1)
     firsts = returns[began] if by_return else values[task.firsts]
     borrowed = np.where(log.ended, 0, gamma**log.lengths)[began] if by_return else np.ones(len(firsts))
-    sources = np.bincount(np.maximum(log.final, 0)[began] if by_return else task.firsts, borrowed, len(values))
+    sources = np.bincount(np.maximum(log.stops, 0)[began] if by_return else task.firsts, borrowed, len(values))
     start = float(firsts.sum() / count)
     parts = (
         np.bincount(np.arange(len(log))[began] % groups, firsts - start, groups) + basis.matrix.T @ sources @ influence

@@ -114,5 +114,5 @@ def with_cut_doubt(answer: Answer, fitted: FittedModel, unseen: Floats) -> Answe
 def at_cuts(chunk: Episodes, values: Floats, study: Study) -> Floats:
     """For each step, the discounted value of where it leads if its episode is cut there, and else 0."""
     found = np.zeros(chunk.steps)
-    found[chunk.offsets[1:] - 1] = np.where(chunk.ended, 0, study.question.gamma * values[chunk.final])
+    found[chunk.offsets[1:] - 1] = np.where(chunk.ended, 0, study.question.gamma * values[chunk.stops])
     return found

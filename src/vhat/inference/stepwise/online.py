@@ -124,7 +124,7 @@ class OnlineRun:
 
 def steps_of(chunk: Episodes, table: Table) -> Steps:
     cells = chunk.state_codes if table.width == 1 else chunk.pair_codes()
-    return Steps(cells, chunk.rewards, chunk.offsets, chunk.ended, chunk.final)
+    return Steps(cells, chunk.rewards, chunk.offsets, chunk.ended, chunk.stops)
 
 
 @kernel

@@ -15,7 +15,7 @@ from vhat.logs.episodes.fields import Fields, labels_of, refuse_blank
 from vhat.logs.episodes.outline import Outline
 from vhat.logs.episodes.roles import Roles
 from vhat.logs.spellings.labelling import BLANK, MISSING_WORDS
-from vhat.runtime.kernels import Codes, Flags, Floats
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers
 from vhat.runtime.threads import together
 
 LARGEST_REWARD = 1e100
@@ -40,9 +40,10 @@ class Assembly:
         self.given_rewards, self.state = together(jobs, threaded=self.runs.order is not None)
         self.last_state = self.state[self.runs.lasts].astype(np.int64)
 
-    def episodes(self, origin: Origin) -> Episodes:
+    def episodes(self, origin: Origin, time_unit: str | None) -> Episodes:
         outline, runs, fields = self.outline, self.runs, self.fields
         rewards = self._rewards()
+        durations = rewards if self.clock else self._in_order(fields.duration)
         closes = self._closing_rows(rewards)
         lengths = runs.lengths - closes
         kept = lengths > 0
@@ -63,6 +64,7 @@ class Assembly:
         self._check(rewards, is_step)
         steps = slice(None) if is_step is None else is_step
         action_codes, actions = self._actions(is_step)
+        final, went_on = self._final(closes)
         positions = self.rows.positions(runs.order)
         return Episodes(
             states=fields.states,
@@ -70,7 +72,8 @@ class Assembly:
             rewards=rewards[steps],
             offsets=np.append(0, lengths[kept].cumsum()),
             ended=outline.ended[kept],
-            final=self._final(closes)[kept],
+            final=final[kept],
+            went_on=went_on[kept] if went_on.any() else None,
             began=None if outline.began is None or outline.began[kept].all() else outline.began[kept],
             actions=actions,
             action_codes=None if action_codes is None else runs.in_order(action_codes)[steps],
@@ -78,7 +81,8 @@ class Assembly:
             ids=fields.ids,
             id_codes=None if fields.episode is None else runs.on_last_rows(fields.episode)[kept],
             origin=origin,
-            timed=self.clock is not None,
+            durations=None if durations is None else durations[steps],
+            time_unit=time_unit,
             rows=positions if is_step is None else selected(positions, is_step),
         )
 
@@ -120,12 +124,12 @@ class Assembly:
         )
         return closes
 
-    def _final(self, closes: Flags) -> Any:
-        """A cut that shows no final state is still waiting in its last one, or else went on from there."""
+    def _final(self, closes: Flags) -> tuple[Integers, Flags]:
+        """`Episodes.final` and `went_on`. A cut that shows no next state is still waiting, or else went on."""
         following = self.fields.next_state
         shown = np.where(closes, self.last_state, NOWHERE if following is None else self.runs.on_last_rows(following))
-        unseen = self.last_state + (len(self.fields.states) if self.clock is None else 0)
-        return np.where(self.outline.ended | (shown >= 0), shown, unseen)
+        is_unseen = ~self.outline.ended & (shown < 0)
+        return np.where(is_unseen, self.last_state, shown), is_unseen & (self.clock is None)
 
     def _actions(self, is_step: Flags | None) -> tuple[Codes | None, Labels | None]:
         """A word such as NA is no action if it stands only on rows that are no steps."""

@@ -23,7 +23,7 @@ from vhat.runtime.threads import together
 
 OF_THE_OUTLINE = ("state", "episode", "outcome", "terminated", "truncated", "began")
 """The roles that tell where episodes begin and end, and how."""
-OF_STEPS = ("state", "reward", "action", "propensity")
+OF_STEPS = ("state", "reward", "action", "propensity", "duration")
 
 _WORTH_THREADS = 100_000
 
@@ -42,6 +42,7 @@ class Fields:
     reward: Floats | None = None
     outcome: Floats | None = None
     propensity: Floats | None = None
+    duration: Floats | None = None
     terminated: Flags | None = None
     truncated: Flags | None = None
     began: Flags | None = None
@@ -75,6 +76,7 @@ class Converter:
             "action": self._actions,
             "outcome": self._outcomes,
             "propensity": self._numbers,
+            "duration": self._numbers,
             "terminated": self._flags,
             "truncated": self._flags,
             "began": self._flags,

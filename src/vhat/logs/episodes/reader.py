@@ -34,6 +34,7 @@ class Settings:
     elapsed: str | None
     as_of: Any
     spelling: Spelling
+    time_unit: str | None
 
     @property
     def clock_column(self) -> str | None:
@@ -78,7 +79,7 @@ class Reader:
             if clock:
                 assembly.ask_about_open_episodes()
             self.notes.add("Nothing marks where episodes end, so all were taken as finished.")
-        episodes = assembly.episodes(origin)
+        episodes = assembly.episodes(origin, self.settings.time_unit)
         if episodes.began is not None:
             late = len(episodes) - int(episodes.began.sum())
             self.notes.add("The start leaves out ", late, "episode", " whose first rows were dropped.")

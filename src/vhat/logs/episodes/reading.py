@@ -79,7 +79,7 @@ class Reading:
         """Looking for empty rows and totals only once there is a sign of them keeps clean files fast."""
         roles = self.settings.roles
         labels = roles.of("episode", "state", "action", "next_state", "terminated", "truncated", "outcome")
-        rows = Rows.load(tables, roles.used, labels, numbers=roles.of("reward", "propensity"))
+        rows = Rows.load(tables, roles.used, labels, numbers=roles.of("reward", "propensity", "duration"))
         is_suspect, fault = totals.are_suspected(rows, roles), None
         for name in roles.of("state", "action"):
             if isinstance(column := rows.columns[name], Coded) and name not in roles.of("episode"):

@@ -52,7 +52,7 @@ class Roles:
     def used_by_steps(self) -> list[str]:
         """The columns that are still needed once the episodes have been outlined."""
         formula = self.conditions.get("reward")
-        own = self.of("state", "next_state", "action", "reward", "propensity", "outcome")
+        own = self.of("state", "next_state", "action", "reward", "propensity", "duration", "outcome")
         return own + (conditions.columns(formula) if formula else [])
 
     def of(self, *roles: str) -> list[str]:

@@ -1,14 +1,15 @@
 """Tables that vhat saved, restored to what they were before. `vhat.output.export` describes their versions."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from vhat.errors import InputError
-from vhat.logs.formats.table import Table
-from vhat.output.export import NEWEST_VERSION, VERSION_COLUMN
+from vhat.logs.formats.table import Table, explained
+from vhat.output.export import NEWEST_VERSION, OWN_COLUMNS, TIME_UNIT_COLUMN, VERSION_COLUMN
 from vhat.output.formula_guard import unguarded, unguarded_names
 
 
@@ -41,6 +42,24 @@ def version_of(table: Table) -> int:
             f"{NEWEST_VERSION}. If a newer vhat wrote the file, upgrade vhat."
         )
     return int(float(stated))
+
+
+def own_roles(tables: Sequence[Table]) -> dict[str, list[str]]:
+    """The roles of the columns that only vhat writes."""
+    return {role: [name] for role, name in OWN_COLUMNS.items() if all(name in table.header for table in tables)}
+
+
+def time_unit(tables: Sequence[Table]) -> str | None:
+    """The unit of the durations in a saved log, if it has any."""
+    if "duration" not in own_roles(tables):
+        return None
+    units = set()
+    for table in tables:
+        with explained(table.name):
+            units |= set(table.frame.select(table.column(TIME_UNIT_COLUMN)).head(1).collect().to_series())
+    if len(units) > 1:
+        raise InputError(f"The files count time in {' and in '.join(sorted(map(str, units)))}. Save them in one unit.")
+    return next(iter(units), None)
 
 
 def open_result(path: Path) -> Table | None:

@@ -88,12 +88,12 @@ class _Stream:
         settings, known = reading.settings, Findings()
         common_schema(tables, settings.roles.used)  # Refuses files whose types disagree, which no one piece could see.
         found = pieces.ranges(tables, replace(reading, whole_log=known), executor)
-        self.in_order, self.timed = found is not None, bool(settings.elapsed)
+        self.in_order, self.time_unit = found is not None, settings.time_unit
         folder = Path(tempfile.mkdtemp(prefix="vhat-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         if found is None:
             found = pieces.regrouped(tables, reading, executor, folder)
-        if self.timed:
+        if settings.elapsed:
             known.latest = _latest_time(found, reading, executor)
 
         has_room = shutil.disk_usage(folder).free > _ROOM_FOR_A_ROW * sum(table.expected_rows for table in tables)
@@ -153,7 +153,8 @@ class _Coding:
             own = own.relabelled(self.states, _codes(own.states, self.states))
         if own.actions and self.actions:
             own = replace(own, actions=self.actions, action_codes=_codes(own.actions, self.actions)[own.action_codes])
-        return replace(own, states=self.states, final=self.onward.settled(own.final) if self.onward else own.final)
+        own = replace(own, states=self.states)
+        return self.onward.settle(own) if self.onward else own
 
     def chunks(self, some: Sequence[tuple["_Part", int]]) -> Iterator[Episodes]:
         return (chunk() for part, first in some for chunk in self.episodes(part).parts(first))
@@ -215,7 +216,7 @@ class _Part:
             self.kept.unlink(missing_ok=True)
             with suppress(InputError), replacing(self.kept) as draft, draft.open("wb") as file:
                 pickle.dump(own, file, protocol=5)
-        return _Survey(found, len(own), own.steps, own.states, own.actions, bool(own.final.max() >= len(own.states)))
+        return _Survey(found, len(own), own.steps, own.states, own.actions, own.went_on is not None)
 
     def episodes(self) -> Episodes:
         if self.kept and self.kept.exists():
