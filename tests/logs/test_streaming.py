@@ -12,7 +12,7 @@ import pytest
 
 import vhat
 from tests.truth import same_estimates
-from vhat.data.deferred import Deferred
+from vhat.data.large_log import LargeLog
 from vhat.logs.large import pieces, streaming
 
 
@@ -87,7 +87,7 @@ def test_episodes_that_span_files_are_joined(saved, layout):
     change, columns = LAYOUTS[layout]
     frame = change(walks())
     large, whole = vhat.read(saved(frame), **columns), vhat.read(frame, **columns)
-    assert (isinstance(large, Deferred), len(large), large.steps, large.notes) == (
+    assert (isinstance(large, LargeLog), len(large), large.steps, large.notes) == (
         True,
         len(whole),
         whole.steps,
@@ -227,7 +227,7 @@ def priced():
 )
 def test_a_formula_sees_the_whole_log(saved, formula, value, streams):
     log = vhat.read(saved(priced()), reward=formula, decimal=",")
-    assert (vhat.evaluate(log)[0], isinstance(log, Deferred)) == (pytest.approx(value), streams)
+    assert (vhat.evaluate(log)[0], isinstance(log, LargeLog)) == (pytest.approx(value), streams)
 
 
 def test_a_piece_does_not_guess_how_numbers_are_written(saved):

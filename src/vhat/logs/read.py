@@ -16,7 +16,7 @@ from vhat.logs.episodes.roles import Roles, assign, wanted
 from vhat.logs.formats import names, own_files
 from vhat.logs.formats.sources import implied_roles, open_tables
 from vhat.logs.formats.table import Table, explained
-from vhat.logs.large.streaming import LargeLog, can_stream
+from vhat.logs.large.streaming import ParquetLog, can_stream
 from vhat.logs.spellings.labelling import differ_in_precision
 from vhat.logs.spellings.settings import Spelling
 from vhat.runtime.recording import recorded
@@ -94,7 +94,7 @@ def read(
     time_unit = elapsed or own_files.time_unit(tables)
     terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
     reading = Reading(Settings(roles, terminal, elapsed, as_of, Spelling(decimal, day_first), time_unit))
-    return cast(Episodes, LargeLog(tables, reading)) if can_stream(tables, reading) else reading.whole(tables)
+    return cast(Episodes, ParquetLog(tables, reading)) if can_stream(tables, reading) else reading.whole(tables)
 
 
 def _means_file_order(order: Any, table: Table) -> bool:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vhat.data.deferred import in_memory
 from vhat.data.episodes import Episodes, selected
 from vhat.data.labels import Labels
+from vhat.data.large_log import in_memory
 from vhat.errors import InputError, listing
 from vhat.output import printing
 from vhat.results.estimate import Estimate, UnknownLabel

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from vhat.data.deferred import in_memory
 from vhat.data.episodes import Episodes, selected
 from vhat.data.labels import Labels
+from vhat.data.large_log import in_memory
 from vhat.errors import InputError, listing
 from vhat.output.printing import side_by_side
 from vhat.runtime.kernels import Integers

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from vhat.approximation.method import Approximator
 from vhat.data.chain import Chain
-from vhat.data.deferred import in_memory
 from vhat.data.labels import Labels
+from vhat.data.large_log import in_memory
 from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.data.question import Question
 from vhat.errors import InputError, positive

@@ -8,8 +8,8 @@ from vhat.approximation.estimation import approximated
 from vhat.approximation.method import Approximator
 from vhat.approximation.task import Task
 from vhat.data.chain import Chain
-from vhat.data.deferred import Deferred, in_memory
 from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.large_log import LargeLog, in_memory
 from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
 from vhat.data.shards import sharded
@@ -63,12 +63,12 @@ class Job:
         """Whether a simulator's episodes need not be kept."""
         return isinstance(self.method, Predictor) and self.behavior is None and not self.approximates
 
-    def logged(self, given: Episodes | Deferred) -> Estimate:
+    def logged(self, given: Episodes | LargeLog) -> Estimate:
         method = self.method
         if isinstance(method, DP):
             raise InputError("DP needs a known model, and a log has none. BatchTD solves the one that it suggests.")
         is_plain = self.policy is None and not self.approximates
-        if isinstance(given, Deferred) and isinstance(method, Predictor) and is_plain:
+        if isinstance(given, LargeLog) and isinstance(method, Predictor) and is_plain:
             are_forks = self.executor is not None and self.executor.submit(is_stranded).result()
             stream = given.stream(executor := None if are_forks else self.executor)
             if stream.in_order or not method.heeds_order:

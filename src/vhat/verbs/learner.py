@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from vhat.data.deferred import in_memory
 from vhat.data.episodes import NOWHERE, Episodes
 from vhat.data.labels import Labels, plain
+from vhat.data.large_log import in_memory
 from vhat.data.numbering import Numbering
 from vhat.data.policy import action_code
 from vhat.data.question import Question

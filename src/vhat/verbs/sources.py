@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from vhat import problems
-from vhat.data.deferred import Deferred, in_memory
 from vhat.data.episodes import Episodes, rarely_repeats
 from vhat.data.labels import Labels
+from vhat.data.large_log import LargeLog, in_memory
 from vhat.data.model import Model
 from vhat.errors import InputError, hint, listing
 from vhat.logs.formats import minari_store
@@ -37,8 +37,8 @@ def _names_a_dataset(name: str) -> bool:
     return name not in gym.registry
 
 
-def as_log(source: Any) -> Episodes | Deferred:
-    if isinstance(source, Episodes | Deferred):
+def as_log(source: Any) -> Episodes | LargeLog:
+    if isinstance(source, Episodes | LargeLog):
         return source
     from vhat.logs.read import read
 

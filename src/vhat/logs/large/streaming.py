@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from vhat.data.deferred import Deferred
 from vhat.data.episodes import Episodes, Onward
 from vhat.data.labels import Labels
+from vhat.data.large_log import LargeLog
 from vhat.data.shards import Sharded, shard_bounds
 from vhat.errors import InputError, plural
 from vhat.logs.episodes import terminal
@@ -53,7 +53,7 @@ def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
     return are_numbers and are_local and ("episode" in roles or "order" not in roles)
 
 
-class LargeLog(Deferred):
+class ParquetLog(LargeLog):
     def __init__(self, tables: Sequence[Table], reading: Reading) -> None:
         self._tables, self._reading = tables, reading
         self._stream: _Stream | None = None
@@ -65,14 +65,14 @@ class LargeLog(Deferred):
             self._stream = _Stream(self._tables, self._reading, executor)
         return self._stream
 
-    def loaded(self) -> Episodes:
+    def load(self) -> Episodes:
         if self._loaded is None:
             require_polars()
             self._loaded = self._reading.whole(self._tables)
         return self._loaded
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LargeLog, (self._tables, self._reading)
+        return ParquetLog, (self._tables, self._reading)
 
     def __repr__(self) -> str:
         rows = sum(table.expected_rows for table in self._tables)

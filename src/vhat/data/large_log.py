@@ -23,7 +23,7 @@ class Stream(Experience, Protocol):
     def sharded(self, executor: Executor | None) -> Sharded: ...
 
 
-class Deferred(ABC):
+class LargeLog(ABC):
     """Stands in for `Episodes`. What can stream does so, and anything else first loads them all."""
 
     call: str | None = None
@@ -33,7 +33,7 @@ class Deferred(ABC):
         """The first call reads through the log, to check it and to list its states."""
 
     @abstractmethod
-    def loaded(self) -> Episodes:
+    def load(self) -> Episodes:
         """The episodes in memory."""
 
     def __getattr__(self, name: str) -> Any:
@@ -41,18 +41,18 @@ class Deferred(ABC):
             return getattr(self.stream(), name)
         if name.startswith("_") or not (hasattr(Episodes, name) or name in Episodes.__dataclass_fields__):
             raise AttributeError(name)
-        return getattr(self.loaded(), name)
+        return getattr(self.load(), name)
 
     def __len__(self) -> int:
         return len(self.stream())
 
     def __getitem__(self, episodes: slice) -> Episodes:
-        return self.loaded()[episodes]
+        return self.load()[episodes]
 
     def __eq__(self, other: object) -> bool:
-        return self.loaded() == in_memory(other)
+        return self.load() == in_memory(other)
 
 
 def in_memory(given: Any) -> Any:
-    """A deferred log as `Episodes`, and anything else as it is."""
-    return given.loaded() if isinstance(given, Deferred) else given
+    """A large log as `Episodes`, and anything else as it is."""
+    return given.load() if isinstance(given, LargeLog) else given
