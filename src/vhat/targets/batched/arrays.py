@@ -31,7 +31,7 @@ def prepared(names: str, *given: Any) -> tuple[Any, Any, tuple[int, ...]]:
         else:
             return given, np.empty(shape, dtype), shape
 
-    arrays = [_viewed(name, each) for name, each in zip(names.split(), given, strict=True)]
+    arrays = [viewed(name, each) for name, each in zip(names.split(), given, strict=True)]
     shape = arrays[0].shape
     if not shape or any(array.shape != shape for array in arrays):
         shapes = ", ".join(f"{name} {array.shape}" for name, array in zip(names.split(), arrays, strict=True))
@@ -46,7 +46,8 @@ def prepared(names: str, *given: Any) -> tuple[Any, Any, tuple[int, ...]]:
     )
 
 
-def _viewed(name: str, given: Any) -> NDArray[Any]:
+def viewed(name: str, given: Any) -> NDArray[Any]:
+    """An argument as an array of numbers."""
     try:
         array = np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:

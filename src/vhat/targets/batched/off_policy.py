@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from vhat.errors import fraction, positive
 from vhat.runtime.kernels import Flags, inlined, kernel
 from vhat.targets.batched.arrays import Reals, prepared
+from vhat.targets.batched.discounts import Discounts, discounts, part
 from vhat.targets.batched.on_policy import error_and_rest
 
 _NAMES = "rewards values next_values ratios terminated truncated"
@@ -21,7 +22,7 @@ def vtrace(
     truncated: ArrayLike,
     *,
     ratios: ArrayLike,
-    gamma: float,
+    gamma: ArrayLike,
     lam: float = 1.0,
     rho_max: float = 1.0,
     c_max: float = 1.0,
@@ -29,7 +30,7 @@ def vtrace(
     """V-trace targets for state values (Espeholt et al. 2018), where `ratios` are π(a | s) / b(a | s)."""
     arrays, targets, shape = prepared(_NAMES, rewards, values, next_values, ratios, terminated, truncated)
     clips = positive("rho_max", rho_max), positive("c_max", c_max)
-    _corrected(*arrays, fraction("gamma", gamma), fraction("lam", lam), *clips, False, targets)
+    _corrected(*arrays, discounts(gamma, targets, shape), fraction("lam", lam), *clips, False, targets)
     return targets.reshape(shape)
 
 
@@ -41,7 +42,7 @@ def retrace(
     truncated: ArrayLike,
     *,
     ratios: ArrayLike,
-    gamma: float,
+    gamma: ArrayLike,
     lam: float = 1.0,
 ) -> Reals:
     """Retrace targets for action values (Munos et al. 2016).
@@ -49,7 +50,7 @@ def retrace(
     `values` are those of the actions taken, and `next_values` the target policy's averages in the next states.
     """
     arrays, targets, shape = prepared(_NAMES, rewards, values, next_values, ratios, terminated, truncated)
-    _corrected(*arrays, fraction("gamma", gamma), fraction("lam", lam), 1.0, 1.0, True, targets)
+    _corrected(*arrays, discounts(gamma, targets, shape), fraction("lam", lam), 1.0, 1.0, True, targets)
     return targets.reshape(shape)
 
 
@@ -61,7 +62,7 @@ def _corrected(
     ratios: Reals,
     terminated: Flags,
     truncated: Flags,
-    gamma: float,
+    gamma: Discounts,
     lam: float,
     rho_max: float,
     c_max: float,
@@ -71,8 +72,8 @@ def _corrected(
     """A step's ratio weighs its own error for a state value, but only those of earlier steps for an action value."""
     real, (steps, width) = targets.dtype.type, rewards.shape
     later, ones = np.zeros(width, targets.dtype), np.ones(width, targets.dtype)
-    settings = real(gamma), real(lam), real(rho_max), real(c_max)
     for t in range(steps - 1, -1, -1):
+        settings = part(gamma, t), real(lam), real(rho_max), real(c_max)
         step = rewards[t], values[t], next_values[t], terminated[t], truncated[t]
         if of_actions:
             _correct(step, ones, ratios[min(t + 1, steps - 1)], settings, later, targets[t])
@@ -86,6 +87,8 @@ def _correct(step: Any, own_ratios: Reals, later_ratios: Reals, settings: Any, l
     (gamma, lam, rho_max, c_max), values = settings, step[1]
     for j in range(len(targets)):
         i = np.uint64(len(targets) - 1 - j)
-        (error, following), rho, c = error_and_rest(step, later, gamma, i), own_ratios[i], later_ratios[i]
-        correction = (rho_max if rho > rho_max else rho) * error + gamma * lam * (c_max if c > c_max else c) * following
+        discount = targets.dtype.type(part(gamma, i))
+        (error, following), rho, c = error_and_rest(step, later, discount, i), own_ratios[i], later_ratios[i]
+        rho, c = rho_max if rho > rho_max else rho, c_max if c > c_max else c
+        correction = rho * error + discount * lam * c * following
         targets[i], later[i] = values[i] + correction, correction
