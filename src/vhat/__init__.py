@@ -6,6 +6,4 @@ loads only the libraries that it needs.
 
 import lazy_loader
 
-from vhat.runtime import forks as _forks  # noqa: F401  It must see every fork, even one before its first use.
-
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

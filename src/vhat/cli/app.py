@@ -233,9 +233,11 @@ def _passed(given: dict[str, Any], verb: Callable[..., Any], **parsed: Any) -> d
 
 
 def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
-    """Check what can be checked before the work."""
+    """Set the process up for the work, and check what can be checked before it."""
     from vhat.runtime.kernel_cache import on_first_compile
+    from vhat.runtime.threads import reuse_freed_memory
 
+    reuse_freed_memory()
     on_first_compile[:] = [lambda: results.tell("Compiling for this machine, which takes a few seconds, once.")]
     results.check_destinations(outputs, inputs)
 

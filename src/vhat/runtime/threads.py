@@ -24,18 +24,17 @@ _is_one_of_many = ContextVar("is_one_of_many", default=False)
 _blas_lock = RLock()  # The limit is global, so two threads must not each restore the other's.
 
 
-def _reuse_freed_memory() -> None:
+@cache
+def reuse_freed_memory() -> None:
     """Give glibc the thresholds that it would reach by itself, were they not pinned, as they are in Dask's workers.
 
     Otherwise it returns each chunk's arrays to the system, and faulting them in again costs more than the kernels do.
+    The setting holds for the whole process and cannot be undone, so it is only for the command line and for workers.
     """
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         trim_threshold, mmap_threshold = -1, -3
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 64 << 20)
-
-
-_reuse_freed_memory()
 
 
 def cores() -> int:

@@ -15,6 +15,7 @@ from vhat.errors import InputError
 from vhat.logs.formats import episode_list, minari_dataset, minari_store, own_files, xes
 from vhat.logs.formats.frames import as_frame
 from vhat.logs.formats.json_lines import open_json
+from vhat.logs.formats.offset_zones import allowing_offset_zones
 from vhat.logs.formats.table import Table, explained
 from vhat.logs.formats.text import COMPRESSED, open_text
 from vhat.runtime.forks import require_polars
@@ -52,6 +53,7 @@ def _frame_of(source: Any) -> pl.DataFrame | pl.LazyFrame:
     return as_frame(source)
 
 
+@allowing_offset_zones()
 def _as_table(name: str, frame: pl.DataFrame | pl.LazyFrame) -> Table:
     frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     return own_files.restored(Table(name, frame.lazy(), frame.columns, 0, frame.height))

@@ -1,7 +1,6 @@
 """The types in which files and frames store a column, and the plain types that stand for them."""
 
 import json
-import os
 from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
@@ -10,9 +9,6 @@ import polars as pl
 
 from vhat.errors import InputError
 from vhat.logs.spellings.zones import fixed_offset
-
-# Polars has no type for a zone such as +05:30, and without this it cannot open a file that has one in any column.
-os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 _UNREADABLE = "vhat.unreadable"
 _INTERVALS = {"right": "({}, {}]", "left": "[{}, {})", "both": "[{}, {}]", "neither": "({}, {})"}

@@ -9,6 +9,7 @@ import polars as pl
 
 from vhat.errors import InputError
 from vhat.logs.formats import names, stored_types
+from vhat.logs.formats.offset_zones import allowing_offset_zones
 from vhat.logs.formats.records import too_many_fields
 
 HEADER_ROWS = 100
@@ -70,7 +71,8 @@ class Table:
 
     @cached_property
     def _types(self) -> list[pl.DataType]:
-        return self.frame.collect_schema().dtypes()
+        with allowing_offset_zones():
+            return self.frame.collect_schema().dtypes()
 
     def batches(self, wanted: Sequence[pl.Expr]) -> Iterator[list[pl.Series]]:
         """What is wanted, a batch of rows at a time, from rows that all fit the header."""
@@ -111,9 +113,10 @@ def best_header(candidates: Sequence[Sequence[str]], wanted: Collection[str]) ->
 
 @contextmanager
 def explained(name: str) -> Iterator[None]:
-    """Turn the ways in which reading can fail into one error."""
+    """Surrounds all reading, and turns the ways in which it can fail into one error."""
     try:
-        yield
+        with allowing_offset_zones():
+            yield
     except InputError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:  # Each decompressor and parser has errors of its own.
