@@ -9,6 +9,7 @@ import pytest
 
 import vhat
 from tests.conftest import ROOT
+from tests.truth import same_estimates
 from vhat import DP, ImportanceSampling, InputError, Model, Outcome
 
 RISKY = ["+c", "-5% off", "=x", "'=x", "''=x", "@home", "'tis", "'", "-100", "'-100", '=a,"b"\nc', "plain"]
@@ -63,6 +64,21 @@ def test_float_and_boolean_labels_load_back_as_such(tmp_path, name):
     log.write(tmp_path / name)
     again = vhat.read(tmp_path / name)
     assert (list(again.states), list(again.actions)) == ([(1e-7, False), (0.5, True), (3.0, True)], [0.1, 1 / 3, 2.0])
+
+
+@pytest.mark.parametrize(("name", "opened"), [("log.csv", pl.read_csv), ("log.parquet", pl.read_parquet)])
+def test_a_log_with_a_clock_loads_back_with_its_durations(tmp_path, name, opened):
+    tickets = {
+        "episode": [1, 1, 1, 2, 2, 3, 3, 4],
+        "state": ["New", "Open", "Closed", "New", "Closed", "New", "Open", "New"],
+        "at": [0, 1.5, 4, 1, 8, 2, 5, 9.75],
+    }
+    log = vhat.read(tickets, order="at", elapsed="hours", terminal="Closed", as_of=10)
+    log.write(tmp_path / name)
+    again = vhat.read(tmp_path / name)
+    assert set(opened(tmp_path / name)["vhat_format"]) == {2}
+    assert (again.time_unit, again.durations.tolist()) == ("hours", [1.5, 2.5, 7, 3, 5, 0.25])
+    same_estimates(vhat.evaluate(again).noting(*log.notes), vhat.evaluate(log))
 
 
 def test_a_long_guarded_log_loads_back_the_same(tmp_path):
