@@ -15,13 +15,14 @@ from vhat.methods.method import Method
 
 VERBS = "read sample evaluate difference optimize compare tabulate plot report"
 RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Solution Comparison"
-DATA = "Episodes Model Outcome Policy Learner InputError"
+DATA = "Episodes LargeLog Model Outcome Policy Learner InputError"
 MEMBERS = {
     "Estimate": "table steps predict states actions weights write",
     "Estimates": "table steps",
     "Solution": "table gap",
     "Comparison": "table curves",
     "Episodes": "table write steps lengths observations",
+    "LargeLog": "load table write",
     "Model": "from_arrays from_outcomes",
     "Policy": "from_function",
     "Learner": "update estimate",

@@ -9,6 +9,7 @@ from .control.sarsa import Sarsa as Sarsa
 from .control.solution import Solution as Solution
 from .control.tree_backup import TreeBackup as TreeBackup
 from .data.episodes import Episodes as Episodes
+from .data.large_log import LargeLog as LargeLog
 from .data.model import Model as Model
 from .data.model import Outcome as Outcome
 from .data.policy import Policy as Policy

@@ -5,6 +5,7 @@ import os
 import pickle
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from threading import current_thread
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,11 @@ import pytest
 
 import vhat
 from tests.truth import same_estimates
-from vhat.data.large_log import LargeLog
-from vhat.logs.large import pieces, streaming
+from vhat import LargeLog
+from vhat.data.episodes import Episodes
+from vhat.data.groups import split
+from vhat.logs.formats.table import Table
+from vhat.logs.large import pieces, scratch, streaming
 
 
 @pytest.fixture
@@ -29,6 +33,24 @@ def saved(monkeypatch, tmp_path):
         return tmp_path
 
     return save
+
+
+@pytest.fixture
+def never_loaded(monkeypatch):
+    monkeypatch.setattr(streaming.ParquetLog, "load", lambda _: pytest.fail("The whole log was loaded."))
+
+
+@pytest.fixture
+def rows_read(monkeypatch):
+    """The number of rows in each table that is read from now on."""
+    counts, batches = [], Table.batches
+
+    def counting(table, wanted):
+        counts.append(table.expected_rows)
+        return batches(table, wanted)
+
+    monkeypatch.setattr(Table, "batches", counting)
+    return counts
 
 
 def walks():
@@ -83,7 +105,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_episodes_that_span_files_are_joined(saved, layout):
+def test_episodes_that_span_files_are_joined(saved, never_loaded, layout):
     change, columns = LAYOUTS[layout]
     frame = change(walks())
     large, whole = vhat.read(saved(frame), **columns), vhat.read(frame, **columns)
@@ -95,7 +117,7 @@ def test_episodes_that_span_files_are_joined(saved, layout):
     )
     for method, of in [(vhat.Auto(), "states"), (vhat.MC(burn_in=30), "actions"), (vhat.TD(), "states")]:
         same_estimates(*(vhat.evaluate(log, method=method, of=of) for log in (large, whole)))
-    assert (large.stream().in_order, large._loaded) == (True, None)
+    assert large.stream().in_order
 
 
 @pytest.mark.parametrize("layout", ["plain", "unseen finals", "two id columns", "where", "elapsed", "late text"])
@@ -112,7 +134,7 @@ def test_interleaved_episodes_are_regrouped(saved, layout):
             set(expected.notes),
         )
         assert found.values == pytest.approx(expected.values, nan_ok=True)
-    assert (large.stream().in_order, large._loaded) == (False, None)
+    assert not large.stream().in_order
     same_estimates(*(vhat.evaluate(log, method=vhat.TD()) for log in (large, whole)))
 
 
@@ -156,7 +178,7 @@ def test_what_is_wrong_with_every_piece_is_an_error(saved, columns, words):
 def test_neither_an_executor_nor_a_lack_of_room_changes_anything(saved, monkeypatch):
     folder = saved(interleaved(walks()))
     expected = vhat.evaluate(folder).table()
-    monkeypatch.setattr(streaming, "_ROOM_FOR_A_ROW", 10**18)
+    monkeypatch.setattr(scratch, "_ROOM_FOR_A_ROW", 10**18)
     with ThreadPoolExecutor(3) as executor:
         assert vhat.evaluate(folder, executor=executor).table().equals(expected)
 
@@ -170,10 +192,207 @@ def test_temporary_files_go_with_the_log(saved, monkeypatch, tmp_path_factory):
 
 def test_whatever_cannot_stream_loads_the_log(saved):
     large, whole = pickle.loads(pickle.dumps(vhat.read(saved(walks())))), vhat.read(walks())
-    assert (large == whole, large[:5] == whole[:5], "read a piece at a time" in repr(large)) == (True, True, True)
-    same_estimates(*(vhat.evaluate(log, by="noise")[0] for log in (large, whole)))
+    assert (large.load() == whole, large[:5] == whole[:5], "read a piece at a time" in repr(large)) == (
+        True,
+        True,
+        True,
+    )
+    assert large.table().equals(whole.table())
     same_estimates(*(vhat.evaluate(log, dict.fromkeys("ABCDE", "right")) for log in (large, whole)))
     assert len(vhat.evaluate(large).steps(large)) == whole.steps
+
+
+def test_a_large_log_describes_itself_without_loading(saved, never_loaded):
+    large, whole = vhat.read(saved(walks())), vhat.read(walks())
+    assert (list(large.states), list(large.actions)) == (list(whole.states), list(whole.actions))
+
+
+@pytest.mark.parametrize("name", ["rewards", "lengths", "ended", "observations"])
+def test_the_arrays_of_a_large_log_say_to_load_it(saved, never_loaded, name):
+    with pytest.raises(AttributeError, match=rf"load\(\)\.{name}"):
+        getattr(vhat.read(saved(walks())), name)
+
+
+def test_a_large_log_does_not_hold_on_to_what_it_loaded(saved):
+    large = vhat.read(saved(walks()))
+    assert large.load() is not large.load()
+
+
+def test_a_large_log_is_written_as_the_loaded_one(saved, tmp_path_factory):
+    path = tmp_path_factory.mktemp("written") / "log.csv"
+    vhat.read(saved(walks())).write(path)
+    assert vhat.read(path) == vhat.read(walks())
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_slice_of_a_large_log_is_that_of_the_loaded_one(saved, layout):
+    change, columns = LAYOUTS[layout]
+    large = vhat.read(saved(change(walks())), **columns)
+    whole = large.load()
+    estimate = vhat.evaluate(whole, method=vhat.BatchTD(), gamma=0.9)
+    for some in (slice(1), slice(3, 40), slice(-7, None), slice(None)):
+        assert large[some] == whole[some]
+        assert estimate.steps(large[some]).equals(estimate.steps(whole[some]))
+    assert len(large[9:2]) == len(large[500:]) == 0
+
+
+def test_a_slice_reads_only_the_piece_that_holds_it(saved, never_loaded, rows_read):
+    large = vhat.read(saved(walks()))
+    assert len(large) == 120
+    rows_read.clear()
+    assert len(large[-2:]) == 2
+    assert 0 < sum(rows_read) <= pieces.PIECE_ROWS
+
+
+def test_a_slice_of_an_interleaved_log_follows_the_order_of_the_file(saved):
+    assert vhat.read(saved(interleaved(walks())))[5:9] == vhat.read(interleaved(walks()))[5:9]
+
+
+def teams(frame):
+    """One team has half the episodes and is too large to hold. The others are small, and one is blank."""
+    team = pl.when(pl.col("episode") % 2 == 0).then(4).otherwise(pl.col("episode") % 14)
+    return frame.with_columns(team=team.replace(3, None))
+
+
+def steps_of(part):
+    """A row for each step of a group, whether that is in memory or streams."""
+    chunks = [part] if isinstance(part, Episodes) else [chunk() for chunk in part.parts()]
+    table = Episodes.join(chunks).bare().table()
+    return table.drop("vhat_began") if "vhat_began" in table and table["vhat_began"].all() else table
+
+
+def same_groups(found, expected):
+    assert list(found.labels) == list(expected.labels)
+    assert (list(found.states), set(found.notes)) == (list(expected.states), set(expected.notes))
+    for part, truth in zip(found.parts(), expected.parts(), strict=True):
+        assert (list(part.states), len(part), part.steps) == (list(truth.states), len(truth), truth.steps)
+        assert part.time_unit == truth.time_unit
+        if isinstance(part, Episodes) or part.in_order:
+            assert steps_of(part).equals(steps_of(truth))
+        else:
+            rows = [steps_of(each).drop("episode").sort(pl.all()) for each in (part, truth)]
+            assert rows[0].equals(rows[1])
+        if truth.onward:
+            np.testing.assert_allclose(np.concatenate(part.onward), np.concatenate(truth.onward))
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize(
+    ("layout", "arrange"),
+    [(layout, pl.DataFrame) for layout in LAYOUTS]
+    + [(layout, interleaved) for layout in ["plain", "unseen finals", "two id columns", "where", "elapsed", "window"]],
+)
+def test_the_groups_of_a_large_log_are_those_of_the_loaded_one(saved, never_loaded, layout, arrange, streams):
+    change, columns = LAYOUTS[layout]
+    frame = change(arrange(teams(walks())))
+    large, whole = vhat.read(saved(frame), **columns), vhat.read(frame, **columns)
+    same_groups(split(large, "team", streams=streams), split(whole, "team"))
+
+
+@pytest.mark.parametrize("arrange", [pl.DataFrame, interleaved])
+@pytest.mark.parametrize("by", ["episode", "State", ["team", "noise"]])
+def test_a_large_log_is_grouped_by_any_columns(saved, arrange, by):
+    large = vhat.read(saved(arrange(teams(walks()))))
+    same_groups(split(large, by), split(large.load(), by))
+
+
+@pytest.mark.parametrize("arrange", [pl.DataFrame, interleaved])
+def test_the_groups_of_a_log_that_runs_newest_first_come_in_the_order_of_the_loaded_one(saved, arrange):
+    frame = arrange(teams(walks())).with_columns(at=pl.int_range(pl.len()).over("episode"))
+    large = vhat.read(saved(frame.reverse()), order="at")
+    same_groups(split(large, "team"), split(large.load(), "team"))
+
+
+@pytest.mark.parametrize("arrange", [pl.DataFrame, interleaved])
+@pytest.mark.parametrize(
+    ("early", "late", "groups"),
+    [
+        ([1, 2], [" 1", "2.0"], [1, 2]),
+        ([1, 2], [1.0, 2.5], [1.0, 2.0, 2.5]),
+        (["1", "1.0"], ["1", "x"], ["1", "1.0", "x"]),
+        (["1", "NA"], ["2", "2"], [1, 2, None]),
+        ([None, None], ["a", ""], ["a", None]),
+    ],
+)
+def test_a_group_is_the_same_in_files_that_type_it_differently(saved, tmp_path, arrange, early, late, groups):
+    for i, values in enumerate([early, late]):
+        ids = np.arange(200).repeat(2) + 200 * i
+        frame = pl.DataFrame({"episode": ids, "state": ids % 7, "reward": ids, "team": pl.Series(values)[ids % 2]})
+        arrange(frame).write_parquet(tmp_path / f"{i}.parquet")
+    large = vhat.read(tmp_path)
+    found = split(large, "team")
+    assert list(found.labels) == groups
+    same_groups(found, split(large.load(), "team"))
+
+
+@pytest.mark.parametrize("arrange", [pl.DataFrame, interleaved])
+def test_only_a_group_that_is_too_large_to_hold_streams(saved, arrange):
+    large = vhat.read(saved(arrange(teams(walks()))))
+    groups = split(large, "team", streams=True)
+    parts = zip(groups.labels, groups.parts(), strict=True)
+    streamed = {group: part for group, part in parts if not isinstance(part, Episodes)}
+    assert (list(streamed), streamed[4].in_order) == ([4], arrange is not interleaved)
+    assert all(isinstance(part, Episodes) for part in split(large, "team").parts())
+
+
+def test_the_shards_of_a_group_hold_all_its_episodes_on_a_machine_without_the_temporary_files(saved):
+    large = vhat.read(saved(teams(walks())))
+    stream = list(split(large, "team", streams=True).parts())[1]
+    expected, sent = steps_of(stream), pickle.dumps(stream.sharded(None).shards)
+    del large, stream
+    gc.collect()
+    assert Episodes.join([chunk for shard in pickle.loads(sent) for chunk in shard()]).table().equals(expected)
+
+
+@pytest.mark.parametrize("arrange", [pl.DataFrame, interleaved])
+def test_a_large_log_is_read_no_more_often_for_many_groups_than_for_few(saved, rows_read, arrange):
+    folder = saved(arrange(walks().with_columns(half=pl.col("episode") % 2)))
+    totals = []
+    for by in ("half", "episode"):
+        rows_read.clear()
+        assert sum(map(len, split(vhat.read(folder), by).parts())) == 120
+        totals.append(sum(rows_read))
+    assert totals[0] == totals[1]
+
+
+@pytest.mark.parametrize("arrange", [pl.DataFrame, interleaved])
+def test_neither_an_executor_nor_a_lack_of_room_changes_the_groups(saved, monkeypatch, arrange):
+    large = vhat.read(saved(arrange(teams(walks()).drop("next_state"))))
+    monkeypatch.setattr(scratch, "_ROOM_FOR_A_ROW", 10**18)
+    with ThreadPoolExecutor(2) as executor:
+        same_groups(split(large, "team", executor, streams=True), split(large.load(), "team"))
+
+
+def test_the_executor_does_all_the_reading_for_groups(saved, monkeypatch):
+    large, readers, batches = vhat.read(saved(interleaved(teams(walks())))), set(), Table.batches
+    monkeypatch.setattr(Table, "batches", lambda *given: readers.add(current_thread().name) or batches(*given))
+    with ThreadPoolExecutor(1, "worker") as executor:
+        list(split(large, "team", executor).parts())
+    assert readers == {"worker_0"}
+
+
+def test_temporary_files_go_with_the_groups(saved, monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary := tmp_path_factory.mktemp("temporary")))
+    list(split(vhat.read(saved(interleaved(teams(walks())))), "team", streams=True).parts())
+    gc.collect()
+    assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize(("by", "words"), [("episode", "above the limit of 50"), ("taem", "team")])
+def test_a_large_log_refuses_a_column_that_cannot_make_groups(saved, monkeypatch, by, words):
+    monkeypatch.setattr("vhat.data.groups.MOST_GROUPS", 50)
+    with pytest.raises(vhat.InputError, match=words):
+        split(vhat.read(saved(teams(walks()))), by)
+
+
+@pytest.mark.parametrize("method", [vhat.Auto(), vhat.MC(), vhat.TD()])
+def test_estimates_by_group_are_those_of_the_loaded_log(saved, method):
+    large, whole = vhat.read(saved(teams(walks()))), vhat.read(teams(walks()))
+    found, expected = (vhat.evaluate(log, by="team", method=method) for log in (large, whole))
+    assert list(found) == list(expected)
+    for group in expected:
+        same_estimates(found[group], expected[group])
+    assert found.steps(large).height == whole.steps
 
 
 def test_partition_folders_are_columns(tmp_path):

@@ -15,7 +15,7 @@ from vhat.runtime.forks import is_stranded, require_polars
 if TYPE_CHECKING:
     import polars as pl
 
-    from vhat.runtime.kernels import Floats
+    from vhat.runtime.kernels import Codes, Floats
 
 MOST_STATES = 100_000_000
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,39})(?P<fraction>(\.\d*)?([eE][+-]?\d+)?)", re.ASCII)
@@ -66,6 +66,18 @@ class Labels:
 
     def __repr__(self) -> str:
         return f"Labels({', '.join(self.names)}: {listing(self)})"
+
+    def taken(self, codes: Codes) -> Labels:
+        """The labels with these codes. The cost grows with their number, and not with that of all the labels."""
+        if isinstance(self._labels, Sequence):
+            return Labels(self.names, [self._labels[code] for code in codes.tolist()])
+        require_polars()
+        return Labels(self.names, self._contiguous[codes])
+
+    @cached_property
+    def _contiguous(self) -> pl.DataFrame:
+        """Polars would otherwise join a frame's chunks each time that rows are picked from it."""
+        return self._frame.rechunk()
 
     @cached_property
     def values(self) -> Sequence[Any]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
 from vhat.data.episodes import Episodes
+from vhat.data.large_log import LargeLog
 from vhat.errors import InputError, choice
 from vhat.logs.cells.clock import MICROS
 from vhat.logs.episodes import checks, unnamed_times
@@ -44,11 +45,11 @@ def read(
     separator: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
-) -> Episodes:
+) -> Episodes | LargeLog:
     """Read a log in which a row is one step: a state, perhaps an action, and the reward earned on leaving it.
 
     A column that bears an argument's name is used without being named, except for `order` and `outcome`.
-    Parquet of over 20 million rows is not read until it is used, and then a piece at a time where that is possible.
+    The result is `Episodes`, except that Parquet of over 20 million rows stays in its files, as a `LargeLog`.
 
     Args:
         source: a file, a glob, a folder, a data frame, a dict of columns, a list of episodes, or a Minari
@@ -94,7 +95,7 @@ def read(
     time_unit = elapsed or own_files.time_unit(tables)
     terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
     reading = Reading(Settings(roles, terminal, elapsed, as_of, Spelling(decimal, day_first), time_unit))
-    return cast(Episodes, ParquetLog(tables, reading)) if can_stream(tables, reading) else reading.whole(tables)
+    return ParquetLog(tables, reading) if can_stream(tables, reading) else reading.whole(tables)
 
 
 def _means_file_order(order: Any, table: Table) -> bool:

@@ -38,7 +38,11 @@ class Reading:
 
     def episodes(self, tables: Sequence[Table], found: Findings) -> Episodes:
         """The episodes in some tables. `found` gets what their rows show, even if there is an error."""
-        return self._with_reader(tables, found, lambda reader: reader.episodes(LogOrigin(tables, reader.rows.ends)))
+
+        def assembled(reader: Reader) -> Episodes:
+            return reader.episodes(LogOrigin(tables, reader.rows.ends, names_files=len(tables) > 1))
+
+        return self._with_reader(tables, found, assembled)
 
     def first_stop(self, tables: Sequence[Table]) -> int | None:
         """How many rows there are up to the first stop of an episode, unless only the last row is one."""

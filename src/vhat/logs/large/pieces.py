@@ -6,14 +6,14 @@ episode's id, into temporary files.
 
 import io
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -22,10 +22,11 @@ from vhat.data.shards import shard_bounds
 from vhat.errors import InputError
 from vhat.logs.cells.rows import all_blank
 from vhat.logs.episodes.reading import Reading
-from vhat.logs.formats.table import Table, explained
+from vhat.logs.formats.table import Table, common_schema, explained
 from vhat.logs.spellings.labelling import BLANK, distinct, labelled, parts, stripped
 from vhat.numerics.arrays import counted, grouped
 from vhat.runtime.executors import spread_out
+from vhat.runtime.kernels import Integers
 from vhat.runtime.threads import Result, together
 
 PIECE_ROWS = 2_000_000
@@ -33,8 +34,33 @@ _GLANCE = 10_000
 """The rows in which to look for the end of an episode, before looking through a whole piece."""
 _POSITION = "\0position"
 
-Piece: TypeAlias = Callable[[], Sequence[Table]]
-"""Opens a piece's tables, on whichever machine it is sent to."""
+Files: TypeAlias = Sequence[tuple[str, int]]
+"""The name and the number of rows of each of a log's files."""
+
+
+class Piece(Protocol):
+    """Some rows of a log, which can be opened on whichever machine they are sent to."""
+
+    def __call__(self) -> Sequence[Table]:
+        """Open the rows."""
+
+    def positions(self) -> Integers:
+        """Where each row stands among the rows of the whole log."""
+
+
+@dataclass(frozen=True)
+class _Range:
+    """A piece of consecutive rows, from position `first` up to `stop`."""
+
+    tables: Sequence[Table]
+    first: int
+    stop: int
+
+    def __call__(self) -> Sequence[Table]:
+        return self.tables
+
+    def positions(self) -> Integers:
+        return np.arange(self.first, self.stop)
 
 
 def ranges(tables: Sequence[Table], reading: Reading, executor: Executor | None) -> list[Piece] | None:
@@ -53,20 +79,36 @@ def ranges(tables: Sequence[Table], reading: Reading, executor: Executor | None)
         if any(a.most >= b.least for a, b in pairwise(sorted(fresh.values(), key=lambda own: own.least))):
             return None
         cuts = [0, *list(fresh)[1:]]
-    return [partial(list, _sliced(tables, *each)) for each in pairwise([*cuts, bounds[-1]]) if each[0] < each[1]]
+    return [_Range(_sliced(tables, a, b), a, b) for a, b in pairwise([*cuts, bounds[-1]]) if a < b]
 
 
-def regrouped(tables: Sequence[Table], reading: Reading, executor: Executor | None, folder: Path) -> list[Piece]:
-    """Each block of rows is dealt out by a hash of the id, and a piece is one hand from every block."""
+def regrouped(
+    tables: Sequence[Table], ids: list[str], columns: Sequence[str], executor: Executor | None, folder: Path
+) -> list[Piece]:
+    """Each block of rows is dealt out by a hash of the id, and a piece is one hand from every block.
+
+    The pieces have the `ids` and the other `columns`. Their rows are the same whichever columns those are.
+    """
+    schema = common_schema(tables, [*ids, *columns])
     blocks = list(pairwise(_even_bounds(tables)))
     paths = [folder / str(i) for i in range(len(blocks))]
     jobs = [
-        partial(_deal, _sliced(tables, *block), block[0], reading, len(blocks), path)
+        partial(_deal, _sliced(tables, *block), block[0], ids, schema, len(blocks), path)
         for block, path in zip(blocks, paths, strict=True)
     ]
     places = np.array(list(each_of(jobs, executor, "Regrouping the log")))
-    files = [(table.name, table.expected_rows) for table in tables]
-    return [partial(_hand, paths, places[:, i : i + 2].tolist(), files) for i in range(len(blocks))]
+    files = files_of(tables)
+    return [_Hand(paths, places[:, i : i + 2].tolist(), files) for i in range(len(blocks))]
+
+
+def files_of(tables: Sequence[Table]) -> Files:
+    """The name and the number of rows of each table."""
+    return [(table.name, table.expected_rows) for table in tables]
+
+
+def typed_as(table: Table, schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
+    """Some columns of a table, in the given types."""
+    return table.frame.select(table.column(name).cast(dtype) for name, dtype in schema.items())
 
 
 def each_of(jobs: Sequence[Callable[[], Result]], executor: Executor | None, activity: str) -> Iterator[Result]:
@@ -128,12 +170,14 @@ def _new_ids(tables: Sequence[Table], columns: list[str], follows: bool) -> _New
     return _NewIds(int(heads[first]) - follows, ids.row(0), ids.row(-1), tuple(ids.dtypes))
 
 
-def _deal(tables: Sequence[Table], first: int, reading: Reading, hands: int, path: Path) -> list[int]:
+def _deal(
+    tables: Sequence[Table], first: int, ids: list[str], schema: Mapping[str, pl.DataType], hands: int, path: Path
+) -> list[int]:
     """Write the hands of the block from row `first` one after another, and give their bounds in the file."""
-    frames, ids = [], reading.settings.roles.of("episode")
+    frames = []
     for table in tables:
         with explained(table.name):
-            frame = table.frame.select(map(table.column, dict.fromkeys(reading.settings.roles.used))).collect()
+            frame = typed_as(table, schema).collect()
             frame = frame.with_columns(pl.Series(_POSITION, np.arange(first, first + len(frame))))
             first += len(frame)
             if frame[ids].select(all_blank(frame[ids].schema).any()).item():
@@ -159,9 +203,10 @@ def _key(ids: pl.Series) -> pl.Series:
 
 
 @dataclass(frozen=True)
-class _Hand(Table):
-    sources: Sequence[tuple[str, int]] = ()
-    """The name and the number of rows of each of the log's files."""
+class _HandTable(Table):
+    """Regrouped rows, which know the file and the row that they came from."""
+
+    sources: Files = ()
 
     def files(self, rows: int) -> list[tuple[str, int]]:
         positions = self.frame.select(_POSITION).collect().to_series().to_numpy()
@@ -175,14 +220,28 @@ class _Hand(Table):
         return f"{self.sources[file][0]}, row {position - starts[file] + 1}"
 
 
-def _hand(paths: Sequence[Path], places: Sequence[Sequence[int]], files: Sequence[tuple[str, int]]) -> list[Table]:
-    frames = []
-    for path, (first, stop) in zip(paths, places, strict=True):
-        with _temporary(path), path.open("rb") as file:
-            file.seek(first)
-            frames.append(pl.read_ipc(io.BytesIO(file.read(stop - first))))
-    frame = pl.concat(frames, how="vertical_relaxed")
-    return [_Hand(files[0][0], frame.lazy(), frame.columns[:-1], 1, frame.height, is_piece=True, sources=files)]
+@dataclass(frozen=True)
+class _Hand:
+    """A piece whose rows lie in several temporary files, in each between the two bytes in `places`."""
+
+    paths: Sequence[Path]
+    places: Sequence[Sequence[int]]
+    files: Files
+
+    def __call__(self) -> Sequence[Table]:
+        frame, name = self._frame(), self.files[0][0]
+        return [_HandTable(name, frame.lazy(), frame.columns[:-1], 1, frame.height, is_piece=True, sources=self.files)]
+
+    def positions(self) -> Integers:
+        return self._frame()[_POSITION].to_numpy()
+
+    def _frame(self) -> pl.DataFrame:
+        frames = []
+        for path, (first, stop) in zip(self.paths, self.places, strict=True):
+            with _temporary(path), path.open("rb") as file:
+                file.seek(first)
+                frames.append(pl.read_ipc(io.BytesIO(file.read(stop - first))))
+        return pl.concat(frames, how="vertical_relaxed")
 
 
 @contextmanager
