@@ -58,7 +58,7 @@ vhat.logs.large.streaming.MOST_ROWS_LOADED = 0
     [
         "polars.DataFrame.write_csv = pause",
         "polars.DataFrame.write_csv = lambda *_: [PausesWhenDropped() and None, time.sleep(60)]",
-        "vhat.logs.large.streaming._Part.episodes = pause",
+        "vhat.logs.large.survey.Part.episodes = pause",
     ],
 )
 def test_sigterm_leaves_no_draft_and_no_temporary_folder(tmp_path, where):

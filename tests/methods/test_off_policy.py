@@ -210,7 +210,6 @@ def test_a_state_that_the_target_never_reaches_needs_no_entry():
         ({}, {"behavior": dict.fromkeys("ABC", "l")}, "'r' in the state 'A'"),
         ({}, {"policy": lambda state: COIN.choice(["l", "r"])}, "random"),
         ({}, {"method": MC()}, "ImportanceSampling"),
-        ({}, {"horizon": 3}, "horizon"),
     ],
 )
 def test_bad_input_is_named(changes, arguments, words):

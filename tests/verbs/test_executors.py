@@ -65,9 +65,7 @@ def test_shards_of_a_log_merge_even_where_returns_are_far_from_zero():
 @pytest.mark.parametrize(
     ("source", "arguments", "words"),
     [
-        ("random-walk", {"method": vhat.TD()}, "only their sums merge"),
-        ("random-walk", {"behavior": "uniform"}, "only their sums merge"),
-        ({"episode": [1], "state": [0], "action": [0], "reward": [1]}, {"policy": [0]}, "only their sums merge"),
+        ("random-walk", {"method": vhat.TD()}, "Each update needs the one before"),
         ("random-walk", {"policy": lambda state: "left", "steps": 9}, "number of episodes"),
         ("random-walk", {"policy": lambda state, lock=threading.Lock(): "left"}, "cannot be sent"),  # noqa: B008
         ("random-walk", {"executor": "tcp://127.0.0.1:1"}, "get_executor"),

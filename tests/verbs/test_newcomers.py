@@ -51,7 +51,7 @@ def changed(**members):
         (lambda: vhat.evaluate("random-walk", vhat.TD()), r"method=vhat.TD\(alpha=0.1\)"),
         (lambda: vhat.compare("random-walk", [vhat.TD, "mc"]), "with its settings"),
         (lambda: vhat.evaluate("Taxi-v4", episodes=5, seed=0), "horizon=200"),
-        (lambda: vhat.evaluate({"episode": [1], "state": [0], "reward": [1]}, method=vhat.DoublyRobust()), "actions"),
+        (lambda: vhat.evaluate({"episode": [1], "state": [0], "reward": [1]}, "uniform"), "actions"),
     ],
 )
 def test_a_common_slip_is_named(call, words):

@@ -19,12 +19,13 @@ from vhat.simulation.alias import Word, below, random_word
 class Agent(NamedTuple):
     """Tables of shape (states, actions). `q` is −∞ for an action that is not available.
 
-    `flat_q` is a view of `q`. `other`, `commits` and `chances` are as the rule's `Needs` ask.
+    `flat_q` and `flat_visits` are views. `other`, `commits` and `chances` are as the rule's `Needs` ask.
     """
 
     q: Floats
     flat_q: Floats
     visits: Integers
+    flat_visits: Integers
     other: Floats
     gamma: float
     alpha: Schedule

@@ -14,7 +14,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.model import Model
 from vhat.data.question import Question
 from vhat.errors import InputError
-from vhat.inference.off_policy.policies import Study
+from vhat.inference.off_policy.policies import Policies
 from vhat.inference.stepwise.initial import initial_values
 from vhat.runtime.kernels import Flags, Integers
 from vhat.runtime.progress import progress
@@ -22,6 +22,7 @@ from vhat.simulation.alias import TICK, Word
 from vhat.simulation.budget import ENDLESS_LENGTH, Budget
 from vhat.simulation.dynamics import Dynamics
 from vhat.targets.returns import lambda_returns
+from vhat.targets.steps import state_steps
 
 _STEPS_AT_A_TIME = 1 << 19
 _EPISODES_AT_A_TIME = 1 << 16
@@ -74,8 +75,8 @@ def on_log(
     """One pass over the log, or as many as the budget asks for."""
     actions = question.actions_of(log)
     assert actions is not None
-    study = Study(log, question, np.ones((len(log.states), len(actions))))
-    taken = study.counts.taken > 0
+    policies = Policies.uniform(log, question)
+    taken = policies.pair_counts.taken > 0
     # The log cannot correct the value of an action that it never takes, so that counts only if `init` gives one.
     available = taken | ~taken.any(axis=1, keepdims=True) | (not np.isscalar(method.init))
     if mask is not None:
@@ -100,7 +101,7 @@ def on_log(
             chunk.state_codes,
             chunk.action_codes,
             chunk.rewards,
-            1 / study.ratios(chunk),
+            1 / (len(actions) * policies.ratios(chunk)),
             chunk.offsets,
             chunk.ended,
         )
@@ -113,11 +114,11 @@ def on_log(
             episodes,
             Word(rng.integers(1 << 62)),
         )
-        returns.append(lambda_returns(chunk, zeros, question.gamma, 1.0)[chunk.offsets[:-1]])
+        returns.append(lambda_returns(state_steps(chunk, question), zeros, 1.0)[chunk.offsets[:-1]])
         episodes, steps = episodes + len(chunk), steps + chunk.steps
-    ends = study.census.ended_in[: len(log.states)]
+    ends = policies.counts.ended_in[: len(log.states)]
     solution = training.solution(
-        log.states, actions, slice(None), study.start_shares, ends, np.concatenate(returns), steps
+        log.states, actions, slice(None), policies.start_shares, ends, np.concatenate(returns), steps
     )
     note = f"{method} learns the log's own values, so this policy is only one step of improvement."
     return solution.noting(*[note] * training.needs.on_policy, *log.notes)

@@ -8,7 +8,7 @@ from vhat.control.method import Control, Needs
 from vhat.control.q_sigma import backing_up
 from vhat.errors import InputError, choice, count, fraction
 from vhat.inference.stepwise.initial import InitialValues
-from vhat.inference.stepwise.step_size import Decay, StepSize, at
+from vhat.inference.stepwise.step_size import Decay, StepSize
 from vhat.methods.td_lambda import KINDS, share_error
 
 
@@ -56,7 +56,7 @@ def _update(rule: SarsaRule, agent: Agent, memory: Memory, step: Step) -> None:
 @updates(SarsaLambdaRule)
 def _update_with_traces(rule: SarsaLambdaRule, agent: Agent, memory: Memory, step: Step) -> None:
     next_value = 0.0 if step.ended else agent.q[step.next_state, step.next_action]
-    agent.visits[step.state, step.action] += 1
-    alpha, cell = at(agent.alpha, agent.visits[step.state, step.action]), step.state * agent.q.shape[1] + step.action
-    target, decay = step.reward + agent.gamma * next_value, 0.0 if step.last else agent.gamma * rule.lam
-    share_error(agent.flat_q, memory.traces, memory.old_value, cell, target, next_value, alpha, decay, rule.kind)
+    cell, own = step.state * agent.q.shape[1] + step.action, agent.q[step.state, step.action]
+    error, decay = step.reward + agent.gamma * next_value - own, 0.0 if step.last else agent.gamma * rule.lam
+    tables = agent.flat_q, agent.flat_visits, memory.traces, memory.old_value
+    share_error(None, tables, agent.alpha, rule.kind, (cell, own, error, next_value, 1.0, decay))

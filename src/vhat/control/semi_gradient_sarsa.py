@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from vhat.approximation.task import diverged
 from vhat.control.agent import choose
 from vhat.control.sarsa import Sarsa
 from vhat.control.solution import Solution
@@ -15,8 +14,9 @@ from vhat.data.labels import Labels, plain
 from vhat.data.policy import Policy
 from vhat.data.question import Question
 from vhat.errors import InputError
-from vhat.features.basis import Encoder, Linear
+from vhat.features.encoder import Encoder, Linear
 from vhat.features.kinds import all_active
+from vhat.inference.stepwise.run import diverged
 from vhat.inference.stepwise.step_size import Schedule, at, schedule
 from vhat.results.estimate import Estimate, Interval
 from vhat.runtime.kernels import Floats, Places, bound, kernel
@@ -33,7 +33,7 @@ class Greedy:
     actions: Labels
 
     def __call__(self, observation: Any) -> Any:
-        return self.actions[self.values(plain(observation)).argmax()]
+        return self.actions[self.values([plain(observation)]).argmax()]
 
 
 def learned(

@@ -24,10 +24,12 @@ class Training:
             raise InputError(f"{method} keeps one value per state and action, so it cannot take a horizon. Use DP.")
         self.method, self.question, self.seed = method, question, seed
         self.rule, self.needs = method.rule()
+        visits = np.zeros(initial.shape, np.int64)
         self.agent = Agent(
             q=initial,
             flat_q=initial.ravel(),
-            visits=np.zeros(initial.shape, np.int64),
+            visits=visits,
+            flat_visits=visits.ravel(),
             other=np.zeros(initial.shape if self.needs.other else (0, 0)),
             gamma=question.gamma,
             alpha=schedule(method.alpha),

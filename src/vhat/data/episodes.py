@@ -66,6 +66,12 @@ class Onward(NamedTuple):
         shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
         return cls(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
 
+    def matrix(self) -> Any:
+        """The shares as a sparse matrix, from state to state."""
+        from scipy import sparse
+
+        return sparse.csr_array((self.shares, self.states, self.offsets), (len(self.offsets) - 1,) * 2)
+
     def settle(self, episodes: Episodes) -> Episodes:
         """An episode that went on from a state with no other step onward is taken to have stayed there."""
         if episodes.went_on is None:

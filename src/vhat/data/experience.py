@@ -1,12 +1,14 @@
 """What a prediction method may ask of a source."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeAlias
 
 from vhat.data.episodes import Episodes, Onward
 from vhat.data.labels import Labels
 from vhat.data.model import Model
+from vhat.errors import InputError
 from vhat.runtime.threads import relay
 
 
@@ -41,6 +43,8 @@ class Experience(Protocol):
 
 Commit: TypeAlias = Callable[[], object]
 
+MOST_STEPS = 500_000_000
+"""That may be gathered in memory."""
 _MOST_THREADS = 8
 
 
@@ -55,3 +59,31 @@ def read_chunks(experience: Experience, read: Callable[[Episodes], Sequence[Comm
         return read(chunk) if len(chunk) else ()
 
     relay((partial(job, part) for part in experience.parts()), _MOST_THREADS)
+
+
+def in_one_piece(experience: Experience) -> Episodes:
+    """All the episodes, in memory."""
+    if isinstance(experience, Episodes):
+        return experience
+    chunks: list[Episodes] = []
+
+    def keep(chunk: Episodes) -> None:
+        chunks.append(chunk)
+        if sum(kept.steps for kept in chunks) > MOST_STEPS:
+            raise too_many_steps()
+
+    read_chunks(experience, lambda chunk: [partial(keep, chunk)])
+    if not chunks:
+        raise no_episodes()
+    return replace(Episodes.join(chunks), first=0)
+
+
+def no_episodes() -> InputError:
+    return InputError("There is no episode to learn from. Give more of them, or skip fewer.")
+
+
+def too_many_steps() -> InputError:
+    return InputError(
+        f"This keeps every step in memory, and is limited to {MOST_STEPS:,}. Work in parts with different seeds, "
+        "or evaluate a policy on its own episodes, which keeps nothing."
+    )

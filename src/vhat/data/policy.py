@@ -140,9 +140,10 @@ class TablePolicy(Listed):
         """The probabilities, arranged by other labels. States that this table lacks get zeros."""
         if states is self.states and actions is self.actions:
             return self.probabilities
-        rows = [states.find(state) for state in self.states]
-        own = [i for i, row in enumerate(rows) if row is not None]
-        theirs = [row for row in rows if row is not None]
+        if 4 * len(states) < len(self.states):  # As for one group of a log.
+            theirs, own = _matches(states, self.states)
+        else:
+            own, theirs = _matches(self.states, states)
         table = np.zeros((len(states), len(actions)))
         for column in np.flatnonzero(self.probabilities.any(axis=0)):
             table[theirs, action_code(self.actions[column], actions)] += self.probabilities[own, column]
@@ -164,6 +165,12 @@ class TablePolicy(Listed):
         figures = self.action_columns(actions)
         figures.append(pl.Series("probability", self.probabilities[states, actions]))
         return printing.side_by_side(self.states.frame[states].get_columns(), figures)
+
+
+def _matches(some: Labels, among: Labels) -> tuple[list[int], list[int]]:
+    """The codes of those labels that are among others, and their codes there."""
+    found = [among.find(label) for label in some]
+    return [i for i, code in enumerate(found) if code is not None], [code for code in found if code is not None]
 
 
 def action_code(action: Any, actions: Labels) -> int:

@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
 from vhat.data.labels import MOST_STATES, Labels
 from vhat.data.model import Model
 from vhat.errors import InputError, choice, count, fraction
+from vhat.runtime.kernels import Floats
 
 LONGEST_HORIZON = 100_000
 
@@ -37,6 +39,10 @@ class Question:
     def reach(self) -> float:
         """About how many steps a return looks ahead, unless its episode ends."""
         return min(self.horizon or math.inf, 1 / (1 - self.gamma) if self.gamma < 1 else math.inf)
+
+    def discounts(self, chunk: Episodes) -> Floats | float:
+        """For each step, what a reward after it counts for, or one number for all steps."""
+        return self.gamma
 
     def actions_of(self, source: Experience | Model) -> Labels | None:
         """The actions that get values of their own, or None where states are valued."""

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from vhat.data.episodes import CHUNK_STEPS, Episodes
 from vhat.data.experience import Experience
+from vhat.data.model import Model
 
 
 class View:
@@ -21,6 +22,27 @@ class View:
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:
         return self._parts()
+
+
+class NoEpisodes:
+    """A model, as an experience that is empty."""
+
+    onward, time_unit = None, None
+
+    def __init__(self, model: Model) -> None:
+        self.states, self.actions, self.model = model.states, model.actions, model
+        self.known_markov = model.fully_observed
+
+    def parts(self) -> Iterator[Callable[[], Episodes]]:
+        return iter(())
+
+
+class Kept(View):
+    """A simulator's episodes in memory, with what the simulator knows."""
+
+    def __init__(self, log: Episodes, model: Model | None, known_markov: bool) -> None:
+        super().__init__(log, log.parts)
+        self.log, self.model, self.known_markov = log, model, known_markov
 
 
 Shard: TypeAlias = Callable[[], Iterator[Episodes]]
@@ -44,11 +66,12 @@ def shard_bounds(items: int, steps: float) -> list[tuple[int, int]]:
     return list(pairwise(items * i // shards for i in range(shards + 1)))
 
 
-def sharded(log: Episodes, executor: Executor) -> Sharded:
+def sharded(source: Episodes | Kept, executor: Executor) -> Sharded:
     """Episodes in memory, to be sent out."""
+    log = source.log if isinstance(source, Kept) else source
     bare = log.bare()
     shards = [partial(_chunks_of, bare[first:stop], first) for first, stop in shard_bounds(len(log), log.steps)]
-    return Sharded(log, shards, executor)
+    return Sharded(source, shards, executor)
 
 
 def _chunks_of(episodes: Episodes, first: int) -> Iterator[Episodes]:

@@ -1,19 +1,20 @@
-"""What every method counts about its episodes, and how its numbers then become an `Estimate`."""
+"""What every method counts about its episodes."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.data.experience import Experience
+from vhat.data.experience import Experience, no_episodes
 from vhat.data.question import Question
-from vhat.errors import InputError, plural
-from vhat.results.estimate import Estimate, Interval
 from vhat.runtime.kernels import Flags, Floats, Integers, kernel
+
+_ROUNDING = 1e-13
+"""The share of a value that may be lost to rounding, for each step that its return looks ahead."""
 
 
 class Stops:
-    """How many episodes there were, and where they stopped. `marks[ended, final]` says whether any did so."""
+    """How many episodes there were, and where they stopped. `marks[ended, stop]` says whether any did so."""
 
     def __init__(self, states: int) -> None:
         self.episodes = self.starts = self.steps = self.cut = self.longest_cut = 0
@@ -52,27 +53,18 @@ class Stops:
 class EpisodeCounts(Stops):
     """The same beside the question, and what the source knows."""
 
-    def __init__(self, experience: Experience, question: Question) -> None:
+    def __init__(self, experience: Experience, question: Question, counted: Stops | Episodes | None = None) -> None:
         super().__init__(len(experience.states))
         self.states, self.model, self.question = experience.states, experience.model, question
         self.actions = question.actions_of(experience)
+        if isinstance(counted, Stops):
+            self.merge(counted)
+        elif counted is not None:
+            self.add(counted)
 
     def require_data(self) -> None:
         if not self.episodes:
-            raise InputError("There is no episode to learn from. Give more of them, or skip fewer.")
-
-    def estimate(
-        self, method: object, values: Floats, low: Floats, high: Floats, visits: Integers, start: Interval
-    ) -> Estimate:
-        """An estimate from flat arrays. With no visit, a value is 0 where episodes end and NaN elsewhere."""
-        size = len(self.states)
-        shape = (size, len(self.actions)) if self.actions else (size,)
-        visits = visits.reshape(size, -1)
-        unvisited = np.where(self.only_ends(visits.sum(axis=1) > 0), 0.0, np.nan)[:, None]
-        values, low, high = (
-            np.where(visits > 0, x.reshape(size, -1), unvisited).reshape(shape) for x in (values, low, high)
-        )
-        return self.described(method, values, low, high, visits.reshape(shape).copy(), start)
+            raise no_episodes()
 
     def only_ends(self, visited: Flags) -> Flags:
         """The states that episodes reach only as they end."""
@@ -81,34 +73,13 @@ class EpisodeCounts(Stops):
             ends[self.model.observed[self.model.terminal]] |= self.model.fully_observed
         return ends
 
-    def described(
-        self, method: object, values: Floats, low: Floats, high: Floats, visits: Integers, start: Interval
-    ) -> Estimate:
-        """An estimate from arrays that are ready."""
-        notes = []
-        if self.cut:
-            notes.append(
-                f"{self.cut:,} of {plural(self.episodes, 'episode')} {'was' if self.cut == 1 else 'were'} cut "
-                "before reaching an end; the rest of each return is estimated from where it stopped."
-            )
-        return Estimate(
-            state_labels=self.states,
-            action_labels=self.actions,
-            values=values,
-            low=low,
-            high=high,
-            visits=visits,
-            start=start if self.starts else Interval(np.nan, -np.inf, np.inf),
-            question=self.question,
-            method=str(method),
-            episode_count=self.episodes,
-            step_count=self.steps,
-            longest_cut=self.longest_cut,
-            notes=tuple(notes),
-        )
+    def rounding(self, values: Floats) -> float:
+        """A difference between these values, or their targets, that may be due to rounding alone."""
+        steps_ahead = min(self.question.reach, self.steps / max(self.episodes - self.cut, 1))
+        return _ROUNDING * max(steps_ahead, 1) * float(np.nanmax(np.abs(values), initial=0))
 
 
 @kernel
-def _mark(ended: Flags, final: Integers, stops: Flags) -> None:
+def _mark(ended: Flags, stops: Integers, marks: Flags) -> None:
     for episode in range(len(ended)):
-        stops[np.int64(ended[episode]), final[episode]] = True
+        marks[np.int64(ended[episode]), stops[episode]] = True

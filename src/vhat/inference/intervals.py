@@ -5,6 +5,7 @@ sample that has missed the rare large return also looks calm. So each end of the
 one more episode at the most extreme return on that side, whose weight fades as the evidence grows.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,8 +20,6 @@ _FADE = 2.2
 """The evidence, in episodes like the most extreme one, over which the pseudo-episode's weight falls by e."""
 _RANGE_KNOWN = 20
 """With this many units, no value is taken to lie beyond the most extreme target that any state has had."""
-_ROUNDING = 1e-11
-"""Targets that differ by less than this share are the same."""
 _TINY = 1e-300
 
 
@@ -53,20 +52,22 @@ class Spread:
         units: the number of units, counted as fewer where some weigh more than others.
         returns: the same, but a unit that is long beside a return's reach counts several times.
         own: the variance of the value, if the targets were exact.
+        varies: whether the cell's targets differ by more than rounding.
         deviations, reaches: how far the cell's own extreme targets lie from its value, and anyone's.
         pulls: how far one more episode could move the value, by a deviation that some cell has shown.
     """
 
-    def __init__(self, values: Floats, moments: Moments, census: EpisodeCounts, all_units: int) -> None:
+    def __init__(self, values: Floats, moments: Moments, counts: EpisodeCounts, all_units: int) -> None:
         seen = moments.weight > 0
         weight = np.where(seen, moments.weight, 1)
         self.all_units = all_units
         self.units = weight**2 / np.where(seen, moments.squared_weights, 1)
-        stretches = census.steps / all_units / (3 * census.question.reach)
+        stretches = counts.steps / all_units / (3 * counts.question.reach)
         self.returns = self.units * np.clip(weight / np.maximum(moments.units, 1), 1, max(stretches, 1))
         self.own = moments.squared_residuals(values) / weight**2 * self.units / np.maximum(self.units - 1, 1)
         self.deviations = np.where(seen, values - moments.least, 0), np.where(seen, moments.most - values, 0)
-        self.own *= np.maximum(*self.deviations) > _ROUNDING * np.abs(values)
+        self.varies = moments.most - moments.least > counts.rounding(values)
+        self.own *= self.varies
         self.reaches = np.maximum(values - moments.least.min(), 0), np.maximum(moments.most.max() - values, 0)
         self.pulls = [
             np.minimum(reach, max(side.max(), 0)) / self.returns
@@ -81,37 +82,70 @@ class Spread:
         return np.maximum(self.own + added, coupling.whole / 2)
 
 
-def intervals(
-    values: Floats, spread: Spread, coupling: Coupling | None, census: EpisodeCounts
-) -> tuple[Floats, Floats]:
-    """The low and the high end for each cell."""
-    own, units, returns, pulls = spread.own, spread.units, spread.returns, spread.pulls
-    deviation, capped = np.maximum(*spread.deviations), spread.all_units >= _RANGE_KNOWN
-    if spread.all_units < 2 or deviation.max() <= _ROUNDING * np.abs(values).max():
-        # With no spread at all, only a model can say how far off the values might be.
-        if census.model is None or spread.all_units < 2:
-            return values - np.inf, values + np.inf
-        pulls, capped, deviation = [_reward_range(census.model) / returns] * 2, False, np.full(len(values), np.inf)
-    elif not capped:
-        pulls = [deviation.max() / returns] * 2
+class Noise(NamedTuple):
+    """All that an interval is made from, for each cell. Pairs are (below, above).
 
-    evidence = own * returns**2 / np.maximum(deviation**2, 1e-200)
-    variance, freedom, gain = spread.variance(coupling), units, np.ones(1)
-    if coupling:
-        gain, borrows = gain * coupling.gain, variance > 1.5 * own
-        freedom = np.where(borrows, np.minimum(units, coupling.groups), units)
-        evidence = np.where(borrows, np.minimum(evidence, 1 / np.maximum(coupling.largest, 1e-9)), evidence)
-    pseudo = np.exp(-np.minimum(evidence, 200) / _FADE)
-    quantile = _t_quantile(freedom, census.question.level)
+    Attributes:
+        variance, freedom: the value's cluster-robust variance, and its degrees of freedom.
+        evidence: how many episodes like the most extreme one the variance rests on.
+        returns: the number of independent returns behind the value.
+        pulls: how far one more extreme episode would move the value.
+        limits: margins that the targets' range never needs, before `borrowed` variance from other cells is added.
+    """
 
-    margins = []
-    for pull, reach in zip(pulls, spread.reaches, strict=True):
-        pull = gain * pull * returns / (returns + pseudo)
-        margin = pseudo * pull + quantile * np.sqrt(variance + pseudo * pull**2)
-        borrowed = np.sqrt(np.maximum(variance - own, 0))
-        margins.append(np.minimum(margin, gain * reach + quantile * borrowed) if capped else margin)
-    least, most = possible(census.model)
-    return np.maximum(values - margins[0], least), np.minimum(values + margins[1], most)
+    variance: Floats
+    freedom: Floats
+    evidence: Floats
+    returns: Floats
+    pulls: Sequence[Floats]
+    limits: Sequence[Floats] | None = None
+    borrowed: Floats | float = 0.0
+
+    @classmethod
+    def of_table(cls, spread: Spread, coupling: Coupling | None, counts: EpisodeCounts) -> "Noise":
+        """From the moments of each cell's own targets."""
+        own, units, returns, pulls = spread.own, spread.units, spread.returns, spread.pulls
+        deviation, knows_range = np.maximum(*spread.deviations), spread.all_units >= _RANGE_KNOWN
+        if spread.all_units < 2 or not spread.varies.any():
+            unseen = _unseen_deviation(counts, spread.all_units)
+            pulls, knows_range, deviation = [unseen / returns] * 2, False, np.full(len(own), np.inf)
+        elif not knows_range:
+            pulls = [deviation.max() / returns] * 2
+
+        evidence = own * returns**2 / np.maximum(deviation**2, 1e-200)
+        variance, freedom, gain = spread.variance(coupling), units, np.ones(1)
+        if coupling:
+            gain, borrows = gain * coupling.gain, variance > 1.5 * own
+            freedom = np.where(borrows, np.minimum(units, coupling.groups), units)
+            evidence = np.where(borrows, np.minimum(evidence, 1 / np.maximum(coupling.largest, 1e-9)), evidence)
+        limits = [gain * reach for reach in spread.reaches] if knows_range else None
+        return cls(variance, freedom, evidence, returns, [gain * pull for pull in pulls], limits, variance - own)
+
+    @classmethod
+    def of_groups(
+        cls, squares: Floats, largest: Floats, groups: int, returns: Floats, errors: Floats, counts: EpisodeCounts
+    ) -> "Noise":
+        """Where cells share their data: from the sum and the largest of each one's squared influences.
+
+        `errors` are the lowest and the highest error of any target, or zeros if there was none beyond rounding.
+        """
+        deviations = np.abs(errors) if groups > 1 and errors.any() else [_unseen_deviation(counts, groups)] * 2
+        variance, freedom = squares * (groups / max(groups - 1, 1)), np.full(1, max(groups - 1, 1))
+        evidence = squares / np.maximum(largest, _TINY) * bool(errors.any())
+        return cls(variance, freedom, evidence, returns, [deviation / returns for deviation in deviations])
+
+    def margins(self, level: float) -> list[Floats]:
+        """How far the interval reaches below each value, and above it."""
+        pseudo = np.exp(np.minimum(self.evidence, 200) / -_FADE)
+        quantile, shrunk = _t_quantile(self.freedom, level), self.returns / (self.returns + pseudo)
+        margins = []
+        for side, whole_pull in enumerate(self.pulls):
+            pull = whole_pull * shrunk
+            margin = pseudo * pull + quantile * np.sqrt(self.variance + pseudo * pull**2)
+            if self.limits:
+                margin = np.minimum(margin, self.limits[side] + quantile * np.sqrt(np.maximum(self.borrowed, 0)))
+            margins.append(margin)
+        return margins
 
 
 def _t_quantile(freedom: Floats, level: float) -> Floats:
@@ -126,8 +160,11 @@ def _t_table(level: float) -> Floats:
     return stdtrit(1024 / np.maximum(np.arange(1025), 1e-6), (1 + level) / 2)
 
 
-def _reward_range(model: Model) -> float:
-    return float(np.ptp(np.append(model.reward, 0))) or np.inf
+def _unseen_deviation(counts: EpisodeCounts, units: int) -> float:
+    """With no spread at all, only a model can say how far off a return might be."""
+    if counts.model is None or units < 2:
+        return np.inf
+    return float(np.ptp(np.append(counts.model.reward, 0))) or np.inf
 
 
 def possible(model: Model | None) -> tuple[float, float]:

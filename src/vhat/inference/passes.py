@@ -7,8 +7,8 @@ from typing import Any, Protocol, Self, TypeAlias
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Commit, Experience, read_chunks
 from vhat.data.shards import Shard, Sharded
-from vhat.inference.batch.visits import Layout, Visits
 from vhat.inference.sums import GroupResiduals, Moments
+from vhat.inference.visits import Layout, Visits
 from vhat.runtime.executors import spread_out
 from vhat.runtime.kernels import Floats
 
@@ -36,6 +36,14 @@ def summarised(experience: Experience, layout: Layout, *makers: Callable[[], Sum
     else:
         read_chunks(experience, whole.read)
     return whole.summaries, whole.units
+
+
+def groups_for(units: int, cells: int) -> int:
+    """How many groups of units to keep sums for: as many as stay cheap.
+
+    The numbers are prime, so that a rhythm in the episodes, such as home and away, does not line up.
+    """
+    return min(units, 127 if cells <= 1 << 13 else 61 if cells <= 1 << 15 else 31 if cells <= 1 << 17 else 17)
 
 
 class Residuals:

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from vhat.inference.batch.visits import Visits
+from vhat.inference.visits import Visits
 from vhat.runtime.kernels import AHEAD, Codes, Floats, Integers, Words, kernel, prefetch
 
-_COLUMNS = 11
-_WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _LEAST, _MOST = range(_COLUMNS)
+_COLUMNS = 12
+_WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
 
 
 def _column(index: int) -> Any:
@@ -38,7 +38,10 @@ class Sums:
 
 
 class Moments(Sums):
-    """Also the spread between units, from each one's weight w and weighted total x of a cell's targets."""
+    """Also the spread between units, from each one's weight w and weighted total x of a cell's targets.
+
+    Targets are counted from their cell's first one, in `total` too. Otherwise squares far from 0 would cancel.
+    """
 
     units: Floats = _column(_UNITS)
     squared_weights: Floats = _column(_WW)
@@ -48,29 +51,27 @@ class Moments(Sums):
     def __init__(self, size: int) -> None:
         super().__init__(size, _COLUMNS)
         self.least[:], self.most[:] = np.inf, -np.inf
-        self._origin: float | None = None  # Squares of targets that are far from 0 would cancel.
 
     def add(self, visits: Visits, first_unit: int) -> None:
-        if len(visits.targets):
-            if self._origin is None:
-                self._origin = float(visits.targets[0])
-            _add_moments(self._table[visits.base :], *visits[1:], first_unit, self._origin)
+        _add_moments(self._table[visits.base :], *visits[1:], first_unit)
 
     def merge(self, other: Self, rows: Integers | slice = slice(None)) -> None:
-        if other._origin is None:
-            return
-        super().merge(other, rows)
-        self._origin = other._origin if self._origin is None else self._origin
-        own, theirs, shift = self._table.T, other._table[rows].T, other._origin - self._origin
+        own, theirs = self._table.T, other._table[rows].T
+        own[_ORIGIN] = np.where(own[_UNITS] > 0, own[_ORIGIN], theirs[_ORIGIN])
+        shift = theirs[_ORIGIN] - own[_ORIGIN]
+        own[_TOTAL] += theirs[_TOTAL] + shift * theirs[_WEIGHT]
         own[_XX] += theirs[_XX] + shift * (2 * theirs[_XW] + shift * theirs[_WW])
         own[_XW] += theirs[_XW] + shift * theirs[_WW]
-        own[_WW] += theirs[_WW]
-        own[_UNITS] += theirs[_UNITS]
+        for column in (_WEIGHT, _WW, _UNITS):
+            own[column] += theirs[column]
         own[_LEAST], own[_MOST] = np.minimum(own[_LEAST], theirs[_LEAST]), np.maximum(own[_MOST], theirs[_MOST])
+
+    def means(self) -> Floats:
+        return super().means() + self._table[:, _ORIGIN] * (self.weight > 0)
 
     def squared_residuals(self, values: Floats) -> Floats:
         """The sum over units of (x − w · value)²."""
-        table, shift = self._table, values - (self._origin or 0)
+        table, shift = self._table, values - self._table[:, _ORIGIN]
         return np.maximum(table[:, _XX] - shift * (2 * table[:, _XW] - shift * table[:, _WW]), 0)
 
 
@@ -113,7 +114,6 @@ def _add_moments(
     weights: Floats,
     units: Codes,
     first_unit: int,
-    origin: float,
 ) -> None:
     # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
     for t in range(len(cells)):
@@ -123,9 +123,10 @@ def _add_moments(
         c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
         stamp = np.float64(first_unit + 1 + units[t])
         same = np.float64(table[c, _UNIT] == stamp)
+        table[c, _ORIGIN] = origin = table[c, _ORIGIN] if table[c, _UNIT] else target
         x, w, dx = same * table[c, _X], same * table[c, _W], dw * (target - origin)
         table[c, _WEIGHT] += dw
-        table[c, _TOTAL] += dw * target
+        table[c, _TOTAL] += dx
         table[c, _UNIT], table[c, _X], table[c, _W] = stamp, x + dx, w + dw
         table[c, _XX] += dx * (x + (x + dx))
         table[c, _XW] += dw * x + dx * (w + dw)

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-from vhat.data.experience import Experience
-from vhat.data.question import Question
+from vhat.inference import averaging
 from vhat.inference.batch.censoring import allowing_for_cuts
 from vhat.inference.batch.markov import LEAST_EPISODES, compare
-from vhat.inference.batch.solving import fit
-from vhat.inference.batch.visits import Rule
+from vhat.inference.batch.solving import solved
+from vhat.inference.fit import Fit
+from vhat.inference.off_policy.blend import blended
+from vhat.inference.task import Task
+from vhat.inference.visits import Rule
 from vhat.methods.method import Predictor
-from vhat.results.estimate import Estimate, MarkovTest
+from vhat.results.estimate import MarkovTest
+
+_MC, _TD = Rule(lam=1.0, visit="every"), Rule(lam=0.0)
 
 
 @dataclass(frozen=True)
@@ -21,27 +25,39 @@ class Auto(Predictor):
     MC's, which hold either way, stretched if need be to contain the estimate.
     """
 
-    def estimate(self, experience: Experience, question: Question) -> Estimate:
-        known = experience.known_markov
-        mc, td = fit(experience, question, [Rule(lam=1.0, visit="every"), Rule(lam=0.0)], compared=not known)
-        test, toward_mc = (None, 0.0) if known else compare(mc, td)
-        values = td.values + toward_mc * (mc.values - td.values)
-        if known:
-            verdict = "The model hides nothing, so its states are Markov, and Auto used batch TD, which has less noise."
-        elif test:
-            verdict = _verdict(test)
-        elif mc.agrees_with(td):
-            verdict = "MC and TD give the same values here, so there was nothing to choose."
-        else:
-            verdict = (
-                f"MC and TD differ only in states seen in under {LEAST_EPISODES} episodes, too few to test "
-                "whether history matters, so Auto used batch TD, which has less noise."
-            )
-        if known or not mc.census.cut:
-            estimate = mc.estimate(self, values)
-        else:
-            estimate = allowing_for_cuts(self, experience, mc, values, test)
-        return replace(estimate, markov=test).explained(verdict)
+    def estimate(self, task: Task) -> Fit:
+        if task.features:
+            return _with_features(task)
+        return blended(task.fitted_model) if task.policies else _in_a_table(task)
+
+
+def _with_features(task: Task) -> Fit:
+    used = "LSTD, which suits another policy's steps" if task.policies else "least-squares MC, which fits returns best"
+    verdict = f"Features blur the states, so there is no Markov test, and Auto used {used}."
+    return replace(averaging.fit(task, _TD if task.policies else _MC), verdict=verdict)
+
+
+def _in_a_table(task: Task) -> Fit:
+    known = task.experience.known_markov
+    mc, td = solved(task.experience, task.question, [_MC, _TD], compared=not known)
+    test, toward_mc = (None, 0.0) if known else compare(mc, td)
+    values = td.values + toward_mc * (mc.values - td.values)
+    if known:
+        verdict = "The model hides nothing, so its states are Markov, and Auto used batch TD, which has less noise."
+    elif test:
+        verdict = _verdict(test)
+    elif mc.agrees_with(td):
+        verdict = "MC and TD give the same values here, so there was nothing to choose."
+    else:
+        verdict = (
+            f"MC and TD differ only in states seen in under {LEAST_EPISODES} episodes, too few to test "
+            "whether history matters, so Auto used batch TD, which has less noise."
+        )
+    if known or not mc.counts.cut:
+        fit = mc.fit().moved_to(values[mc.layout.asked])
+    else:
+        fit = allowing_for_cuts(task.experience, mc, values, test)
+    return replace(fit, markov=test, verdict=verdict)
 
 
 def _verdict(test: MarkovTest) -> str:

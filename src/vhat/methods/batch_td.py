@@ -1,14 +1,16 @@
 """Batch TD: the values at which TD would come to rest on the data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from vhat.data.experience import Experience
-from vhat.data.question import Question
 from vhat.errors import fraction
-from vhat.inference.batch.solving import fit
-from vhat.inference.batch.visits import Rule
-from vhat.methods.method import Predictor
-from vhat.results.estimate import Estimate
+from vhat.inference import averaging
+from vhat.inference.fit import Fit
+from vhat.inference.task import Task
+from vhat.inference.visits import Rule
+from vhat.methods.method import Predictor, Use
+
+_MIXES_HORIZONS = "A λ-return mixes values that would each have another number of steps to go. Use lam = 0 or lam = 1."
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class BatchTD(Predictor):
     """The values that equal the average of their own λ-returns (Sutton & Barto, section 6.3).
 
     At λ = 0 they are exact for the Markov chain that the counts describe, and at λ = 1 they are
-    every-visit Monte Carlo's.
+    every-visit Monte Carlo's. With features this is LSTD(λ) (section 9.8). For another policy, λ = 0 is fitted Q
+    evaluation.
     """
 
     lam: float = 0
@@ -24,6 +27,9 @@ class BatchTD(Predictor):
     def __post_init__(self) -> None:
         fraction("lam", self.lam)
 
-    def estimate(self, experience: Experience, question: Question) -> Estimate:
-        (fixed_point,) = fit(experience, question, [Rule(lam=float(self.lam))])
-        return fixed_point.estimate(self)
+    @property
+    def refusals(self) -> Mapping[Use, str]:
+        return {Use.HORIZON: _MIXES_HORIZONS} if 0 < self.lam < 1 else {}
+
+    def estimate(self, task: Task) -> Fit:
+        return averaging.fit(task, Rule(lam=float(self.lam)))

@@ -1,39 +1,34 @@
 """Emphatic TD(0)."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from vhat.approximation.method import Approximator
-from vhat.approximation.semi_gradient import Learned, descend, trained, value_after
-from vhat.approximation.task import Task
-from vhat.features.basis import Basis, dot
 from vhat.inference.stepwise.initial import InitialValues
-from vhat.inference.stepwise.online import Steps
-from vhat.inference.stepwise.step_size import StepSize, schedule
-from vhat.results.estimate import Estimate
-from vhat.runtime.kernels import Floats, kernel, span
+from vhat.inference.stepwise.step_size import StepSize
+from vhat.inference.stepwise.values import Values, move_toward, value
+from vhat.methods.stepwise import Stepwise
+from vhat.runtime.kernels import kernel, per_step
+from vhat.targets.steps import Steps
 
 
 @dataclass(frozen=True)
-class EmphaticTD(Approximator):
+class EmphaticTD(Stepwise):
     """Emphatic TD (Sutton & Barto, section 11.8): stable off-policy in expectation, though often very noisy."""
 
     alpha: StepSize = 0.001
     init: InitialValues = 0
 
-    def __post_init__(self) -> None:
-        schedule(self.alpha)
+    needs_features = True
+    streams = False
 
-    def fit(self, task: Task, features: Any) -> Estimate:
-        basis = Basis(features, task.log.states)
-        return trained(self, task, basis, lambda learned, chunk, steps: _learn(learned, steps, task.ratios(chunk)))
+    def learn(self, values: Values, steps: Steps, until: int) -> None:
+        _learn(values, steps, until)
 
 
 @kernel
-def _learn(learned: Learned, steps: Steps, ratios: Floats) -> None:
-    for episode in range(len(steps.ended)):
-        emphasis = 1.0
-        for t in range(*span(steps.offsets, episode)):
-            s, target = steps.cells[t], steps.rewards[t] + learned.gamma * value_after(learned, steps, episode, t)
-            descend(learned, s, emphasis * ratios[t] * (target - dot(learned.rows, s, learned.weights)))
-            emphasis = learned.gamma * ratios[t] * emphasis + 1
+def _learn(values: Values, steps: Steps, until: int) -> None:
+    emphasis = 1.0
+    for t in range(until):
+        discount, ratio = per_step(steps.discounts, t), per_step(steps.ratios, t)
+        target = steps.rewards[t] + discount * value(values, steps.next_cells[t])
+        move_toward(values, steps.cells[t], target, emphasis * ratio)
+        emphasis = discount * steps.continues[t] * ratio * emphasis + 1

@@ -1,26 +1,32 @@
 """Monte Carlo prediction: a value is the average of the returns that followed."""
 
-import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.data.experience import Experience
-from vhat.data.question import Question
 from vhat.data.shards import edited
 from vhat.errors import choice, count, plural
-from vhat.inference.batch.solving import fit
-from vhat.inference.batch.visits import Rule, Visit, visit_weights
+from vhat.inference import averaging
+from vhat.inference.fit import Fit
 from vhat.inference.stepwise.initial import InitialValues
-from vhat.inference.stepwise.online import Online, Steps, Table, steps_of, value_at_cut
-from vhat.inference.stepwise.step_size import Schedule, StepSize, at, schedule
-from vhat.results.estimate import Estimate
-from vhat.runtime.kernels import Floats, kernel, span
+from vhat.inference.stepwise.step_size import StepSize
+from vhat.inference.stepwise.values import Values, look_ahead, move_toward, value
+from vhat.inference.task import StepMaker, Task
+from vhat.inference.visits import Rule, Visit, counting_visits
+from vhat.methods.method import Use
+from vhat.methods.stepwise import IN_SEQUENCE, Stepwise
+from vhat.runtime.kernels import Floats, kernel, per_step, span
+from vhat.targets.returns import TO_THE_STOP, whole_steps
+from vhat.targets.steps import Steps
+
+_OWN_RETURNS = "It averages returns as they are, which values the policy that earned them. Use ImportanceSampling."
 
 
 @dataclass(frozen=True)
-class MC(Online):
+class MC(Stepwise):
     """Monte Carlo prediction (Sutton & Barto, section 5.1).
 
     Args:
@@ -42,49 +48,67 @@ class MC(Online):
         object.__setattr__(self, "burn_in", count("burn_in", self.burn_in, least=0))
 
     @property
-    def stepwise(self) -> bool:
-        return self.alpha is not None
+    def refusals(self) -> Mapping[Use, str]:
+        return {Use.OTHER_POLICY: _OWN_RETURNS} | ({} if self.is_batch else {Use.EXECUTOR: IN_SEQUENCE})
+
+    @property
+    def is_batch(self) -> bool:
+        return self.alpha is None
 
     @property
     def heeds_order(self) -> bool:
-        return self.stepwise or self.burn_in > 0
+        return not self.is_batch or self.burn_in > 0
 
     @property
     def lookahead(self) -> int:
-        return sys.maxsize
+        return TO_THE_STOP
 
     def counted(self, chunk: Episodes) -> Episodes:
         return chunk[self.burn_in - chunk.first :] if self.burn_in > chunk.first else chunk
 
-    def estimate(self, experience: Experience, question: Question) -> Estimate:
-        if not self.stepwise:
-            (average,) = fit(edited(experience, self.counted), question, [Rule(lam=1.0, visit=self.visit)])
-            estimate = average.estimate(self)
+    def estimate(self, task: Task) -> Fit:
+        if self.burn_in:
+            task = replace(task, experience=edited(task.experience, self.counted))
+        if self.is_batch:
+            fit = averaging.fit(task, Rule(lam=1.0, visit=self.visit))
+            fit = self.noting_unused(fit, ["init"], "a plain average has no starting value. Give alpha too.")
         else:
-            estimate = super().estimate(experience, question)
-        return estimate.noting(f"The burn-in skipped {plural(self.burn_in, 'episode')}.") if self.burn_in else estimate
+            fit = super().estimate(task)
+        return fit.noting(f"The burn-in skipped {plural(self.burn_in, 'episode')}.") if self.burn_in else fit
 
-    def learn(self, table: Table, chunk: Episodes, gamma: float, until: int) -> None:
-        steps = steps_of(chunk, table)
-        weights = visit_weights(steps.cells, chunk.numbers, self.visit, len(table.values))
-        _learn(table, steps, weights, gamma, schedule(self.alpha))
+    def step_maker(self, task: Task) -> Callable[[Episodes], Steps]:
+        within_horizon = averaging.returns_within_horizon(task) if task.question.horizon else None
+        return partial(_whole_returns, task.steps, self.visit, within_horizon)
+
+    def learn(self, values: Values, steps: Steps, until: int) -> None:
+        _learn(values, steps)
+
+
+def _whole_returns(
+    steps_of: StepMaker, visit: Visit, within_horizon: Callable[[Episodes], Floats] | None, chunk: Episodes
+) -> Steps:
+    """Steps that each go all the way to their episode's stop, or to the horizon."""
+    steps = whole_steps(steps_of(chunk))
+    if within_horizon:
+        steps = steps._replace(rewards=within_horizon(chunk), discounts=0.0)
+    return counting_visits(steps, chunk.numbers, visit)
 
 
 @kernel
-def _learn(table: Table, steps: Steps, weights: Floats, gamma: float, alpha: Schedule) -> None:
-    values, visits = table.values, table.visits
-    states, rewards, offsets, ended, final = steps
-    returns, targets, shares = np.empty(len(rewards)), np.zeros(len(values)), np.zeros(len(values))
-    for episode in range(len(ended)):
-        first, stop = span(offsets, episode)
-        following = 0.0 if ended[episode] else value_at_cut(table, final[episode])
-        for t in range(stop - 1, first - 1, -1):
-            returns[t] = following = rewards[t] + gamma * following
+def _learn(values: Values, steps: Steps) -> None:
+    """The ratios are each visit's share in one whole return: a single visit's, or a path's average."""
+    targets, shares = np.zeros(steps.end), np.zeros(steps.end)
+    for episode in range(len(steps.offsets) - 1):
+        first, stop = span(steps.offsets, episode)
+        at_stop = value(values, steps.next_cells[first])
         for t in range(first, stop):
-            s, weight = states[t], weights[t] if len(weights) else 1.0
-            targets[s] += weight * returns[t]
-            shares[s] += weight
-            if shares[s] > 1 - 1e-8:  # One whole return: a single visit's, or a path's average.
-                visits[s] += 1
-                values[s] += at(alpha, visits[s]) * (targets[s] - values[s])
-                targets[s] = shares[s] = 0.0
+            look_ahead(values.rows, steps.cells, t)
+            cell, share = steps.cells[t], per_step(steps.ratios, t)
+            target = steps.rewards[t] + per_step(steps.discounts, t) * at_stop
+            if 0 < share < 1:
+                targets[cell] += share * target
+                shares[cell] += share
+                if shares[cell] > 1 - 1e-8:
+                    target, share, targets[cell], shares[cell] = targets[cell], 1.0, 0.0, 0.0
+            if share == 1:
+                move_toward(values, cell, target, 1.0)

@@ -1,12 +1,14 @@
-"""What every method is: settings without state, and one way to apply them."""
+"""What every method is: settings without state, what it cannot do, and one way to apply it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, fields
+from enum import Enum
 from typing import Any, ClassVar
 
-from vhat.data.experience import Experience
-from vhat.data.question import Question
-from vhat.results.estimate import Estimate
+from vhat.errors import InputError
+from vhat.inference.fit import Fit
+from vhat.inference.task import Task
 
 
 class Method:
@@ -23,30 +25,73 @@ class Method:
         parts = []
         for field in fields(self):
             value = getattr(self, field.name)
-            if not isinstance(value, str) and (hasattr(value, "__len__") or " at 0x" in repr(value)):
+            if _is_data(value):
                 parts.append(f"{field.name}=…")
-            elif (
-                field.default is MISSING
-                or value != field.default
-                or (field.name == "alpha" and isinstance(value, float))
-            ):
+            elif self.has_set(field.name) or (field.name == "alpha" and isinstance(value, float)):
                 parts.append(f"{field.name}={value:g}" if isinstance(value, float) else f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(parts)})"
 
+    def has_set(self, name: str) -> bool:
+        """Whether a setting differs from its default."""
+        value, default = getattr(self, name), self.__dataclass_fields__[name].default
+        return default is MISSING or _is_data(value) or bool(value != default)
+
+
+def _is_data(value: Any) -> bool:
+    return not isinstance(value, str) and (hasattr(value, "__len__") or " at 0x" in repr(value))
+
+
+class Use(Enum):
+    """What a task may ask of a method, beyond state values of a simulator's own policy in a table."""
+
+    LOG = "a log"
+    OTHER_POLICY = "another policy's episodes"
+    HORIZON = "a horizon"
+    FEATURES = "features"
+    EXECUTOR = "an executor"
+
 
 class Predictor(Method, ABC):
-    """A method that learns values from episodes."""
+    """A method that estimates a policy's values."""
+
+    needs_model: ClassVar[bool] = False
+    """Whether it works from `Task.chain`, and not from episodes."""
+    needs_discrete_states: ClassVar[bool] = True
+    """Whether, without features, it keeps a value for each state."""
+    streams: ClassVar[bool] = True
+    """Whether, for a table of the episodes' own policy, it reads a chunk at a time."""
 
     @property
-    def stepwise(self) -> bool:
-        """Whether these settings call for step-by-step updates. If not, this is a batch method."""
-        return False
+    def refusals(self) -> Mapping[Use, str]:
+        """Each use that these settings rule out, with the reason and the remedy. The manual lists them too."""
+        return {}
+
+    @property
+    def is_batch(self) -> bool:
+        """Whether its values solve equations, and so depend neither on the episodes' order nor on a starting point."""
+        return True
 
     @property
     def heeds_order(self) -> bool:
         """Whether the values depend on the order of the episodes."""
-        return self.stepwise
+        return not self.is_batch
+
+    def require(self, uses: Collection[Use]) -> None:
+        """Refuse a use that the method has no form for."""
+        for use, reason in self.refusals.items():
+            if use in uses:
+                raise InputError(f"{self} cannot take {use.value}. {reason}")
+
+    def noting_unused(self, fit: Fit, settings: Collection[str], reason: str) -> Fit:
+        """The fit, with a note if any of these settings was given although it has no effect."""
+        given = [name for name in settings if self.has_set(name)]
+        return fit.noting(f"{type(self).__name__} did not use {' or '.join(given)}: {reason}") if given else fit
 
     @abstractmethod
-    def estimate(self, experience: Experience, question: Question) -> Estimate:
-        """Answer the question from the experience."""
+    def estimate(self, task: Task) -> Fit:
+        """Answer the task's question."""
+
+
+def require_predictor(method: object) -> None:
+    if not isinstance(method, Predictor):
+        raise InputError(f"method must be a prediction method such as vhat.MC() or vhat.TD(), not {method!r}.")

@@ -3,21 +3,26 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from vhat.data.episodes import Episodes
 from vhat.errors import choice, fraction
+from vhat.features.rows import Rows
 from vhat.inference.stepwise.initial import InitialValues
-from vhat.inference.stepwise.online import Online, Steps, Table, steps_of, value_at_cut
-from vhat.inference.stepwise.step_size import Schedule, StepSize, at, schedule
+from vhat.inference.stepwise.step_size import Schedule, StepSize, at
 from vhat.inference.stepwise.traces import FADED, Traces, fade, place_of
-from vhat.runtime.kernels import Floats, inlined, kernel, span
+from vhat.inference.stepwise.values import Values, active, feature, look_ahead, value
+from vhat.methods.stepwise import Stepwise
+from vhat.runtime.kernels import Floats, Index, Integers, inlined, kernel, per_step
+from vhat.targets.steps import Steps
 
 KINDS = ("true-online", "accumulating", "replacing")
 _TRUE_ONLINE, _ACCUMULATING, _REPLACING = range(3)
 
 
 @dataclass(frozen=True)
-class TDLambda(Online):
-    """TD(λ) with `"true-online"` (Sutton & Barto, section 12.5), `"accumulating"` (12.2) or `"replacing"` traces."""
+class TDLambda(Stepwise):
+    """TD(λ) with `"true-online"` (Sutton & Barto, section 12.5), `"accumulating"` (12.2) or `"replacing"` traces.
+
+    For another policy, each step's importance ratio scales the traces (section 12.9).
+    """
 
     lam: float
     alpha: StepSize = 0.1
@@ -29,50 +34,52 @@ class TDLambda(Online):
         fraction("lam", self.lam)
         choice("traces", self.traces, KINDS)
 
-    def learn(self, table: Table, chunk: Episodes, gamma: float, until: int) -> None:
-        settings = gamma, float(self.lam), KINDS.index(self.traces), schedule(self.alpha)
-        _learn(table, steps_of(chunk, table), until, *settings)
+    def learn(self, values: Values, steps: Steps, until: int) -> None:
+        _learn(values, steps, until, float(self.lam), KINDS.index(self.traces))
 
 
 @kernel
-def _learn(table: Table, steps: Steps, until: int, gamma: float, lam: float, kind: int, alpha: Schedule) -> None:
-    values, visits = table.values, table.visits
-    states, rewards, offsets, ended, final = steps
-    for episode in range(len(ended)):
-        first, stop = span(offsets, episode)
-        for t in range(first, min(stop, until)):
-            s = states[t]
-            if t + 1 < stop:
-                next_value = values[states[t + 1]]
-            else:
-                next_value = 0.0 if ended[episode] else value_at_cut(table, final[episode])
-            visits[s] += 1
-            target, decay = rewards[t] + gamma * next_value, gamma * lam if t + 1 < stop else 0.0
-            share_error(values, table.traces, table.old_value, s, target, next_value, at(alpha, visits[s]), decay, kind)
+def _learn(values: Values, steps: Steps, until: int, lam: float, kind: int) -> None:
+    memory = values.weights, values.updates, values.traces, values.old_value
+    for t in range(until):
+        look_ahead(values.rows, steps.cells, t)
+        after, discount = min(t + 1, len(steps.cells) - 1), per_step(steps.discounts, t)
+        own, next_value = value(values, steps.cells[t]), value(values, steps.next_cells[t])
+        error = steps.rewards[t] + discount * next_value - own
+        if steps.continues[t] and steps.next_cells[t] != steps.cells[after]:
+            next_value = value(values, steps.cells[after])
+        decay = lam * discount * steps.continues[t] * per_step(steps.ratios, after)
+        step = steps.cells[t], own, error, next_value, per_step(steps.ratios, t), decay
+        share_error(values.rows, memory, values.alpha, kind, step)
 
 
 @inlined
 def share_error(
-    values: Floats,
-    traces: Traces,
-    old_value: Floats,
-    s: int,
-    target: float,
-    next_value: float,
-    alpha: float,
-    decay: float,
+    rows: Rows | None,
+    memory: tuple[Floats, Integers, Traces, Floats],
+    alpha: Schedule,
     kind: int,
+    step: tuple[Index, float, float, float, float, float],
 ) -> None:
     """One step of TD(λ). The traces include the step size, which keeps the rules right when that varies."""
-    error, z = target - values[s], traces.weights
-    drift = values[s] - old_value[0] if kind == _TRUE_ONLINE and traces.size[0] else 0.0
-    own = place_of(traces, s)
-    if kind == _TRUE_ONLINE:
-        z[own] += alpha * (1 - z[own])  # The dutch trace (eq. 12.11).
-    else:
-        z[own] = alpha if kind == _REPLACING else z[own] + alpha
+    weights, updates, traces, old_value = memory
+    cell, own_value, error, next_value, ratio, decay = step
+    z, size, overlap = traces.weights, alpha.start, 0.0
+    drift = own_value - old_value[0] if kind == _TRUE_ONLINE and traces.size[0] else 0.0
+    for k in range(*active(rows, cell)):
+        i, amount = feature(rows, k)
+        overlap += z[place_of(traces, i)] * amount
+    for k in range(*active(rows, cell)):
+        i, amount = feature(rows, k)
+        updates[i] += 1
+        size = at(alpha, updates[i])
+        fresh, own = size * ratio * amount, traces.place[i]
+        if kind == _TRUE_ONLINE:
+            z[own] += fresh * (1 - overlap)  # The dutch trace (eq. 12.11).
+        else:
+            z[own] = fresh if kind == _REPLACING else z[own] + fresh
+        weights[i] -= fresh * drift
     for k in range(traces.size[0]):
-        values[traces.cells[k]] += (error + drift) * z[k]
-    values[s] -= alpha * drift
+        weights[traces.cells[k]] += (error + drift) * z[k]
     old_value[0] = next_value
-    fade(traces, decay, FADED * alpha)
+    fade(traces, decay, FADED * size)

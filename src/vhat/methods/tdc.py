@@ -1,55 +1,45 @@
 """TD(0) with gradient correction."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from vhat.approximation.method import Approximator
-from vhat.approximation.semi_gradient import Learned, descend, trained, value_after
-from vhat.approximation.task import Task
 from vhat.errors import fraction
-from vhat.features.basis import Basis, add, dot
+from vhat.features.rows import add, dot
 from vhat.inference.stepwise.initial import InitialValues
-from vhat.inference.stepwise.online import Steps
-from vhat.inference.stepwise.step_size import StepSize, schedule
-from vhat.results.estimate import Estimate
-from vhat.runtime.kernels import Floats, kernel, span
+from vhat.inference.stepwise.step_size import StepSize
+from vhat.inference.stepwise.values import Values, descend, value
+from vhat.methods.stepwise import Stepwise
+from vhat.runtime.kernels import kernel, per_step
+from vhat.targets.steps import Steps
 
 
 @dataclass(frozen=True)
-class TDC(Approximator):
+class TDC(Stepwise):
     """TDC (Sutton & Barto, section 11.7), which is stable off-policy. `beta` is the step size of its second weights."""
 
     alpha: StepSize = 0.005
     beta: float = 0.05
     init: InitialValues = 0
 
+    needs_features = True
+    streams = False
+
     def __post_init__(self) -> None:
-        schedule(self.alpha)
+        super().__post_init__()
         fraction("beta", self.beta, zero=False)
 
-    def fit(self, task: Task, features: Any) -> Estimate:
-        basis = Basis(features, task.log.states)
-        errors = np.zeros(basis.size)
-        return trained(
-            self, task, basis, lambda w, chunk, steps: _learn(w, steps, task.ratios(chunk), errors, float(self.beta))
-        )
+    def learn(self, values: Values, steps: Steps, until: int) -> None:
+        _learn(values, steps, until, float(self.beta))
 
 
 @kernel
-def _learn(learned: Learned, steps: Steps, ratios: Floats, errors: Floats, beta: float) -> None:
-    """`errors` are the weights that predict the TD error from the features."""
-    rows, gamma = learned.rows, learned.gamma
-    for episode in range(len(steps.ended)):
-        first, stop = span(steps.offsets, episode)
-        for t in range(first, stop):
-            s = steps.cells[t]
-            error = steps.rewards[t] + gamma * value_after(learned, steps, episode, t) - dot(rows, s, learned.weights)
-            expected = dot(rows, s, errors)
-            descend(learned, s, ratios[t] * error)
-            if t + 1 < stop or not steps.ended[episode]:
-                descend(
-                    learned, steps.cells[t + 1] if t + 1 < stop else steps.final[episode], -ratios[t] * gamma * expected
-                )
-            add(rows, s, errors, beta * ratios[t] * (error - expected))
+def _learn(values: Values, steps: Steps, until: int, beta: float) -> None:
+    """The second weights predict the TD error from the features."""
+    rows = values.rows
+    assert rows is not None
+    for t in range(until):
+        cell, discount, ratio = steps.cells[t], per_step(steps.discounts, t), per_step(steps.ratios, t)
+        error = steps.rewards[t] + discount * value(values, steps.next_cells[t]) - value(values, cell)
+        expected = dot(rows, cell, values.second_weights)
+        descend(values, cell, ratio * error)
+        descend(values, steps.next_cells[t], -ratio * discount * expected)
+        add(rows, cell, values.second_weights, beta * ratio * (error - expected))

@@ -101,6 +101,7 @@ class Estimate(Result):
         verdict: what `Auto` did, and why. It is also the first of the notes.
         notes: sentences on what shaped the answer.
         episode_count, step_count: how much experience the answer rests on.
+        other_states: for one group of a log, the whole log's states. Those that the group lacks look up as NaN.
         longest_cut: the most steps in an episode that was cut.
     """
 
@@ -119,6 +120,7 @@ class Estimate(Result):
     markov: MarkovTest | None = None
     support: Support | None = None
     function: Any = None
+    other_states: Labels | None = None
     verdict: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -137,19 +139,18 @@ class Estimate(Result):
         """With linear features, their weights."""
         return getattr(self.function, "weights", None)
 
-    def predict(self, observations: Any) -> Any:
-        """The values of some observations, or of one. With features or a regressor they may be new ones."""
-        if self.function is None:
-            return np.array([self.values[self.state_labels.code(each, "predict")] for each in observations])
-        return self.function(observations)
+    def predict(self, observations: Any) -> Floats | float:
+        """What `values` would hold for some observations, or for one. With features or a regressor they may be new.
+
+        A frame or a dict is read by the names of its columns. A state about which nothing is known gets NaN.
+        """
+        from vhat.results.prediction import predicted
+
+        return predicted(self, observations)
 
     def noting(self, *notes: str) -> Self:
         """The same estimate with more notes."""
         return replace(self, notes=(*self.notes, *notes)) if notes else self
-
-    def explained(self, verdict: str) -> Self:
-        """The same estimate with a verdict."""
-        return replace(self, verdict=verdict, notes=(verdict, *self.notes))
 
     def among(self, states: Labels) -> Self:
         """The same estimate with more states, on which there are no data."""
@@ -174,12 +175,16 @@ class Estimate(Result):
         if (state := states.find(key)) is not None:
             found = self.values[state].tolist()
             return dict(zip(actions, found, strict=True)) if actions else found
+        if self.other_states and self.other_states.find(key) is not None:
+            return dict.fromkeys(actions, math.nan) if actions else math.nan
         if actions and isinstance(key, tuple):
             for split in range(1, len(key)):
                 state = states.find(key[0] if split == 1 else key[:split])
                 action = actions.find_action(key[split:])
                 if state is not None and action is not None:
                     return float(self.values[state, action])
+                if action is not None and self.other_states and self.other_states.find(key[:split]) is not None:
+                    return math.nan
         choices = f"The states are {listing(states)}" + (f", the actions {listing(actions)}" if actions else "")
         raise UnknownLabel(f"The estimate has no entry for {key!r}. {choices}.")
 

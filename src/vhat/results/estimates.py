@@ -11,7 +11,6 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.groups import each_group, groups_of
-from vhat.data.groups import split as split_log
 from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog, in_memory
 from vhat.errors import listing
@@ -21,12 +20,6 @@ from vhat.results.result import Result
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-def split(episodes: Episodes, by: str | Sequence[str]) -> tuple[Labels, Iterator[Any]]:
-    """The groups of some episodes, and the episodes of each."""
-    groups = split_log(episodes, by)
-    return groups.labels, groups.parts()
 
 
 class Estimates(Result, Mapping[Any, Estimate]):
@@ -48,6 +41,9 @@ class Estimates(Result, Mapping[Any, Estimate]):
 
     def __len__(self) -> int:
         return len(self.groups)
+
+    def noting(self, *notes: str) -> Estimates:
+        return Estimates(self.groups, self._estimates, (*self.notes, *notes))
 
     def table(self) -> pl.DataFrame:
         """The groups' tables, one under another, with a column for the group. A group lists only its own states."""

@@ -15,6 +15,7 @@ from vhat.errors import InputError, listing
 from vhat.output.printing import side_by_side
 from vhat.runtime.kernels import Integers
 from vhat.targets.returns import lambda_returns
+from vhat.targets.steps import state_steps
 
 if TYPE_CHECKING:
     from vhat.results.estimate import Estimate
@@ -26,7 +27,8 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
         raise InputError("steps needs Episodes. Get them from vhat.read or vhat.sample.")
     if estimate.question.horizon:
         raise InputError("With a horizon, the next state's value is for other steps left. Estimate without one.")
-    episodes, gamma = episodes.settled(), estimate.question.gamma
+    episodes = episodes.settled()
+    steps = state_steps(episodes, estimate.question)
     states = _codes(episodes.states, estimate.state_labels)
     if (states < 0).all():
         raise InputError(f"The estimate is for the states {listing(estimate.state_labels)}. Give episodes of those.")
@@ -43,9 +45,9 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
     at_stop = np.where(episodes.ended, 0, by_final[episodes.stops])
     next_values = np.append(values[1:], 0)
     next_values[episodes.offsets[1:] - 1] = at_stop
-    returns = lambda_returns(episodes, np.nan_to_num(by_final), gamma, 1.0)
+    returns = lambda_returns(steps, np.nan_to_num(by_final), 1.0)
     returns[np.isnan(at_stop)[episodes.numbers]] = np.nan
-    targets = episodes.rewards + gamma * next_values
+    targets = episodes.rewards + steps.discounts * next_values
 
     ids, id_codes = episodes.step_ids()
     labels = [*ids.frame[id_codes], *episodes.states.frame[episodes.state_codes]]

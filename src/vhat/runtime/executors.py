@@ -1,6 +1,7 @@
 """Independent jobs, on the user's executor or else on this machine."""
 
 import os
+import pickle
 import platform
 import sys
 import time
@@ -104,3 +105,13 @@ def _worker_wait(client: Any) -> float:
         if float(given) >= 0:
             return float(given)
     raise InputError(f"VHAT_WORKER_WAIT must be a number of seconds, not {given!r}.")
+
+
+def packed(job: object, what: str) -> bytes:
+    """Something to send to a worker, with any functions of the user's in it. `pickle.loads` gives a copy back."""
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(job)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(f"{what} cannot be sent to a worker: {error}. Leave out the executor.") from None

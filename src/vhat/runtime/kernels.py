@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vhat.runtime.kernel_cache import KernelCache
@@ -83,8 +83,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """A contiguous, read-only view. Numba compiles anew for each kind of array, so inputs get one kind."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view = np.ascontiguousarray(array, dtype)
+    if view.flags.writeable:
+        (view := view.view()).setflags(write=False)
     return view
 
 
@@ -113,3 +114,14 @@ def _number_segments(offsets: Integers, numbers: Codes) -> None:
     for t in range(len(numbers)):
         number += numbers[t]
         numbers[t] = number
+
+
+def per_step(amounts: Any, t: Index) -> Any:
+    """In a kernel, ``amounts[t]``, or `amounts` itself if it is one number for all steps, which then costs nothing."""
+    return amounts[t] if np.ndim(amounts) else amounts
+
+
+@overload(per_step, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+def _per_step(amounts: Any, t: Index) -> Any:
+    is_array = isinstance(amounts, numba.types.Array)
+    return (lambda amounts, t: amounts[t]) if is_array else (lambda amounts, t: amounts)

@@ -15,7 +15,7 @@ from vhat.data.labels import Labels
 from vhat.data.model import Model
 from vhat.data.policy import Policy
 from vhat.errors import InputError
-from vhat.runtime.executors import spread_out
+from vhat.runtime.executors import packed, spread_out
 from vhat.simulation.action_sampling import Chooser
 from vhat.simulation.budget import Budget
 from vhat.simulation.spaces import Members, is_vector
@@ -56,14 +56,7 @@ class Player:
 
     def _packed(self) -> bytes:
         """Each job unpacks a copy of its own, even on a thread."""
-        import cloudpickle
-
-        try:
-            return cloudpickle.dumps(self)
-        except (TypeError, pickle.PicklingError) as error:
-            raise InputError(
-                f"The environment or the policy cannot be sent to a worker: {error}. Leave out the executor."
-            ) from None
+        return packed(self, "The environment or the policy")
 
     def _renumbered(self, blocks: Iterator[tuple[list[Played], list[Any]]]) -> Iterator[Played]:
         for batches, labels in blocks:

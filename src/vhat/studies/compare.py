@@ -14,7 +14,6 @@ from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
 from vhat.errors import InputError, count
 from vhat.methods.dp import DP
-from vhat.methods.fitted import Fitted
 from vhat.methods.method import Method
 from vhat.results.comparison import Comparison, Record
 from vhat.results.estimate import Estimate
@@ -73,7 +72,7 @@ def compare(
         else:
             world, budget = world.starting_from(start), budget if budget.total else Budget(100, None, max_steps)
         features = own_features(features, world.model)
-        tabular = (isinstance(each, Method) and not isinstance(each, Fitted) for each in named.values())
+        tabular = (getattr(each, "needs_discrete_states", isinstance(each, Method)) for each in named.values())
         if isinstance(world, Simulator) and features is None and any(tabular):
             refuse_continuous(world)
         if any(isinstance(method, Control) for method in named.values()):

@@ -11,13 +11,14 @@ from vhat.data.labels import Labels
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
-from vhat.inference.batch.solving import fit
-from vhat.inference.batch.visits import Rule
+from vhat.inference.batch.solving import solved
 from vhat.inference.stepwise.initial import initial_values
+from vhat.inference.visits import Rule
 from vhat.methods.dp import DP
 from vhat.results.estimate import Estimate
 from vhat.runtime.kernels import Floats
 from vhat.targets.returns import lambda_returns
+from vhat.targets.steps import state_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +48,11 @@ class Reference:
             usable = log.ended[log.numbers]
             if not usable.any():
                 raise InputError("No episode ends, and no state repeats, so there are no returns to score against.")
-            returns = lambda_returns(log, np.zeros(2 * size), question.gamma, 1.0)
+            returns = lambda_returns(state_steps(log, question), np.zeros(2 * size), 1.0)
             counts, sums = (np.bincount(log.state_codes, each * usable, size) for each in (1.0, returns))
             basis += ", whose own noise is included, since states do not repeat"
             return cls(log.states, sums / np.maximum(counts, 1), np.zeros(size), counts / counts.sum(), basis)
-        (mc,) = fit(log, question, [Rule(lam=1.0)])
+        (mc,) = solved(log, question, [Rule(lam=1.0)])
         assert mc.moments is not None
         visits = (mc.weight * (mc.moments.units > 1))[:size]
         if not visits.any():
@@ -88,9 +89,7 @@ class Reference:
         """An estimate's values for these states, with NaN where it has none."""
         if estimate.state_labels is self.states:
             return estimate.values
-        if estimate.function is not None:
-            return estimate.predict(self.states)
-        return np.array([estimate[state] if state in estimate else np.nan for state in self.states])  # noqa: SIM401
+        return np.asarray(estimate.predict(self.states))
 
     def of_given(self, given: Any) -> Floats:
         """The user's own values: an estimate, a function of the state, a dict or an array."""

@@ -14,10 +14,12 @@ from vhat.data.labels import Labels
 from vhat.data.policy import FunctionPolicy, Policy
 from vhat.data.question import Question
 from vhat.errors import Diverged, InputError
-from vhat.inference.stepwise.online import Online, OnlineRun
+from vhat.inference.stepwise.run import Run
+from vhat.inference.task import Task
 from vhat.methods.batch_td import BatchTD
 from vhat.methods.mc import MC
-from vhat.methods.method import Method, Predictor
+from vhat.methods.method import Method
+from vhat.methods.stepwise import Stepwise
 from vhat.runtime.kernels import Floats, Integers
 from vhat.runtime.threads import cores
 from vhat.simulation.budget import Budget
@@ -82,7 +84,7 @@ class Runs:
                 found[i] = np.vstack([errors for errors, _ in apart]), np.vstack([values for _, values in apart])
         for members in sweeps.values():
             methods: Any = [self.methods[i] for i in members]
-            errors, values = swept(methods, log, runs, self.question.gamma, self.marks, self.reference)
+            errors, values = swept(methods, log, runs, self.question, self.marks, self.reference)
             found.update(zip(members, zip(errors, values, strict=True), strict=True))
         return [found[i] for i in range(len(self.methods))]
 
@@ -105,12 +107,12 @@ class Runs:
                 self.acting,
                 budget,
                 seed,
-                with_actions=not all(isinstance(each, Predictor) for each in self.methods) or "policy" in self.extras,
+                with_actions="policy" in self.extras,
             )
         )
 
     def is_stepwise(self, method: Method) -> bool:
-        return isinstance(method, Online) and method.stepwise and not self.extras
+        return isinstance(method, Stepwise) and method.streams and not method.is_batch and not self.extras
 
     def _curve(self, method: Any, log: Episodes, runs: int) -> Iterator[Floats]:
         """The values[run, state] after each mark. Where a method cannot answer yet, it keeps its guess."""
@@ -119,16 +121,16 @@ class Runs:
         is_aligned = runs > 1 or log.states is self.reference.states
         run = None
         if self.is_stepwise(method):
-            run = OnlineRun(method, log, self.question, guess if is_aligned else method.init)
+            run = Run(method, Task(log, self.question), guess if is_aligned else method.init)
         for done, mark in pairwise([0, *marks]):
             if run and (chunk := method.counted(replace(log[done:mark], first=done))):
                 run.read(chunk)[0]()
             try:
                 if run and is_aligned:
-                    values = run.table.values
+                    values = run.table
                 else:
                     found = (
-                        run.estimate()
+                        run.fit().estimate(method)
                         if run
                         else evaluate(log[:mark], method=method, gamma=self.question.gamma, **self.extras)
                     )

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.data.question import Question
 from vhat.inference.stepwise.initial import initial_values
-from vhat.inference.stepwise.online import Steps
 from vhat.methods.n_step_td import NStepTD
 from vhat.methods.td import TD
-from vhat.runtime.kernels import Floats, Integers, frozen, inlined, kernel, span
+from vhat.runtime.kernels import Floats, Integers, inlined, kernel, span
 from vhat.studies.reference import Reference
-from vhat.targets.returns import window_sums
+from vhat.targets.returns import n_steps
+from vhat.targets.steps import Steps, state_steps
 
 
 def can_share(method: object) -> bool:
@@ -19,16 +20,14 @@ def can_share(method: object) -> bool:
 
 
 def swept(
-    methods: Sequence[TD | NStepTD], log: Episodes, runs: int, gamma: float, marks: Integers, reference: Reference
+    methods: Sequence[TD | NStepTD], log: Episodes, runs: int, question: Question, marks: Integers, reference: Reference
 ) -> tuple[Floats, Floats]:
     """For methods with one n, on a log of equal runs: squared errors[method, run, mark], values[method, run, state]."""
-    n = min(methods[0].lookahead, int(log.lengths.max()))
     initial = np.hstack([initial_values(method.init, log.states, None) for method in methods])
     alphas = _aligned(np.array([method.alpha for method in methods], np.float64))
     errors, values = np.zeros((runs, len(marks), len(methods))), _aligned(np.tile(initial, (runs, 1, 1)))
-    sums = log.rewards if n == 1 else frozen(window_sums(log, n, gamma), np.float64)
-    steps = Steps(log.state_codes, sums, log.offsets, log.ended, log.final)
-    _learn(values, alphas, steps, n, gamma ** np.arange(n + 1.0), marks, reference.values, reference.weights, errors)
+    steps = n_steps(state_steps(log, question), methods[0].lookahead)
+    _learn(values, alphas, steps, marks, reference.values, reference.weights, errors)
     return errors.transpose(2, 0, 1) - reference.noise, values.transpose(2, 0, 1)
 
 
@@ -51,22 +50,20 @@ def _learn(
     tables: Floats,
     alphas: Floats,
     steps: Steps,
-    n: int,
-    discounts: Floats,
     marks: Integers,
     truth: Floats,
     weights: Floats,
     errors: Floats,
 ) -> None:
-    states, sums, offsets, ended, final = steps
-    each = len(ended) // len(tables)
+    states, sums, offsets = steps.cells, steps.rewards, steps.offsets
+    each = (len(offsets) - 1) // len(tables)
     for run in range(len(tables)):
         values, mark = tables[run], 0
         for episode in range(run * each, (run + 1) * each):
             first, stop = span(offsets, episode)
             for t in range(first, stop):
-                ahead = states[t + n] if t + n < stop else max(final[episode], 0)
-                discount = 0.0 if t + n >= stop and ended[episode] else discounts[min(n, stop - t)]
+                ahead = steps.next_cells[t]
+                discount = 0.0 if ahead == steps.end else steps.discounts[t]
                 if discount and ahead != states[t]:
                     _update(values[states[t]], values[ahead], alphas, sums[t], discount)
                 else:  # Rows that overlap would keep the compiler from using vector instructions.

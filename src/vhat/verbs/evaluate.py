@@ -4,39 +4,60 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
-from vhat.approximation.method import Approximator
-from vhat.data.chain import Chain
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
-from vhat.data.large_log import in_memory
-from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.data.large_log import LargeLog
+from vhat.data.policy import FunctionPolicy
 from vhat.data.question import Question
 from vhat.errors import InputError, positive
-from vhat.inference.linear.expected import expected
 from vhat.methods.auto import Auto
-from vhat.methods.dp import DP
-from vhat.methods.method import Method, Predictor
-from vhat.off_policy.method import Reweighting
+from vhat.methods.method import Predictor, require_predictor
 from vhat.results.estimate import Estimate
-from vhat.runtime.executors import check_executor
+from vhat.results.estimates import Estimates
+from vhat.runtime.executors import check_executor, spread_out
+from vhat.runtime.forks import is_stranded
 from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.by_group import by_group
-from vhat.verbs.job import Job
 from vhat.verbs.policies import with_policy
 from vhat.verbs.precision import until_narrow
-from vhat.verbs.sources import (
-    as_log,
-    discount,
-    is_log,
-    opened,
-    own_features,
-    refuse_for_a_log,
-)
+from vhat.verbs.request import Request
+from vhat.verbs.sources import as_log, discount, is_log, opened, own_features, refuse_for_a_log, unused
 
 _DEFAULT = Auto()
+_FORKS = 'Polars cannot read in forked workers, so threads did the work. Start workers with get_context("spawn").'
+
+
+class _Settings(TypedDict, total=False):
+    """The arguments of `evaluate` that do not affect the type of its result."""
+
+    method: Predictor
+    gamma: float | None
+    episodes: int | None
+    steps: int | None
+    start: Any
+    max_steps: int | None
+    horizon: int | None
+    of: Literal["states", "actions"]
+    behavior: Any
+    features: Any
+    level: float
+    precision: float | None
+    seed: int | None
+    executor: Executor | None
+
+
+@overload
+def evaluate(source: Any, policy: Any = None, *, by: None = None, **settings: Unpack[_Settings]) -> Estimate: ...
+
+
+@overload
+def evaluate(
+    source: Any, policy: Any = None, *, by: str | Sequence[str], **settings: Unpack[_Settings]
+) -> Estimates: ...
 
 
 @recorded
@@ -44,7 +65,7 @@ def evaluate(
     source: Any,
     policy: Any = None,
     *,
-    method: Method = _DEFAULT,
+    method: Predictor = _DEFAULT,
     gamma: float | None = None,
     episodes: int | None = None,
     steps: int | None = None,
@@ -59,7 +80,7 @@ def evaluate(
     precision: float | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
-) -> Any:
+) -> Estimate | Estimates:
     """Estimate what each state, and the policy as a whole, is worth.
 
     Args:
@@ -79,49 +100,61 @@ def evaluate(
         level: the confidence of the intervals.
         precision: simulate until the interval of `start` is at most this wide; `episodes` or `steps` is a cap.
         seed: the same seed gives the same result, on any number of threads.
-        executor: sums up shards of the episodes for `Auto`, `BatchTD` or `MC`, for example on other machines.
+        executor: sums up shards of the episodes for a batch method, or takes the groups of `by`, perhaps on other
+            machines.
     """
-    if not isinstance(method, Predictor | Reweighting | Approximator | DP):
-        raise InputError(f"method must be a prediction method such as vhat.MC() or vhat.TD(), not {method!r}.")
+    require_predictor(method)
     check_executor(executor)
     budget = Budget(episodes, steps, max_steps)
     if is_log(source):
         refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision)
         question = Question(1.0 if gamma is None else gamma, horizon, of, level)
-        job = Job(method, question, policy, behavior, own_features(features, None), executor)
-        return job.logged(as_log(source)) if by is None else by_group(in_memory(as_log(source)), by, job.logged)
+        request = Request(method, question, policy, behavior, own_features(features, None), executor)
+        request.check(on_a_log=True, shares_groups=by is not None)
+        return _of_log(request, as_log(source), by).noting(*unused("nothing is drawn from a log", seed=seed))
+
     with opened(source) as world:
         assert isinstance(world, Simulator)
-        question = Question(discount(gamma, world), horizon, of, level)
-        job = Job(method, question, policy, behavior, own_features(features, world.model), executor)
         if by is not None:
             raise InputError("by names a column of a log, and this source is a simulator. Leave it out.")
-        states = world.states
+        states, question = world.states, Question(discount(gamma, world), horizon, of, level)
+        features = own_features(features, world.model)
         world, target, unrolled = with_policy(world.starting_from(start), policy, horizon)
-        if unrolled:
-            job = replace(job, policy=target, question=replace(question, horizon=None))
-        if isinstance(method, DP):
-            exact = _exactly(world, target, method, job.question, job.features)
-            return _at_first_step(exact, states) if unrolled and states else exact
-        simulated = partial(job.simulated, world, seed)
+        question = replace(question, horizon=None) if unrolled else question
+        request = Request(method, question, target or policy, behavior, features, executor)
+        request.check(on_a_log=False)
+        if method.needs_model:
+            exact = request.of_model(world)
+            exact = _at_first_step(exact, states) if unrolled and states else exact
+            sampling = {"episodes": episodes, "steps": steps, "max_steps": max_steps, "precision": precision}
+            return exact.noting(*unused("the method draws no episodes", **sampling, seed=seed))
+        simulated = partial(request.of_simulator, world, seed)
         if precision is None:
             return simulated(budget)
-        compiled = world.model is not None and not isinstance(target, FunctionPolicy) and job.streams
-        return until_narrow(simulated, positive("precision", precision), budget, 1e10 if compiled else 1e8)
-
-
-def _exactly(simulator: Simulator, policy: Policy | None, method: DP, question: Question, features: Any) -> Estimate:
-    model = simulator.known_model("DP")
-    if isinstance(policy, FunctionPolicy):
-        raise InputError(
-            "DP needs the policy as a table, since a function may be random or keep state. "
-            "If yours does neither, pass vhat.tabulate(function, source)."
+        is_quick = (
+            world.model is not None and not isinstance(target, FunctionPolicy) and request.streams(on_a_log=False)
         )
-    chain = Chain(model, policy if isinstance(policy, TablePolicy) else None)
-    estimate = method.solve(chain, question) if features is None else expected(method, chain, question, features)
-    if model.max_steps and not question.horizon:
-        return estimate.noting(f"These values ignore the time limit; horizon={model.max_steps} would count it.")
-    return estimate
+        return until_narrow(simulated, positive("precision", precision), budget, 1e10 if is_quick else 1e8)
+
+
+def _of_log(request: Request, log: Episodes | LargeLog, by: str | Sequence[str] | None) -> Estimate | Estimates:
+    """A large log streams if the request allows that, and is loaded otherwise."""
+    if isinstance(log, LargeLog) and request.executor is not None and _has_forked_workers(request.executor):
+        return _of_log(replace(request, executor=None), log, by).noting(_FORKS)
+    if by is not None:
+        return by_group(request, log, by)
+    if isinstance(log, Episodes):
+        return request.of_log(log)
+    if request.streams(on_a_log=True):
+        stream = log.stream(request.executor)
+        if stream.in_order or not request.method.heeds_order:
+            return request.of_log(stream)
+    return request.of_log(log.load())
+
+
+def _has_forked_workers(executor: Executor) -> bool:
+    (found,) = spread_out([is_stranded], executor, "Starting")
+    return found
 
 
 def _at_first_step(estimate: Estimate, states: Labels) -> Estimate:

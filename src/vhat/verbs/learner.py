@@ -1,7 +1,6 @@
 """Learning inside a loop of one's own."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from math import isfinite
 from typing import Any
 
@@ -15,9 +14,10 @@ from vhat.data.policy import action_code
 from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.inference.stepwise.incremental import IncrementalRun
-from vhat.inference.stepwise.online import Online
+from vhat.inference.task import Task
 from vhat.methods.auto import Auto
-from vhat.methods.method import Predictor
+from vhat.methods.method import Predictor, Use
+from vhat.methods.stepwise import Stepwise
 from vhat.results.estimate import Estimate
 
 _WAITING = 1 << 15
@@ -28,7 +28,7 @@ _DEFAULT = Auto()
 class Learner:
     """Takes transitions or episodes as they come, and gives the numbers that `evaluate` would for all so far.
 
-    A method with a step size keeps only its table. The others keep the episodes, and fit them at each
+    A table with a step size and no horizon is all that is kept. Other methods keep the episodes, and fit them at each
     call of `estimate`.
 
     Args:
@@ -44,7 +44,7 @@ class Learner:
         level: float = 0.95,
         actions: int | Iterable[Any] | None = None,
     ) -> None:
-        if not isinstance(method, Predictor):
+        if not isinstance(method, Predictor) or method.needs_model:
             raise InputError(f"A Learner needs a method that learns from episodes, such as vhat.TD(), not {method!r}.")
         self.method = method
         self.question = Question(gamma, horizon, "states" if actions is None else "actions", level)
@@ -53,8 +53,12 @@ class Learner:
         self._numbers = Numbering()
         self._waiting: list[float] = []  # Six numbers for each transition; tuples would busy the garbage collector.
         self._under_way: Episodes | None = None
+        self._time_units: set[str | None] = set()
         self._kept: list[Episodes] = []
-        self._run = IncrementalRun(method, self.question) if isinstance(method, Online) and method.stepwise else None
+        method.require([Use.HORIZON] if horizon else [])
+        self._run = None
+        if isinstance(method, Stepwise) and method.streams and not method.is_batch and not horizon:
+            self._run = IncrementalRun(method, self.question)
 
     def update(
         self,
@@ -80,6 +84,8 @@ class Learner:
             raise InputError(f"The reward on leaving {state!r} is missing or is not a finite number. Give one.")
         if next_state is None and not terminated:
             raise InputError(f"The step from {state!r} does not end its episode, so it needs a next_state.")
+        if None not in self._time_units:
+            self._require_clock(None)
         taken = action_code(action, self._actions) if self._actions else 0
         here = self._numbers[plain(state)]
         there = NOWHERE if next_state is None else self._numbers[plain(next_state)]
@@ -95,10 +101,12 @@ class Learner:
             raise InputError("The Learner has no data yet. Call update first.")
         states, codes = self._numbers.in_order()
         if self._run:
-            return self._run.estimate(self._under_way).reordered(states, codes)
+            return self._run.fit(self._under_way).estimate(self.method).reordered(states, codes)
         self._kept = [self._joined(self._kept)] if self._kept else []
         everything = self._joined([*self._kept, *filter(None, [self._under_way])])
-        return self.method.estimate(everything.relabelled(states, codes).settled(), self.question)
+        return self.method.estimate(Task(everything.relabelled(states, codes).settled(), self.question)).estimate(
+            self.method
+        )
 
     def _labels(self) -> Labels:
         return Labels(self._numbers.names, list(self._numbers.labels))
@@ -107,7 +115,16 @@ class Learner:
         states = self._labels()
         return Episodes.join([part.relabelled(states, np.arange(len(part.states))) for part in parts])
 
+    def _require_clock(self, time_unit: str | None) -> None:
+        """All that a Learner is given must count time alike."""
+        self._time_units.add(time_unit)
+        if len(self._time_units) > 1:
+            self._time_units.remove(time_unit)
+            units = " and ".join(unit or "steps" for unit in (*self._time_units, time_unit))
+            raise InputError(f"A Learner cannot mix episodes that count time in {units}. Read them alike.")
+
     def _add_episodes(self, episodes: Episodes) -> None:
+        self._require_clock(episodes.time_unit)
         self._catch_up()
         if self._under_way:
             self._learn(self._under_way)
@@ -134,7 +151,7 @@ class Learner:
         if self._under_way:
             continues, new = self._under_way.final[0] == states[0], self._joined([self._under_way, new])
             if continues:
-                new = replace(new, offsets=np.delete(new.offsets, 1), ended=new.ended[1:], final=new.final[1:])
+                new = new.select(slice(1, None), slice(None), offsets=np.delete(new.offsets, 1))
         whole = len(new) - (not flagged[-1])
         self._learn(new[:whole])
         self._under_way = new[whole:] or None

@@ -13,9 +13,9 @@ from vhat.data.labels import Labels
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
-from vhat.features.basis import Encoder
+from vhat.features.encoder import Encoder
 from vhat.features.kinds import Features
-from vhat.inference.off_policy.policies import Study
+from vhat.inference.off_policy.policies import Policies
 from vhat.methods.batch_td import BatchTD
 from vhat.methods.dp import DP
 from vhat.methods.method import Method
@@ -91,8 +91,7 @@ def _from_log(log: Episodes, method: Method, question: Question, budget: Budget,
     if isinstance(method, Control):
         return learning.on_log(method, log, question, budget, table, seed)
     refuse_for_a_log(episodes=budget.episodes, steps=budget.steps)
-    study = Study(log, question, np.full((len(log.states), len(actions)), 1 / len(actions)))
-    return Solution(*on_fitted_model(study, table), np.empty(0))
+    return Solution(*on_fitted_model(Policies.uniform(log, question), table), np.empty(0))
 
 
 def _live(world: Simulator, method: Control, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.data.experience import read_chunks
+from vhat.data.experience import MOST_STEPS, in_one_piece, too_many_steps
 from vhat.data.labels import Labels, plain
 from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.errors import InputError
@@ -18,8 +17,6 @@ from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun
 from vhat.verbs.policies import with_policy
 from vhat.verbs.sources import opened
-
-MOST_STEPS = 500_000_000
 
 
 @recorded
@@ -36,7 +33,7 @@ def sample(
     """Simulate episodes and keep them. With the same arguments, `evaluate` sees these very episodes."""
     budget = Budget(episodes, steps, max_steps)
     if min(filter(None, (budget.episodes, budget.steps)), default=0) > MOST_STEPS:
-        raise _too_many()
+        raise too_many_steps()
     with opened(source) as simulator:
         if isinstance(simulator, Episodes):
             raise InputError("sample needs a problem, an environment or a model. For a log, use read.")
@@ -46,23 +43,8 @@ def sample(
 
 def gather(run: CompiledRun | LiveRun) -> Episodes:
     """All of a run's episodes."""
-    chunks: list[Episodes] = []
-
-    def keep(chunk: Episodes) -> None:
-        chunks.append(chunk)
-        if sum(kept.steps for kept in chunks) > MOST_STEPS:
-            raise _too_many()
-
-    read_chunks(run, lambda chunk: [partial(keep, chunk)])
-    whole = Episodes.join(chunks)
+    whole = in_one_piece(run)
     return replace(whole, notes=run.budget.notes(whole.longest_cut))
-
-
-def _too_many() -> InputError:
-    return InputError(
-        f"This keeps every step in memory, and is limited to {MOST_STEPS:,}. Work in parts with different seeds, "
-        "or evaluate a policy on its own episodes, which keeps nothing."
-    )
 
 
 def tabulate(function: Callable[[Any], Any], source: Any) -> TablePolicy:

@@ -125,6 +125,12 @@ def refuse_for_a_log(**arguments: Any) -> None:
             )
 
 
+def unused(reason: str, **arguments: Any) -> list[str]:
+    """A note on any of these arguments that was given, although it can have no effect."""
+    given = [name for name, value in arguments.items() if value is not None]
+    return [f"{' and '.join(given)} {'was' if len(given) == 1 else 'were'} not used: {reason}."] if given else []
+
+
 def _is_env(source: Any) -> bool:
     return all(callable(getattr(type(source), name, None)) for name in ("reset", "step"))
 

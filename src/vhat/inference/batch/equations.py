@@ -7,41 +7,46 @@ from typing import Self
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.inference.batch import links
-from vhat.inference.batch.visits import Layout, Rule, Visits
+from vhat.data.question import Question
+from vhat.inference import links
 from vhat.inference.passes import Addition
 from vhat.inference.sums import Moments, Sums
+from vhat.inference.visits import Layout, Rule, Visits
 from vhat.numerics.graph import Sparse, leading_to
 from vhat.numerics.sparse_sum import Entries, SparseSum
 from vhat.runtime.kernels import Flags, Floats
 from vhat.targets.returns import lambda_returns
 
 
-def visits_under(values: Floats, layout: Layout, gamma: float, rule: Rule, chunk: Episodes) -> list[Visits]:
+def visits_under(values: Floats, layout: Layout, question: Question, rule: Rule, chunk: Episodes) -> list[Visits]:
     """All the visits of a chunk, with their targets under these values."""
-    returns = lambda_returns(chunk, values, gamma, rule.lam)
+    returns = lambda_returns(layout.steps(chunk, question), values, rule.lam)
     return layout.visits(chunk, returns, rule) + [each.at(values) for each in layout.copies(chunk, rule)]
 
 
 class Equations:
     """values = sums.means() + matrix @ values, where `sums` are of the targets with all values at 0."""
 
-    def __init__(self, layout: Layout, gamma: float, rule: Rule, with_moments: bool = False) -> None:
-        self.layout, self.gamma, self.rule = layout, gamma, rule
+    def __init__(self, layout: Layout, question: Question, rule: Rule, with_moments: bool = False) -> None:
+        self.layout, self.question, self.rule = layout, question, rule
         self.sums = Moments(layout.size) if with_moments else Sums(layout.size)
         self.links = SparseSum(layout.size, layout.start)
 
     def read(self, chunk: Episodes) -> Addition:
         layout, rule, zeros = self.layout, self.rule, np.zeros(self.layout.size)
-        found = layout.visits(chunk, lambda_returns(chunk, zeros, self.gamma, rule.lam), rule)
-        copies = layout.copies(chunk, rule)
+        steps = layout.steps(chunk, self.question)
+        found, copies = layout.visits(chunk, lambda_returns(steps, zeros, rule.lam), rule), layout.copies(chunk, rule)
 
         def entries() -> Iterable[Entries]:
-            for visits in found:
-                if visits.base != layout.start:
-                    yield from links.of_returns(chunk, visits, self.gamma, rule.lam)
-                elif not chunk.ended.all():
-                    yield links.of_first_returns(chunk, layout.start, self.gamma)
+            for visits in found if rule.lam < 1 or not chunk.ended.all() else ():
+                if visits.base == layout.start:
+                    yield links.of_start_returns(steps, chunk.start_steps, layout.start)
+                elif rule.lam == 1:
+                    yield links.of_whole_returns(steps, visits)
+                elif rule.lam == 0:
+                    yield links.of_visits(steps, visits)
+                else:
+                    yield from links.of_lambda_returns(steps, rule.lam, visits.cells, visits.base)
             yield from map(links.of_copies, copies)
 
         # Traces give many entries for each step, so those are made only as they are added.
@@ -71,6 +76,6 @@ class Equations:
     @cached_property
     def endless(self) -> Flags:
         """The cells with data whose targets lead only to each other, which leaves them undetermined."""
-        if self.gamma < 1 or not self.links:
+        if self.question.gamma < 1 or not self.links:
             return np.zeros(self.layout.size, bool)
         return (self.sums.weight > 0) & ~leading_to(self.matrix, self.exits)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from vhat.inference.batch.averages import Fit
+from vhat.inference.batch.averages import Averages
 from vhat.results.estimate import MarkovTest
 from vhat.runtime.kernels import Floats
 from vhat.runtime.threads import one_blas_thread
@@ -17,7 +17,7 @@ _DOUBT_IN_TEST, _DOUBT_IN_WEIGHT = 1.25, 0.25
 """Extra episodes, as `compare` explains. A false verdict costs more than a slightly wrong weight."""
 
 
-def compare(mc: Fit, td: Fit) -> tuple[MarkovTest | None, Floats | float]:
+def compare(mc: Averages, td: Averages) -> tuple[MarkovTest | None, Floats | float]:
     """The test, and how far each cell's value should move from TD's toward MC's."""
     if mc.influence is None or td.influence is None or mc.moments is None or mc.units < LEAST_EPISODES:
         return None, 0.0
@@ -26,7 +26,7 @@ def compare(mc: Fit, td: Fit) -> tuple[MarkovTest | None, Floats | float]:
     groups = noise.shape[1]
     variance = np.einsum("cg,cg->c", noise, noise) * groups / (groups - 1)
     # Below this, a difference is rounding or the solver's tolerance.
-    negligible = 1e-4 * mc.spread.own + (1e-9 * np.abs(mc.values).max()) ** 2 + 1e-300
+    negligible = 1e-4 * mc.spread.own + mc.counts.rounding(mc.values) ** 2 + 1e-300
     testable = (seen >= LEAST_EPISODES) & (np.maximum(variance, gap**2) > negligible)
     cells = answer.start + np.flatnonzero(testable[answer])
     if not len(cells):

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from vhat.inference.fit import Fit
+from vhat.inference.off_policy.doubly_robust import doubly_robust
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.fitted_q import fitted_q
+from vhat.inference.off_policy.gaps import allowing_for_gaps
 from vhat.inference.off_policy.weights import Weighted
-from vhat.methods.doubly_robust import corrected
-from vhat.off_policy.answer import Answer
-from vhat.results.estimate import Interval, MarkovTest
+from vhat.results.estimate import MarkovTest
 from vhat.runtime.kernels import Flags, Floats
 
 _LEAST_SAMPLE, _MOST_SHORTFALL = 30, 0.1
@@ -18,49 +19,44 @@ _NEGLIGIBLE = 0.002
 """A chance of meeting a guess that is too small to bias the fitted model."""
 
 
-def blended(fitted: FittedModel) -> tuple[Answer, str, MarkovTest | None, Interval | None]:
-    """The answer, what was done and why, the test, and the start's interval without the Markov assumption."""
+def blended(fitted: FittedModel) -> Fit:
+    """The fit, with a verdict on what was done and why."""
     from scipy.special import chdtrc
 
-    study, plain = fitted.study, fitted_q(fitted)
+    known_markov, plain = fitted.policies.experience.known_markov, fitted_q(fitted)
     unseen = fitted.exposure_by_cell(fitted.missing)
-    model, safe = plain.widened(fitted, unseen), study.known_markov & (unseen < _NEGLIGIBLE)
+    model, safe = allowing_for_gaps(plain, fitted, unseen), known_markov & (unseen < _NEGLIGIBLE)
     if safe[plain.visits > 0].all():
-        return (
-            model,
-            "The model hides nothing and the log covers the policy, so Auto used fitted Q evaluation.",
-            None,
-            None,
-        )
+        verdict = "The model hides nothing and the log covers the policy, so Auto used fitted Q evaluation."
+        return replace(model, verdict=verdict)
 
-    weights = Weighted(study, lambda chunk: chunk.rewards, "discounting-aware", weighted=True)
+    weights = Weighted.of_rewards(fitted.policies)
     usable = weights.sample_size >= np.clip(weights.visits / 2, 5, _LEAST_SAMPLE)
     usable &= (weights.shortfall() < _MOST_SHORTFALL) & ~safe
-    robust = corrected(fitted, weights, usable)
+    robust = doubly_robust(fitted, weights, usable)
     # The weighted errors cannot reveal an action that is too rare to have turned up.
-    robust = robust.widened(fitted, np.minimum(unseen, 1 / np.maximum(weights.sample_size, 1)))
+    robust = allowing_for_gaps(robust, fitted, np.minimum(unseen, 1 / np.maximum(weights.sample_size, 1)))
     # Where the model makes no error at all on other episodes, the errors have no spread to give an interval.
-    exact = usable & ~np.isfinite(robust.high - robust.low)
-    robust = replace(robust, low=np.where(exact, model.low, robust.low), high=np.where(exact, model.high, robust.high))
+    robust = robust.with_intervals_of(
+        replace(model, influence=robust.influence), usable & ~np.isfinite(robust.high - robust.low)
+    )
 
     squared_z, toward = _shares(plain, robust, weights, unseen, usable)
     values = np.where(toward > 0, (1 - toward) * np.nan_to_num(plain.values) + toward * robust.values, plain.values)
     trusted = (toward > 0) | usable
-    own = 2 * np.sqrt(plain.variance) * (1 - toward)
-    low = np.where(trusted, np.minimum(robust.low, values - own), model.low)
-    high = np.where(trusted, np.maximum(robust.high, values + own), model.high)
-    answer = replace(robust if trusted[-1] else model, values=values, low=low, high=high, visits=plain.visits)
+    stretched = robust.moved_to(values, 2 * np.sqrt(plain.variance) * (1 - toward))
+    free = None if known_markov else robust.start
+    fit = replace(model.with_intervals_of(stretched, trusted), values=values, model_free=free)
 
-    free = None if study.known_markov else robust.start
     if not trusted[-1]:
         reason = "add nothing" if safe[-1] else "are too uneven to be of use"
         verdict = f"The importance weights {reason}, so Auto used fitted Q evaluation."
         if free:
             verdict += (
                 " That rests on the Markov assumption, which these data cannot check; "
-                f"without it, the start is {free.describe(study.question.level)}."
+                f"without it, the start is {free.describe(fitted.question.level)}."
             )
-        return answer, verdict, None, free
+        return replace(fit, verdict=verdict)
     p_value = float(chdtrc(1, squared_z[-1]))
     finding = "agree" if p_value >= 0.05 else "disagree"
     verdict = (
@@ -69,16 +65,16 @@ def blended(fitted: FittedModel) -> tuple[Answer, str, MarkovTest | None, Interv
     )
     if free:
         verdict += " The start's interval does not rest on the Markov assumption."
-    return answer, verdict, MarkovTest(p_value, float(toward[-1]), (), 1) if free else None, free
+    return replace(fit, verdict=verdict, markov=MarkovTest(p_value, float(toward[-1]), (), 1) if free else None)
 
 
-def _shares(plain: Answer, robust: Answer, weights: Weighted, unseen: Floats, usable: Flags) -> tuple[Floats, Floats]:
+def _shares(plain: Fit, robust: Fit, weights: Weighted, unseen: Floats, usable: Flags) -> tuple[Floats, Floats]:
     """Each cell's squared gap between the two estimates over its variance, and the doubly robust one's share."""
     gap = np.where(usable | (np.arange(len(usable)) == len(usable) - 1), robust.values - plain.values, 0)
     returns = weights.moments
     spread = returns.squared_residuals(returns.means()) / np.maximum(returns.squared_weights, 1e-300)
     # A gap far below the noise in an average of returns is of no account.
-    rounding = 1e-3 * spread / np.maximum(weights.visits, 1) + (1e-9 * np.nanmax(np.abs(plain.values), initial=0)) ** 2
+    rounding = 1e-3 * spread / np.maximum(weights.visits, 1) + plain.counts.rounding(plain.values) ** 2
     rounding += 1e-300
     noise = np.maximum(np.abs(robust.variance - plain.variance), robust.variance / 4) + rounding
     # Errors that are rare and large leave the variance too small, which the interval has allowed for.

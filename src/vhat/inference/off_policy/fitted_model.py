@@ -5,11 +5,15 @@ from functools import cached_property
 import numpy as np
 
 from vhat.errors import InputError
-from vhat.inference.off_policy.counts import Counts
-from vhat.inference.off_policy.policies import Study
-from vhat.numerics.graph import endless, without_rows
+from vhat.inference.off_policy.pair_counts import PairCounts
+from vhat.inference.off_policy.policies import Policies
+from vhat.numerics import sweeps
+from vhat.numerics.graph import Sparse, endless, without_rows
 from vhat.numerics.solver import Solver
-from vhat.runtime.kernels import Floats
+from vhat.runtime.kernels import Flags, Floats
+
+_BEYOND_CHANCE = 2.5
+"""In standard errors."""
 
 
 class FittedModel:
@@ -17,45 +21,101 @@ class FittedModel:
 
     An action that was never taken in a state is guessed to be like those that were. A state with no step of
     its own, or without discounting one in a loop that the log never leaves, is guessed to be average.
-
-    Attributes:
-        mix: the weight of each action that was taken, which is the target's where all of its actions were.
-        missing: the target's probability on what is only guessed, in each state.
     """
 
-    def __init__(self, study: Study, counts: Counts) -> None:
-        self.study, self.counts, gamma = study, counts, study.question.gamma
-        taken, visits = counts.taken > 0, counts.taken.sum(axis=1, keepdims=True)
-        self.missing = (study.target * ~taken).sum(axis=1)
-        # A rare action that did turn up also stands for those that did not (Horvitz and Thompson).
-        turns_up = -np.expm1(visits * np.log1p(-np.clip(study.chances, 1e-12, 1 - 1e-12)))
-        mix = study.target * taken / np.where(taken & (self.missing[:, None] > 0), turns_up, 1)
-        mix = np.where(mix.any(axis=1, keepdims=True), mix, counts.taken)
-        self.mix = mix / np.maximum(mix.sum(axis=1, keepdims=True), 1e-300)
+    def __init__(self, policies: Policies, counts: PairCounts) -> None:
+        self.policies, self.counts, self.question = policies, counts, policies.question
+        self.visits = counts.taken.sum(axis=1)
 
-        chain = counts.under(self.mix)
-        rewards = (self.mix * counts.backed_up(np.zeros(len(mix)), 0)).sum(axis=1)
-        blank = visits[:, 0] == 0
-        self.trapped = idle = np.zeros(len(mix), bool)
-        if gamma == 1:
-            idle, self.trapped = endless(chain, chain.sum(axis=1) < 1 - 1e-11, rewards != 0)
-        blank |= self.trapped
-        self.missing[blank] = 1
-        self.chain = gamma * without_rows(chain, blank | idle)
-        self.solver = Solver(self.chain)
-        earned, guessed = self.solver.solve(np.column_stack([rewards * ~blank, blank])).T
-        average = (visits[:, 0] * earned).sum() / max((visits[:, 0] * (1 - guessed)).sum(), 1e-9)
-        self.values = earned + guessed * average
-        self.action_values = np.where(taken, counts.backed_up(self.values, gamma), self.values[:, None])
+    @cached_property
+    def mix(self) -> Floats:
+        """The weight of each action that was taken, which is the target's where all of its actions were."""
+        taken, target = self.counts.taken > 0, self.policies.target
+        lacks_some = (target * ~taken).any(axis=1, keepdims=True)
+        # A rare action that did turn up also stands for those that did not (Horvitz and Thompson).
+        turns_up = -np.expm1(self.visits[:, None] * np.log1p(-np.clip(self.policies.chances, 1e-12, 1 - 1e-12)))
+        mix = target * taken / np.where(taken & lacks_some, turns_up, 1)
+        mix = np.where(mix.any(axis=1, keepdims=True), mix, self.counts.taken)
+        return mix / np.maximum(mix.sum(axis=1, keepdims=True), 1e-300)
+
+    @cached_property
+    def missing_pairs(self) -> Flags:
+        """The states and actions whose values are only guessed."""
+        if self.policies.generalises:
+            return self.policies.avoided | ~self.counts.taken.any(axis=0)
+        return self.counts.taken == 0
+
+    @cached_property
+    def missing(self) -> Floats:
+        """The target's probability, in each state, on what is only guessed."""
+        missing = (self.policies.target * self.missing_pairs).sum(axis=1)
+        if not self.policies.generalises:
+            return np.where(self.blank, 1, missing)
+        # Where states hardly repeat, only ratios that average under 1 can show that some actions are never taken.
+        ratios = self.policies.ratios(self.policies.log)
+        absent = 1 - ratios.mean() - _BEYOND_CHANCE * ratios.std() / np.sqrt(len(ratios))
+        unexplained = absent - (missing * self.visits).sum() / self.visits.sum()
+        return np.minimum(missing + (unexplained if unexplained > 1e-9 else 0), 1)
+
+    @cached_property
+    def trapped(self) -> Flags:
+        """Without discounting, the states in a loop that earns rewards, and that the log never leaves."""
+        return self._endless[1]
+
+    @cached_property
+    def blank(self) -> Flags:
+        """The states about which the model knows nothing."""
+        return (self.visits == 0) | self.trapped
+
+    @cached_property
+    def chain(self) -> Sparse:
+        """The discounted chance of going on from state to state."""
+        return self.question.gamma * without_rows(self._undiscounted, self.blank | self._endless[0])
+
+    @cached_property
+    def solver(self) -> Solver:
+        return Solver(self.chain)
+
+    @cached_property
+    def by_steps_left(self) -> Floats:
+        """The values with 0, 1, 2, … steps to go. The last row serves for more, and is all there is with no horizon."""
+        if self.question.horizon:
+            swept = sweeps.sweeps(self._sweep, (np.zeros(len(self.visits)),), self.question.horizon)
+            return sweeps.by_steps_left(values for (values,) in swept)
+        earned, guessed = self.solver.solve(np.column_stack([self._rewards * ~self.blank, self.blank])).T
+        average = (self.visits * earned).sum() / max((self.visits * (1 - guessed)).sum(), 1e-9)
+        return (earned + guessed * average)[None]
+
+    @property
+    def values(self) -> Floats:
+        return self.by_steps_left[-1]
+
+    @property
+    def next_values(self) -> Floats:
+        """The values after one step."""
+        return self.by_steps_left[max(len(self.by_steps_left) - 2, 0)]
+
+    @cached_property
+    def action_values(self) -> Floats:
+        return self.backed_up(self.next_values, self.values)
+
+    def backed_up(self, next_values: Floats, guesses: Floats) -> Floats:
+        """Action values from the next states' values. An action that was never taken gets its state's guess."""
+        return np.where(
+            self.counts.taken > 0, self.counts.backed_up(next_values, self.question.gamma), guesses[:, None]
+        )
 
     def require_finite_values(self) -> None:
         """Refuse a target that the log shows, beyond chance, to go round for ever."""
-        if self.trapped.any():
-            known = self.trapped & ((self.study.target * (self.counts.taken == 0)).sum(axis=1) == 0)
-            evidence = (self.counts.taken * (self.study.target > 0)).sum(axis=1) * known
-            if (self.study.start_shares * self.exposure(1.0 * self.trapped)).sum() > 0.9 and known[self.trapped].all():
+        policies, taken = self.policies, self.counts.taken
+        if not policies.generalises and self.trapped.any():
+            known = self.trapped & ((policies.target * (taken == 0)).sum(axis=1) == 0)
+            evidence = (taken * (policies.target > 0)).sum(axis=1) * known
+            if (policies.start_shares * self.exposure(self.trapped.astype(float))).sum() > 0.9 and known[
+                self.trapped
+            ].all():
                 raise InputError(
-                    f"By the log, this policy never gets from the state {self.study.log.states[evidence.argmax()]!r} "
+                    f"By the log, this policy never gets from the state {policies.log.states[evidence.argmax()]!r} "
                     "to an end, so with gamma = 1 it has no finite value. Use a gamma below 1."
                 )
 
@@ -63,23 +123,49 @@ class FittedModel:
         """From each state, the discounted chance of coming to something that is `missing`."""
         if not missing.any():
             return missing
-        return np.clip(Solver(self.chain * (1 - missing)[:, None]).solve(missing, 1e-8), 0, 1)
+        return np.clip(self._total(self.chain * (1 - missing)[:, None], missing), 0, 1)
 
     @cached_property
     def unsupported_share(self) -> float:
         """The share of the target's visits that fall on actions which the log never took there."""
         if not self.missing.any():
             return 0.0
-        totals = self.solver.solve(np.column_stack([self.missing, np.ones(len(self.missing))]), 1e-8)
-        unsupported, visits = (self.study.start_shares[:, None] * totals).sum(axis=0)
+        totals = self._total(self.chain, np.column_stack([self.missing, np.ones(len(self.missing))]))
+        unsupported, visits = (self.policies.start_shares[:, None] * totals).sum(axis=0)
         return float(unsupported / (visits or 1))
 
     def by_cell(self, by_state: Floats, by_pair: Floats) -> Floats:
         """What the question asks for, and after that the start's average of `by_state`."""
-        asked = by_pair if self.study.question.of == "actions" else by_state
-        return np.append(asked, (self.study.start_shares * by_state).sum())
+        asked = by_pair if self.question.of == "actions" else by_state
+        return np.append(asked, (self.policies.start_shares * by_state).sum())
 
     def exposure_by_cell(self, missing: Floats) -> Floats:
-        by_state, counts = self.exposure(missing), self.counts
-        onward = self.study.question.gamma * (counts.onward @ by_state).reshape(counts.taken.shape)
-        return self.by_cell(by_state, np.where(counts.taken > 0, onward / np.maximum(counts.taken, 1), 1))
+        by_state, taken = self.exposure(missing), self.counts.taken
+        if self.question.of == "states":
+            return self.by_cell(by_state, by_state)
+        onward = self.question.gamma * (self.counts.onward @ by_state).reshape(taken.shape) / np.maximum(taken, 1)
+        return self.by_cell(by_state, np.where(self.missing_pairs, 1, np.where(taken > 0, onward, by_state[:, None])))
+
+    @cached_property
+    def _undiscounted(self) -> Sparse:
+        return self.counts.under(self.mix)
+
+    @cached_property
+    def _rewards(self) -> Floats:
+        return (self.mix * self.counts.rewards / np.maximum(self.counts.taken, 1)).sum(axis=1)
+
+    @cached_property
+    def _endless(self) -> tuple[Flags, Flags]:
+        if not self.question.needs_an_end:
+            return np.zeros(len(self.visits), bool), np.zeros(len(self.visits), bool)
+        return endless(self._undiscounted, self._undiscounted.sum(axis=1) < 1 - 1e-11, self._rewards != 0)
+
+    def _sweep(self, before: tuple[Floats]) -> tuple[Floats]:
+        values = self._rewards + self.chain @ before[0]
+        return (np.where(self.blank, (self.visits * values).sum() / max(self.visits.sum(), 1), values),)
+
+    def _total(self, chain: Sparse, amounts: Floats) -> Floats:
+        """The expected sum of some amounts along a chain, within any horizon."""
+        if self.question.horizon:
+            return sweeps.total(chain, amounts, self.question.horizon)
+        return (self.solver if chain is self.chain else Solver(chain)).solve(amounts, 1e-8)

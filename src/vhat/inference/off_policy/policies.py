@@ -1,75 +1,55 @@
-"""A log, a target policy, and the ratio of the target's to the behaviour's probability at each step."""
+"""A log, the policy that gathered it, and another policy to be judged on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.data.experience import Experience
 from vhat.data.labels import Labels
-from vhat.data.model import Model
-from vhat.data.policy import TablePolicy, missing_entry
+from vhat.data.policy import missing_entry
 from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.inference.episode_counts import EpisodeCounts
-from vhat.inference.off_policy.counts import Counts, count_by_fold
-from vhat.numerics.arrays import gathered
+from vhat.inference.off_policy.pair_counts import PairCounts, count_by_fold
 from vhat.numerics.graph import leading_to, reached_from
-from vhat.results.estimate import Estimate, Support
 from vhat.runtime.kernels import Flags, Floats
+from vhat.targets.ratios import Ratios
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Policies:
     """`target` and `behavior` are (states, actions) tables. Without the latter, the log's propensities or counts serve.
 
-    `model` is only for what is known of rewards and of hidden state.
+    Attributes:
+        experience: the episodes of `log`, with what is known of their source, and perhaps divided for an executor.
+        generalises: whether features or a regressor carry what is learned in one state over to others.
     """
 
     log: Episodes
+    experience: Experience
     question: Question
     target: Floats
     behavior: Floats | None = None
-    model: Model | None = None
-    known_markov: bool = False
-    on_policy: bool = False
+    generalises: bool = False
 
     @classmethod
-    def of(
-        cls,
-        log: Episodes,
-        question: Question,
-        target: TablePolicy | None,
-        behavior: TablePolicy | None = None,
-        model: Model | None = None,
-        known_markov: bool = False,
-    ) -> "Study":
-        """With no target, the policy is the one that gathered the log."""
-        assert log.actions is not None
-        if question.horizon:
-            raise InputError("A horizon cannot be combined with another policy's experience. Use gamma instead.")
-        if model is None:
-            log = replace(log, actions=_with_untaken(log.actions, [target, behavior]))
-        assert log.actions is not None
-        replace(question, of="actions").actions_of(log)
-        tables = [None if each is None else each.over(log.states, log.actions) for each in (target, behavior)]
-        if tables[0] is None:
-            own = cls(log, question, np.empty(0)).frequencies
-            return cls(replace(log, propensities=None), question, own, own, model, known_markov, on_policy=True)
-        study = cls(log, question, tables[0], tables[1], model, known_markov)
-        study.check()
-        return study
+    def uniform(cls, log: Episodes, question: Question) -> "Policies":
+        """With the uniform policy as the target, for those who need only the counts."""
+        shape = len(log.states), len(log.actions or ())
+        return cls(log, log, question, np.full(shape, 1 / shape[1]))
 
     def check(self) -> None:
         """Refuse a target that lacks an entry where it must act, and a behaviour that rules out what happened."""
-        if self.behavior is not None and (impossible := (self.counts.taken > 0) & (self.behavior == 0)).any():
+        if self.behavior is not None and (impossible := (self.pair_counts.taken > 0) & (self.behavior == 0)).any():
             state, action = np.argwhere(impossible)[0]
             raise InputError(
                 f"The log takes the action {self.actions[action]!r} in the state {self.log.states[state]!r}, "
                 "which behavior never does. Give the policy that gathered the log."
             )
         if self._lacking.any():
-            needed = self._lacking & reached_from(self.counts.under(self.target), self.start_shares > 0)
+            needed = self._lacking & reached_from(self.pair_counts.under(self.target), self.start_shares > 0)
             if needed.any():
                 raise missing_entry(self.log.states[needed.argmax()])
 
@@ -79,24 +59,21 @@ class Study:
         return self.log.actions
 
     @cached_property
-    def census(self) -> EpisodeCounts:
-        census = EpisodeCounts(self.log, self.question)
-        census.add(self.log)
-        census.model = self.model
-        return census
+    def counts(self) -> EpisodeCounts:
+        return EpisodeCounts(self.experience, self.question, self.log)
 
     @cached_property
-    def folds(self) -> tuple[Counts, Counts]:
+    def folds(self) -> tuple[PairCounts, PairCounts]:
         """The counts from each half of the episodes."""
-        return count_by_fold(self.log)
+        return count_by_fold(self.experience, self.question)
 
     @cached_property
-    def counts(self) -> Counts:
+    def pair_counts(self) -> PairCounts:
         return self.folds[0] + self.folds[1]
 
     @cached_property
     def frequencies(self) -> Floats:
-        return self.counts.taken / np.maximum(self.counts.taken.sum(axis=1, keepdims=True), 1)
+        return self.pair_counts.taken / np.maximum(self.pair_counts.taken.sum(axis=1, keepdims=True), 1)
 
     @cached_property
     def start_shares(self) -> Floats:
@@ -115,49 +92,26 @@ class Study:
         return (
             self.frequencies
             if self.estimates_propensities
-            else self.counts.propensities / np.maximum(self.counts.taken, 1)
+            else self.pair_counts.propensities / np.maximum(self.pair_counts.taken, 1)
         )
 
     @cached_property
-    def ruled_out(self) -> Floats:
-        """In each state, the target's probability on actions that the behaviour would never take."""
-        chances = self.chances
-        no_room = (np.abs(chances.sum(axis=1) - 1) < 0.002) & self.counts.taken.any(axis=1)
-        return (self.target * (chances == 0)).sum(axis=1) * no_room
+    def avoided(self) -> Flags:
+        """The actions that the behaviour would never take: in each state, those for which its chances leave no room."""
+        no_room = (np.abs(self.chances.sum(axis=1) - 1) < 0.002) & self.pair_counts.taken.any(axis=1)
+        return (self.chances == 0) & no_room[:, None]
 
     @cached_property
     def undefined(self) -> Flags:
         """States, out of the target's reach, from which it would need an entry that it lacks."""
-        return leading_to(self.counts.under(self.target), self._lacking) if self._lacking.any() else self._lacking
+        return leading_to(self.pair_counts.under(self.target), self._lacking) if self._lacking.any() else self._lacking
 
     @cached_property
     def _lacking(self) -> Flags:
-        return (self.counts.taken.sum(axis=1) > 0) & (self.target.sum(axis=1) == 0)
-
-    def described(self, estimate: Estimate, support: Support) -> Estimate:
-        """An estimate with its diagnostics, and with what there is to say about the propensities."""
-        if self.estimates_propensities:
-            estimate = estimate.noting(
-                "No propensities were given, so they were estimated from how often each action was taken in each "
-                "state. That is right only if the state is all that the behaviour went by."
-            )
-        return replace(estimate, support=support).noting(*self.log.notes)
-
-    def ratios(self, chunk: Episodes) -> Floats:
-        """π(a | s) / b(a | s) for each step."""
-        if self.behavior is None and chunk.propensities is not None:
-            return gathered(self.target.ravel(), chunk.pair_codes()) / chunk.propensities
-        return gathered(self._ratio_table, chunk.pair_codes())
+        return (self.pair_counts.taken.sum(axis=1) > 0) & (self.target.sum(axis=1) == 0)
 
     @cached_property
-    def _ratio_table(self) -> Floats:
-        return (self.target / np.where(self.chances > 0, self.chances, np.inf)).ravel()
-
-
-def _with_untaken(actions: Labels, policies: list[TablePolicy | None]) -> Labels:
-    """The log's actions, and after them those that only the policies know."""
-    named = [action for policy in policies if policy for action in policy.actions]
-    untaken = dict.fromkeys(action for action in named if actions.find(action) is None)
-    if len(untaken) == len(set(named)) and all(actions.find_action(action) is not None for action in untaken):
-        return actions  # They are the numbers of the log's actions.
-    return Labels.of("action", [*actions, *untaken], actions.names) if untaken else actions
+    def ratios(self) -> Ratios:
+        if self.behavior is None and self.log.propensities is not None:
+            return Ratios(self.target, steps_have_propensities=True)
+        return Ratios(self.target / np.where(self.chances > 0, self.chances, np.inf), steps_have_propensities=False)

@@ -1,6 +1,6 @@
 """Products of importance ratios from each first visit on. They live in log space, where 2¹¹⁰⁰ is no trouble."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Commit, read_chunks
-from vhat.inference.batch.visits import EQUAL, Visits, visit_weights
+from vhat.data.question import Question
 from vhat.inference.off_policy.fitted_model import FittedModel
-from vhat.inference.off_policy.policies import Study
+from vhat.inference.off_policy.policies import Policies
 from vhat.inference.sums import Moments
+from vhat.inference.visits import EQUAL, Visits, visit_weights
 from vhat.results.estimate import Support
-from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel
+from vhat.runtime.kernels import Codes, Floats, Integers, frozen, inlined, kernel, per_step
+from vhat.targets.steps import Cells, Steps
 
 Form: TypeAlias = Literal["whole", "discounting-aware", "per-decision"]
 FORMS = ("whole", "discounting-aware", "per-decision")
@@ -33,18 +35,23 @@ class FirstVisits(NamedTuple):
     from_own: bool
 
 
-def cell_count(study: Study) -> int:
-    return (study.target.size if study.question.of == "actions" else len(study.target)) + 1
+def cell_count(policies: Policies) -> int:
+    return (policies.target.size if policies.question.of == "actions" else len(policies.target)) + 1
 
 
-def first_visits(study: Study, chunk: Episodes) -> list[FirstVisits]:
-    of_states, start = study.question.of == "states", cell_count(study) - 1
+def first_visits(policies: Policies, chunk: Episodes) -> list[FirstVisits]:
+    of_states, start = policies.question.of == "states", cell_count(policies) - 1
     cells = chunk.state_codes if of_states else chunk.pair_codes()
     steps = np.flatnonzero(visit_weights(cells, chunk.numbers, "first", start) > 0)
     return [
         FirstVisits(steps, frozen(cells.take(steps), np.uint32), of_states),
         FirstVisits(chunk.start_steps, frozen(np.full(len(chunk.start_steps), start), np.uint32), True),
     ]
+
+
+def at_stops(policies: Policies, values: Floats) -> Floats:
+    """From rows of the states' values, rows for all stops, and last for the end."""
+    return np.array([np.append(policies.log.with_onward(row), 0) for row in values])
 
 
 class Weighted:
@@ -56,9 +63,13 @@ class Weighted:
         start_returns, start_logs: for each episode, its return and the log of its weight.
     """
 
-    def __init__(self, study: Study, rewards: Callable[[Episodes], Floats], form: Form, weighted: bool) -> None:
-        self._study, self._rewards, self._form, self._weighted = study, rewards, form, weighted
-        self._shifts = np.zeros(cell_count(study))
+    def __init__(
+        self, policies: Policies, rests: Floats, form: Form, weighted: bool, counts_rewards: bool = True
+    ) -> None:
+        """`rests[steps left, state]` completes cut episodes. Its last row serves for any greater number of steps."""
+        self._policies, self._rests, self._form, self._weighted = policies, at_stops(policies, rests), form, weighted
+        self._counts_rewards = counts_rewards
+        self._shifts = np.zeros(cell_count(policies))
         if not self._read():
             self._shifts = self._largest_logs()
             self._read()
@@ -67,6 +78,11 @@ class Weighted:
         with np.errstate(over="ignore", divide="ignore"):
             self.mean_weight = np.exp(np.log(totals / np.maximum(counts, 1)) + self._shifts)
 
+    @classmethod
+    def of_rewards(cls, policies: Policies) -> "Weighted":
+        """The weights that bear on the rewards which were seen."""
+        return cls(policies, np.zeros((1, len(policies.target))), "discounting-aware", weighted=True)
+
     def shortfall(self) -> Floats:
         """The share of the target's episodes that the weights show, beyond chance, to be absent from the log."""
         relative_error = np.sqrt(np.maximum(1 / np.maximum(self.sample_size, 1) - 1 / np.maximum(self.visits, 1), 0))
@@ -74,14 +90,22 @@ class Weighted:
         return np.where((self.sample_size < 5) & (self.sample_size < self.visits / 2), 1, found)
 
     def _returns(self, chunk: Episodes) -> Iterator[tuple[FirstVisits, Floats, Floats]]:
-        ratios = self._study.ratios(chunk)
+        ratios = self._policies.ratios(chunk)
         with np.errstate(divide="ignore"):
             logs = np.log(ratios)
-        returns, later = np.empty(chunk.steps), np.empty(chunk.steps)
-        settings = self._study.question.gamma, FORMS.index(self._form)
-        _backward(frozen(self._rewards(chunk), np.float64), ratios, logs, chunk.numbers, *settings, returns, later)
-        for visits in first_visits(self._study, chunk):
-            found, weights = returns.take(visits.steps), later.take(visits.steps)
+        question, form = self._policies.question, FORMS.index(self._form)
+        steps = Cells.of(self._policies.experience, Question()).steps(chunk, question.discounts(chunk))
+        steps = steps if self._counts_rewards else steps._replace(rewards=frozen(0 * steps.rewards, np.float64))
+        if not question.horizon:
+            returns, later = np.empty(chunk.steps), np.empty(chunk.steps)
+            _backward(steps, ratios, logs, self._rests[0], form, returns, later)
+        for visits in first_visits(self._policies, chunk):
+            if question.horizon:
+                found, weights = np.empty((2, len(visits.steps)))
+                firsts = frozen(visits.steps, np.int64)
+                _within_horizon(steps, ratios, logs, self._rests, form, question.horizon, firsts, found, weights)
+            else:
+                found, weights = returns.take(visits.steps), later.take(visits.steps)
             if visits.from_own:
                 weights += logs.take(visits.steps)
                 if self._form == "per-decision":
@@ -112,7 +136,7 @@ class Weighted:
             commits += [partial(self.moments.add, visits, chunk.first) for visits, _ in found]
             return commits + [partial(_add_weights, self._weights, visits.cells, weights) for visits, weights in found]
 
-        read_chunks(self._study.log, read)
+        read_chunks(self._policies.log, read)
         self.start_returns, self.start_logs = np.hstack(starts)
         return safe
 
@@ -122,19 +146,21 @@ class Weighted:
         def read(chunk: Episodes) -> list[Commit]:
             return [partial(np.maximum.at, largest, visits.cells, logs) for visits, _, logs in self._returns(chunk)]
 
-        read_chunks(self._study.log, read)
+        read_chunks(self._policies.log, read)
         return np.where(np.isfinite(largest), largest, 0) + 1e-300
 
 
 def support(fitted: FittedModel) -> Support:
-    """The diagnostics, from the weights of whole episodes."""
-    study, logs = fitted.study, np.empty(len(fitted.study.log))
+    """The diagnostics, from the weights of whole episodes, or of their steps within the horizon."""
+    policies, logs = fitted.policies, np.empty(len(fitted.policies.log))
 
     def read(chunk: Episodes) -> list[Commit]:
-        _log_products(study.ratios(chunk), chunk.offsets, logs[chunk.first :])
+        _log_products(
+            policies.ratios(chunk), chunk.offsets, policies.question.horizon or chunk.steps, logs[chunk.first :]
+        )
         return []
 
-    read_chunks(study.log, read)
+    read_chunks(policies.log, read)
     top = logs.max()
     if top == -np.inf:
         return Support(0.0, 0.0, 0.0, fitted.unsupported_share)
@@ -148,33 +174,59 @@ def support(fitted: FittedModel) -> Support:
 
 @kernel
 def _backward(
-    rewards: Floats,
+    steps: Steps, ratios: Floats, logs: Floats, rests: Floats, form: int, returns: Floats, later: Floats
+) -> None:
+    """For each step, its return, and the log of the weight that the later steps give it."""
+    for t in range(len(returns) - 1, -1, -1):
+        if steps.continues[t]:
+            returns[t], later[t] = _step_back(steps, t, ratios, logs, form, returns[t + 1], later[t + 1])
+        else:
+            returns[t], later[t] = steps.rewards[t] + per_step(steps.discounts, t) * rests[steps.next_cells[t]], 0.0
+
+
+@kernel
+def _within_horizon(
+    steps: Steps,
     ratios: Floats,
     logs: Floats,
-    numbers: Codes,
-    gamma: float,
+    rests: Floats,
     form: int,
+    horizon: int,
+    firsts: Integers,
     returns: Floats,
     later: Floats,
 ) -> None:
-    """For each step, its return, and the log of the weight that the later steps give it."""
-    for t in range(len(rewards) - 1, -1, -1):
-        if t + 1 == len(rewards) or numbers[t + 1] != numbers[t]:
-            returns[t], later[t] = rewards[t], 0.0
-            continue
-        whole = logs[t + 1] + later[t + 1]
-        later[t], passed_on = whole, gamma  # Eq. 5.3.
-        if form and gamma < 1:
-            # With the chance 1 − γ the return stops here, and later ratios do not matter (eq. 5.10).
-            fading = np.exp(-abs(whole))
-            stops, goes_on = ((1 - gamma) * fading, gamma) if whole > 0 else (1 - gamma, gamma * fading)
-            if gamma:
-                later[t], passed_on = max(whole, 0.0) + np.log(stops + goes_on), goes_on / (stops + goes_on)
-            else:
-                later[t] = 0.0
-        if form == 2:
-            passed_on = gamma * ratios[t + 1]  # Eq. 5.15.
-        returns[t] = rewards[t] + (passed_on * returns[t + 1] if passed_on else 0.0)
+    """The same for the windows that begin at some steps."""
+    for i, first in enumerate(firsts):
+        last = first
+        while steps.continues[last] and last + 1 < first + horizon:
+            last += 1
+        left = first + horizon - last - 1
+        rest = rests[min(left, len(rests) - 1), steps.next_cells[last]] if left else 0.0
+        following, log = steps.rewards[last] + per_step(steps.discounts, last) * rest, 0.0
+        for t in range(last - 1, first - 1, -1):
+            following, log = _step_back(steps, t, ratios, logs, form, following, log)
+        returns[i], later[i] = following, log
+
+
+@inlined
+def _step_back(
+    steps: Steps, t: int, ratios: Floats, logs: Floats, form: int, following: float, later: float
+) -> tuple[float, float]:
+    """Step t's return and log weight, from those of the next step."""
+    gamma, whole = per_step(steps.discounts, t), logs[t + 1] + later
+    later, passed_on = whole, gamma  # Eq. 5.3.
+    if form and gamma < 1:
+        # With the chance 1 − γ the return stops here, and later ratios do not matter (eq. 5.10).
+        fading = np.exp(-abs(whole))
+        stops, goes_on = ((1 - gamma) * fading, gamma) if whole > 0 else (1 - gamma, gamma * fading)
+        if gamma:
+            later, passed_on = max(whole, 0.0) + np.log(stops + goes_on), goes_on / (stops + goes_on)
+        else:
+            later = 0.0
+    if form == 2:
+        passed_on = gamma * ratios[t + 1]  # Eq. 5.15.
+    return steps.rewards[t] + (passed_on * following if passed_on else 0.0), later
 
 
 @kernel
@@ -186,10 +238,10 @@ def _add_weights(sums: Floats, cells: Codes, weights: Floats) -> None:
 
 
 @kernel
-def _log_products(ratios: Floats, offsets: Integers, logs: Floats) -> None:
+def _log_products(ratios: Floats, offsets: Integers, most: int, logs: Floats) -> None:
     for episode in range(len(offsets) - 1):
         product, log = 1.0, 0.0
-        for t in range(offsets[episode], offsets[episode + 1]):
+        for t in range(offsets[episode], min(offsets[episode + 1], offsets[episode] + most)):
             product *= ratios[t]
             if product > 1e100 or 0 < product < 1e-100:
                 product, log = 1.0, log + np.log(product)

@@ -16,6 +16,7 @@ from vhat.data.experience import Experience
 from vhat.data.question import Question
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel, segment_numbers
+from vhat.targets.steps import Cells, Steps
 
 _FEW_EPISODES = 10
 
@@ -30,6 +31,9 @@ class Rule(NamedTuple):
 
     lam: float
     visit: Visit = "every"
+
+
+ONE_STEP = Rule(lam=0.0)
 
 
 class Visits(NamedTuple):
@@ -72,12 +76,12 @@ class Layout:
         size, actions = len(experience.states), question.actions_of(experience)
         return cls(size, 2 * size if experience.onward else size, len(actions) if actions else 0)
 
-    def for_runs(self, census: EpisodeCounts) -> "Layout":
+    def for_runs(self, counts: EpisodeCounts) -> "Layout":
         """The same with blocks, if episodes are few and long. A block is long beside the reach of a return."""
-        if not census.cut or census.episodes >= _FEW_EPISODES or census.question.needs_an_end:
+        if not counts.cut or counts.episodes >= _FEW_EPISODES or counts.question.needs_an_end:
             return self
-        block = round(max(20 * census.question.reach, math.sqrt(census.steps)))
-        return replace(self, block=block) if census.steps >= 2 * block * census.episodes else self
+        block = round(max(20 * counts.question.reach, math.sqrt(counts.steps)))
+        return replace(self, block=block) if counts.steps >= 2 * block * counts.episodes else self
 
     @property
     def size(self) -> int:
@@ -87,6 +91,15 @@ class Layout:
     def answer(self) -> slice:
         """The cells that the question asks for."""
         return slice(self.start + 1, self.size) if self.width else slice(0, self.states)
+
+    @property
+    def asked(self) -> Integers:
+        """The cells of a `Fit`: those of the answer, and then the start."""
+        return np.append(np.arange(self.size)[self.answer], self.start)
+
+    def steps(self, chunk: Episodes, question: Question) -> Steps:
+        """The steps from state to state. No target refers to the start, so its number serves for the end."""
+        return Cells(self.states, 0, self.start > self.states).steps(chunk, question.discounts(chunk))
 
     def units(self, chunk: Episodes) -> Codes:
         """For each step, the number of its unit."""
@@ -136,6 +149,11 @@ def visit_weights(cells: Codes, units: Codes, visit: Visit, size: int) -> Floats
     weights = np.empty(len(cells))
     (_first_visits if visit == "first" else _path_shares)(cells, units, np.zeros(size, np.uint32), weights)
     return weights
+
+
+def counting_visits(steps: Steps, units: Codes, visit: Visit) -> Steps:
+    """The steps, with `visit_weights` as their ratios."""
+    return steps if visit == "every" else steps._replace(ratios=visit_weights(steps.cells, units, visit, steps.end))
 
 
 def _zeros(length: int) -> Codes:

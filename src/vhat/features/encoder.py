@@ -1,0 +1,106 @@
+"""Any form of `features`, bound to the states of a source."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vhat.data.labels import Labels, plain
+from vhat.data.probabilities import numbers
+from vhat.errors import InputError
+from vhat.features.kinds import Active, Features, all_active
+from vhat.runtime.kernels import Flags, Floats
+
+MOST_ENTRIES = 500_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """From observations to their features. `states` are needed only where `features` is an array with their rows."""
+
+    features: Any
+    parts: int
+    states: Labels | None = None
+
+    @classmethod
+    def of(cls, features: Any, states: Labels) -> "Encoder":
+        if isinstance(features, Encoder):
+            return features
+        if isinstance(features, Features):
+            points = states.numbers
+            low, high = (np.array([end(column) for column in points.T]) for end in (np.min, np.max))
+            are_whole = (points[:1000] % 1 == 0).all(axis=0)  # Whole numbers fill their last cell.
+            features = features.spanning(low, high + are_whole)
+        return cls(features, len(states.names), None if callable(features) else states)
+
+    def __call__(self, observations: Any) -> Any:
+        """A dense or a sparse matrix, with a row for each observation."""
+        if isinstance(self.features, Features):
+            points = observations.numbers if isinstance(observations, Labels) else as_points(observations, self.parts)
+            if len(points) * self.features(points[:1]).size > MOST_ENTRIES:
+                raise InputError(
+                    f"These states have over {MOST_ENTRIES:,} active features in all. Use fewer of either."
+                )
+            return self.features(points)
+        if self.states is None:
+            given = [
+                np.array(each) if isinstance(each, tuple) and isinstance(each[0], float) else each
+                for each in observations
+            ]
+            return _checked(numbers([np.ravel(self.features(each)) for each in given], "The features"), len(given))
+        matrix = _checked(self.features, len(self.states))
+        return matrix if observations is self.states else matrix[[self.states.find(each) or 0 for each in observations]]
+
+    def active(self, observation: Any) -> Active:
+        """The features of one observation."""
+        if isinstance(self.features, Features):
+            flat = observation.ravel() if isinstance(observation, np.ndarray) else plain(observation)
+            return self.features.active(as_points([flat], self.parts)[0])
+        row = self([plain(observation)])
+        return all_active(np.array(row[0])) if isinstance(row, np.ndarray) else (row.indices.astype(np.int32), row.data)
+
+    def knows(self, observations: Any) -> Flags:
+        """Which observations have features. An array has them only for the states that it lists."""
+        if self.states is None or observations is self.states:
+            return np.ones(len(observations), bool)
+        return np.array([self.states.find(each) is not None for each in observations], bool)
+
+
+def as_points(observations: Any, parts: int) -> Floats:
+    points = numbers(observations, "Observations")
+    if points.shape[1:] not in [(parts,)] + [()] * (parts == 1) or not np.isfinite(points).all():
+        raise InputError(f"Observations must be finite, with shape (n, {parts}), not {points.shape}.")
+    return points.reshape(-1, parts)
+
+
+def _checked(matrix: Any, states: int) -> Any:
+    from scipy import sparse
+
+    matrix = sparse.csr_array(matrix, dtype=np.float64) if sparse.issparse(matrix) else numbers(matrix, "The features")
+    if matrix.ndim != 2 or matrix.shape[0] != states or not matrix.shape[1]:
+        raise InputError(
+            f"features has shape {matrix.shape}. Give a row for each of the {states:,} states, in their order."
+        )
+    if not np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all():
+        raise InputError("A feature is not finite. Replace it with a number.")
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A learned function of the observation. With a column of weights for each action, it gives action values.
+
+    `trained` marks the weights that data have touched. An observation that has none of those has no value.
+    """
+
+    encoder: Encoder
+    weights: Floats
+    trained: Flags | None = None
+
+    def __call__(self, observations: Any) -> Floats:
+        features = self.encoder(observations)
+        values = features @ self.weights
+        if self.trained is not None:
+            values[abs(features) @ self.trained.astype(float) == 0] = np.nan
+        values[~self.encoder.knows(observations)] = np.nan
+        return values

@@ -1,0 +1,31 @@
+"""Is the new policy better? Two fits on the same episodes share much of their error."""
+
+import math
+
+import numpy as np
+
+from vhat.inference.fit import Fit
+from vhat.results.estimate import Interval
+
+
+def paired_difference(new: Fit, old: Fit) -> Interval:
+    """One start less another. Chance is paired by groups of episodes. What each interval allows beyond that is not."""
+    from scipy.special import stdtrit
+
+    of_both = of_new = of_old = math.inf
+    if new.influence is not None and old.influence is not None and len(new.influence) == len(old.influence) > 1:
+        groups = len(new.influence)
+        scale = stdtrit(groups - 1, (1 + new.counts.question.level) / 2) * math.sqrt(groups / (groups - 1))
+        parts = new.influence - old.influence, new.influence, old.influence
+        of_both, of_new, of_old = (scale * float(np.linalg.norm(each)) for each in parts)
+
+    def beyond(start: Interval, end: float, by_chance: float) -> float:
+        return max(abs(end - start.value) - by_chance, 0) if math.isfinite(end + start.value) else math.inf
+
+    own, others = new.start, old.start
+    value = own.value - others.value
+    below = of_both + beyond(own, own.low, of_new) + beyond(others, others.high, of_old)
+    above = of_both + beyond(own, own.high, of_new) + beyond(others, others.low, of_old)
+    # Whatever the pairing, the two intervals bound the difference.
+    low, high = np.fmax(value - below, own.low - others.high), np.fmin(value + above, own.high - others.low)
+    return Interval(value, float(low), float(high))

@@ -1,0 +1,164 @@
+"""What every method returns. A `Fit` alone makes intervals, and an `Estimate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from vhat.errors import plural
+from vhat.inference.episode_counts import EpisodeCounts
+from vhat.inference.intervals import Noise, possible
+from vhat.results.estimate import Estimate, Interval, MarkovTest, Support
+from vhat.runtime.kernels import Flags, Floats
+
+_UNDETERMINED = 0.25
+"""With this chance of meeting what the log happened to miss, the values that it did show are no guide."""
+_UNDETERMINED_IF_AVOIDED = 0.02
+"""The same for actions that the behaviour avoids, which it may do because they are unlike the rest."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Arrays have an item for each state, or each state and action, and a last one for the start.
+
+    Attributes:
+        low, high: the ends of each interval, or NaN where the method gives none.
+        visits: the number of targets that went into each value.
+        variance: how much each value would vary with other episodes.
+        influence: how much of the start's error comes from each group of episodes. Differences are taken on this.
+        function: gives the values of any observations, where features or a regressor do that.
+        model_free: see `Support`.
+        covers_unvisited: whether values hold also where there was no visit, as those of a model or a function do.
+    """
+
+    counts: EpisodeCounts
+    values: Floats
+    low: Floats
+    high: Floats
+    visits: Floats
+    variance: Floats
+    influence: Floats | None = None
+    function: Any = None
+    covers_unvisited: bool = False
+    markov: MarkovTest | None = None
+    support: Support | None = None
+    model_free: Interval | None = None
+    verdict: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def without_intervals(cls, counts: EpisodeCounts, values: Floats, start: float, visits: Any, **more: Any) -> Self:
+        """For a method whose error has no honest measure."""
+        none = np.full(values.size + 1, np.nan)
+        return cls(counts, np.append(values, start), none, none, np.append(visits, counts.starts), none, **more)
+
+    @classmethod
+    def with_noise(
+        cls, counts: EpisodeCounts, values: Floats, visits: Floats, noise: Noise, cells: Any = slice(None), **more: Any
+    ) -> Self:
+        """With the intervals that chance calls for. `cells` picks those of the fit from the arrays given."""
+        below, above = noise.margins(counts.question.level)
+        least, most = possible(counts.model)
+        low, high = np.maximum(values - below, least), np.minimum(values + above, most)
+        fit = cls(counts, values[cells], low[cells], high[cells], visits[cells], noise.variance[cells], **more)
+        return fit.moved_to(fit.values)
+
+    @property
+    def start(self) -> Interval:
+        if self.counts.episodes and not self.counts.starts:
+            return Interval(np.nan, -np.inf, np.inf)
+        return Interval(float(self.values[-1]), float(self.low[-1]), float(self.high[-1]))
+
+    def exact(self) -> Self:
+        """The same values, known for certain."""
+        return replace(self, low=self.values, high=self.values)
+
+    def moved_to(self, values: Floats, margins: Floats | float = 0.0) -> Self:
+        """With other values. The intervals stretch to contain them, give or take some margins."""
+        return replace(
+            self, values=values, low=np.fmin(self.low, values - margins), high=np.fmax(self.high, values + margins)
+        )
+
+    def wider(self, below: Floats, above: Floats) -> Self:
+        """With room for a bias."""
+        return replace(self, low=self.low - below, high=self.high + above)
+
+    def with_doubt(self, margins: Floats) -> Self:
+        """With room for a further error, which is independent of the rest and would need these margins by itself."""
+        below, above = (np.hypot(end - self.values, margins) for end in (self.low, self.high))
+        return replace(self, low=self.values - below, high=self.values + above)
+
+    def with_intervals_of(self, other: "Fit", cells: Flags) -> Self:
+        """With another fit's intervals in some cells."""
+        low, high = np.where(cells, other.low, self.low), np.where(cells, other.high, self.high)
+        return replace(self, low=low, high=high, influence=other.influence if cells[-1] else self.influence)
+
+    def allowing_for(self, unseen: Floats, avoided: Floats, shown: Sequence[float], sure: Sequence[float]) -> Self:
+        """With room for a share of each value that the data do not show.
+
+        Args:
+            unseen: that share. It may be anything in the range of values that the data have `shown`.
+            avoided: the part of it that the behaviour would never show.
+            sure: the range in which any value is certain to lie.
+        """
+        unseen = np.maximum(unseen, avoided)
+        undetermined = (unseen >= _UNDETERMINED) | (avoided >= _UNDETERMINED_IF_AVOIDED)
+        ends = []
+        for end, seen, limit, further in zip((self.low, self.high), shown, sure, (np.minimum, np.maximum), strict=True):
+            finite = np.where(np.isfinite(end), end, seen)
+            moved = further(end, finite + unseen * (seen - finite))
+            bound = finite + np.minimum(2 * unseen, 1) * (limit - finite) if np.isfinite(limit) else limit
+            moved = np.where(undetermined, further(moved, bound), moved)
+            ends.append(np.clip(np.where(np.isnan(self.values), limit, moved), sure[0], sure[1]))
+        return replace(self, low=ends[0], high=ends[1]).moved_to(self.values)
+
+    def without(self, cells: Flags) -> Self:
+        """With no value for some cells, and so no interval."""
+        values, low, high = (np.where(cells, np.nan, each) for each in (self.values, self.low, self.high))
+        return replace(self, values=values, low=low, high=high)
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def estimate(self, method: object) -> Estimate:
+        """The answer in the user's terms. With no visit, a value is 0 where episodes end, and mostly NaN elsewhere."""
+        counts, size = self.counts, len(self.counts.states)
+        shape = (size, len(counts.actions)) if counts.actions else (size,)
+        visits = self.visits[:-1].round().astype(np.int64).reshape(size, -1)
+        at_ends = counts.only_ends(visits.sum(axis=1) > 0)
+
+        def filled(figures: Floats) -> Floats:
+            own = figures[:-1].reshape(size, -1)
+            own = own.copy() if self.covers_unvisited else np.where(visits > 0, own, np.nan)
+            own[at_ends] = 0
+            return own.reshape(shape)
+
+        return Estimate(
+            state_labels=counts.states,
+            action_labels=counts.actions,
+            values=filled(self.values),
+            low=filled(self.low),
+            high=filled(self.high),
+            visits=visits.reshape(shape),
+            start=self.start,
+            question=counts.question,
+            method=str(method),
+            episode_count=counts.episodes,
+            step_count=counts.steps,
+            longest_cut=counts.longest_cut,
+            markov=self.markov,
+            support=self.support,
+            function=self.function,
+            verdict=self.verdict,
+            notes=(*filter(None, [self.verdict, _on_cuts(counts)]), *self.notes),
+        )
+
+
+def _on_cuts(counts: EpisodeCounts) -> str | None:
+    if not counts.cut:
+        return None
+    return (
+        f"{counts.cut:,} of {plural(counts.episodes, 'episode')} {'was' if counts.cut == 1 else 'were'} cut "
+        "before reaching an end; the rest of each return is estimated from where it stopped."
+    )

@@ -1,0 +1,103 @@
+"""What a log says about each state and action: the model that counting fits."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from vhat.data.episodes import Episodes
+from vhat.data.experience import Experience
+from vhat.data.question import Question
+from vhat.inference import links
+from vhat.inference.passes import Addition, summarised
+from vhat.inference.visits import Layout
+from vhat.numerics.graph import Sparse
+from vhat.numerics.sparse_sum import SparseSum
+from vhat.runtime.kernels import Codes, Floats, frozen, kernel
+
+
+@dataclass(frozen=True, eq=False)
+class PairCounts:
+    """Sums by (state, action). `onward[state * actions + action, next_state]` counts the steps that did not end."""
+
+    taken: Floats
+    rewards: Floats
+    propensities: Floats
+    onward: Sparse
+
+    def __add__(self, other: "PairCounts") -> "PairCounts":
+        return PairCounts(
+            *(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    def under(self, policy: Floats) -> Sparse:
+        """The chance of going on from state to state. An action that was never taken leads nowhere."""
+        return mixing(policy / np.maximum(self.taken, 1)) @ self.onward
+
+    def backed_up(self, values: Floats, gamma: float) -> Floats:
+        """Action values from the next states' values; 0 for an action that was never taken."""
+        return (self.rewards + gamma * (self.onward @ values).reshape(self.taken.shape)) / np.maximum(self.taken, 1)
+
+
+def mixing(policy: Floats) -> Sparse:
+    """A (states, actions) table as a matrix from each state to its own pairs."""
+    from scipy import sparse
+
+    size, width = policy.shape
+    matrix = sparse.csr_array((policy.flatten(), np.arange(size * width), np.arange(size + 1) * width))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def folds_of(chunk: Episodes) -> Codes:
+    """The half, 0 or 1, to which each step's episode belongs. The pattern has no short period."""
+    golden = np.arange(chunk.first, chunk.first + len(chunk), dtype=np.uint32) * np.uint32(0x9E3779B9)
+    return (golden >> np.uint32(31)).repeat(chunk.lengths)
+
+
+def count_by_fold(experience: Experience, question: Question) -> tuple[PairCounts, PairCounts]:
+    """The counts from each half of the episodes."""
+    from scipy import sparse
+
+    size, width, layout = len(experience.states), len(experience.actions or ()), Layout.of(experience, Question())
+    (found,), _ = summarised(experience, layout, partial(_FoldSums, layout, width))
+    matrix = found.onward.matrix()
+    if experience.onward:
+        matrix = matrix @ sparse.vstack([sparse.eye_array(size), experience.onward.matrix()], format="csr")
+    taken, rewards, propensities = found.sums.T.reshape(3, 2, size, width)
+    halves = matrix[: size * width], matrix[size * width :]
+    first, second = map(PairCounts, taken, rewards, propensities, halves)
+    return first, second
+
+
+class _FoldSums:
+    """For each half, state and action: the steps, their rewards and propensities, and where they led."""
+
+    def __init__(self, layout: Layout, width: int) -> None:
+        self._layout, self._pairs = layout, layout.states * width
+        self.sums, self.onward = np.zeros((2 * self._pairs, 3)), SparseSum(2 * self._pairs, layout.start)
+
+    def read(self, chunk: Episodes) -> Addition:
+        cells = frozen(chunk.pair_codes() + folds_of(chunk) * np.uint32(self._pairs), np.uint32)
+        entries = links.of_targets(self._layout.steps(chunk, Question())._replace(cells=cells))
+        propensities = chunk.rewards[:0] if chunk.propensities is None else chunk.propensities
+
+        def add(first_unit: int) -> None:
+            _add(self.sums, cells, chunk.rewards, propensities)
+            self.onward.add(entries)
+
+        return add
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        self.sums += later.sums
+        self.onward.merge(later.onward)
+
+
+@kernel
+def _add(sums: Floats, cells: Codes, rewards: Floats, propensities: Floats) -> None:
+    for t in range(len(cells)):
+        sums[cells[t], 0] += 1
+        sums[cells[t], 1] += rewards[t]
+        if len(propensities):
+            sums[cells[t], 2] += propensities[t]

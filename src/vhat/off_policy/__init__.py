@@ -1,1 +1,0 @@
-"""Methods that estimate one policy from experience that another gathered."""
