@@ -101,6 +101,7 @@ def difference(
     steps: flags.Steps = None,
     start: flags.Start = None,
     max_steps: flags.MaxSteps = None,
+    horizon: flags.Horizon = None,
     behavior: flags.Behavior = None,
     level: flags.Level = 0.95,
     seed: flags.Seed = None,
