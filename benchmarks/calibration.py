@@ -13,8 +13,8 @@ import vhat
 from benchmarks.measure import header, row
 from benchmarks.settings import SETTINGS
 from vhat.data.question import Question
-from vhat.inference.batch.solving import fit
-from vhat.inference.batch.visits import Rule
+from vhat.inference.batch.solving import solved
+from vhat.inference.visits import Rule
 
 RARE = 30
 """A state is rare if fewer episodes than this see it, on average."""
@@ -44,7 +44,7 @@ def study(setting, size, repeats):
     for seed in range(repeats):
         log = setting.log(size, seed)
         auto, td = (vhat.evaluate(log, method=method, gamma=setting.gamma) for method in (vhat.Auto(), vhat.BatchTD()))
-        (mc,) = fit(log, Question(setting.gamma), [Rule(lam=1.0, visit="every")])
+        (mc,) = solved(log, Question(setting.gamma), [Rule(lam=1.0, visit="every")])
         plain = 1.96 * np.sqrt(mc.spread.variance(mc.coupling))  # Cluster-robust, with no other correction.
         columns = [auto.visits > 0, mc.moments.units, auto.values, mc.values, td.values, auto.low, auto.high]
         records.append([column[: len(truth)] for column in (*columns, plain, td.low, td.high)])
