@@ -30,10 +30,21 @@ _PER_STEP = {
     "action_codes": np.uint32,
     "propensities": np.float64,
     "durations": np.float64,
+    "accrued": np.float64,
     "rows": np.uint32,
 }
-_PER_EPISODE = {"ended": np.bool_, "final": np.int64, "went_on": np.bool_, "began": np.bool_, "id_codes": np.uint32}
-_USUAL_FLAGS = {"went_on": False, "began": True}
+_PER_EPISODE = {
+    "ended": np.bool_,
+    "final": np.int64,
+    "went_on": np.bool_,
+    "began": np.bool_,
+    "waiting": np.bool_,
+    "outcomes": np.float64,
+    "start_days": np.float64,
+    "clusters": np.uint32,
+    "id_codes": np.uint32,
+}
+_USUAL_FLAGS = {"went_on": False, "began": True, "waiting": False}
 """What None stands for."""
 
 
@@ -104,6 +115,17 @@ class Episodes:
         ids, id_codes: the log's own id for each episode.
         origin, rows: the log, and the position in it of each step.
         durations, time_unit: how long each step lasted, if the log has a clock, and in what unit.
+        accrued: for each step, the part of its reward that came evenly while it lasted. None if there is no rate.
+        outcomes: for each episode, the part of its last reward that came at the very end. The rest of any reward
+            came as its step began.
+        waiting: for each episode, whether it was cut while its last step still went on. None if that goes for none.
+        counts_waits: whether such a step is a step also when time is counted in steps. See `by_steps`.
+        marks_ends: whether the log says which episodes ended. If not, each was taken to end with its last row.
+        start_days: for each episode, when it began in days since 1970, if the log has dates.
+        clusters: for each episode, a code that it shares with those that it is not independent of.
+        are_markov: whether the states are Markov by the way the data were made: as samples of a model that hides
+            nothing, or as lone transitions.
+        reward_unit: what the rewards are measured in, such as hours or the name of their column.
         first: in a chunk, how many episodes come before it.
         notes: what the reader or the simulator has to say about the data.
     """
@@ -125,6 +147,15 @@ class Episodes:
     rows: Codes | range | None = None
     durations: Floats | None = None
     time_unit: str | None = None
+    accrued: Floats | None = None
+    outcomes: Floats | None = None
+    waiting: Flags | None = None
+    counts_waits: bool = True
+    marks_ends: bool = True
+    start_days: Floats | None = None
+    clusters: Codes | None = None
+    are_markov: bool = False
+    reward_unit: str | None = None
     first: int = 0
     notes: tuple[str, ...] = ()
 
@@ -195,7 +226,15 @@ class Episodes:
             ended=(self.ended & whole)[kept],
             final=final[kept],
             went_on=None if self.went_on is None else (self.went_on & whole)[kept],
+            waiting=None if self.waiting is None else (self.waiting & whole)[kept],
+            outcomes=None if self.outcomes is None else (self.outcomes * whole)[kept],
         )
+
+    def by_steps(self) -> Episodes:
+        """The episodes for a question in steps, to which a row that only shows where one waits is no step."""
+        if self.counts_waits or self.waiting is None:
+            return self
+        return replace(self.shortened(self.lengths - self.waiting), waiting=None)
 
     def taken(self, episodes: Integers) -> Episodes:
         """The episodes with these numbers."""

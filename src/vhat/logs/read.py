@@ -8,8 +8,8 @@ import polars as pl
 
 from vhat.data.episodes import Episodes
 from vhat.data.large_log import LargeLog
+from vhat.data.time_units import MICROS
 from vhat.errors import InputError, choice
-from vhat.logs.cells.clock import MICROS
 from vhat.logs.episodes import checks, unnamed_times
 from vhat.logs.episodes.reader import Settings
 from vhat.logs.episodes.reading import Reading

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from vhat.data.time_units import MICROS
 from vhat.errors import InputError
 from vhat.logs.cells import values
 from vhat.logs.cells.rows import Rows
@@ -18,9 +19,6 @@ from vhat.logs.spellings.settings import Refuse, Spelling
 from vhat.logs.spellings.times import MICRO, NANO, Times, bounds, fit_nanoseconds, times
 from vhat.logs.spellings.zones import utc_offsets
 from vhat.runtime.kernels import Flags
-
-MICROS = {"seconds": 1e6, "minutes": 60e6, "hours": 3600e6, "days": 86400e6}
-MICROS |= {"weeks": 7 * 86400e6, "months": 30.4375 * 86400e6, "years": 365.25 * 86400e6}
 
 _WRITTEN_TIME = r"(?i)\d[:/t_-]\d|\d\.\d+\.\d\d(\d\d)?\b|\p{L}{3}|\d ?[wdhmsqz]|^\s*(\d{8} \d{4}|(19|20)\d{12}[.+])"
 _FINE_UNIX_TIME = r"^\d{9,10}\.\d{7,}$"
