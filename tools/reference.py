@@ -1,4 +1,7 @@
-"""Writes library.md and commands.md from the docstrings and the flags. A test checks that they are up to date."""
+"""Writes the reference from the code. A test checks that it is up to date.
+
+library.md comes from the docstrings, commands.md from the flags, and a part of methods.md from the methods' refusals.
+"""
 
 import inspect
 import re
@@ -11,8 +14,9 @@ import typer
 
 import vhat
 from vhat.cli.app import app
-from vhat.methods.method import Method
+from vhat.methods.method import Method, Predictor, Use
 
+DOCS = Path(__file__).parents[1] / "docs"
 VERBS = "read sample evaluate difference optimize compare tabulate plot report"
 RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Solution Comparison"
 DATA = "Episodes LargeLog Model Outcome Policy Learner InputError"
@@ -27,6 +31,15 @@ MEMBERS = {
     "Policy": "from_function",
     "Learner": "update estimate",
 }
+SETTINGS = {
+    "BatchTD": {"`BatchTD`, λ = 0 or 1": {}, "`BatchTD`, 0 < λ < 1": {"lam": 0.5}},
+    "DP": {"`DP`": {}, "`DP` with `sweeps`": {"sweeps": 1}},
+    "MC": {"`MC`": {}, "`MC` with `alpha`": {"alpha": 0.1}},
+    "NStepTD": {"`NStepTD`": {"n": 2}},
+    "TDLambda": {"`TDLambda`": {"lam": 0.5}},
+}
+"""The rows in the table of uses for each method that needs a setting, or whose refusals depend on one."""
+GENERATED = "<!-- tools/reference.py writes what follows. -->", "<!-- End of what tools/reference.py writes. -->"
 
 
 def signature(function):
@@ -103,8 +116,31 @@ def commands():
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-PAGES = {"library.md": library, "commands.md": commands}
+def uses():
+    """A table of what each prediction method takes, and a numbered list of the reasons for its refusals."""
+    named = {name: getattr(vhat, name) for name in sorted(vhat.__all__, key=str.casefold)}
+    refusals = {
+        title: kind(**settings).refusals
+        for name, kind in named.items()
+        if isinstance(kind, type) and issubclass(kind, Predictor)
+        for title, settings in SETTINGS.get(name, {f"`{name}`": {}}).items()
+    }
+    reasons = list(dict.fromkeys(own[use] for own in refusals.values() for use in Use if use in own))
+    rows = [["method", *(use.value for use in Use)], ["---"] * (1 + len(Use))]
+    for title, own in refusals.items():
+        rows.append([title, *(f"no ({reasons.index(own[use]) + 1})" if use in own else "yes" for use in Use)])
+    table = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([*table, "", *(f"{number}. {reason}" for number, reason in enumerate(reasons, 1))])
+
+
+def methods():
+    """The page as it stands, with its generated part written anew."""
+    page, (opening, closing) = (DOCS / "methods.md").read_text("utf-8"), GENERATED
+    return "\n\n".join([page[: page.index(opening)] + opening, uses(), page[page.index(closing) :]])
+
+
+PAGES = {"library.md": library, "commands.md": commands, "methods.md": methods}
 
 if __name__ == "__main__":
     for page, text in PAGES.items():
-        (Path(__file__).parents[1] / "docs" / page).write_text(text(), "utf-8")
+        (DOCS / page).write_text(text(), "utf-8")
