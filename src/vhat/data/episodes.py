@@ -42,6 +42,7 @@ _PER_EPISODE = {
     "outcomes": np.float64,
     "start_days": np.float64,
     "clusters": np.uint32,
+    "periods": np.uint32,
     "id_codes": np.uint32,
 }
 _USUAL_FLAGS = {"went_on": False, "began": True, "waiting": False}
@@ -123,6 +124,8 @@ class Episodes:
         marks_ends: whether the log says which episodes ended. If not, each was taken to end with its last row.
         start_days: for each episode, when it began in days since 1970, if the log has dates.
         clusters: for each episode, a code that it shares with those that it is not independent of.
+        periods, by_periods: for each episode, the run of days in which it began, and whether intervals treat those runs
+            as their units. Both are set while a method works.
         are_markov: whether the states are Markov by the way the data were made: as samples of a model that hides
             nothing, or as lone transitions.
         reward_unit: what the rewards are measured in, such as hours or the name of their column.
@@ -154,6 +157,8 @@ class Episodes:
     marks_ends: bool = True
     start_days: Floats | None = None
     clusters: Codes | None = None
+    periods: Codes | None = None
+    by_periods: bool = False
     are_markov: bool = False
     reward_unit: str | None = None
     first: int = 0
@@ -205,6 +210,18 @@ class Episodes:
     def numbers(self) -> Codes:
         """For each step, the number of its episode."""
         return segment_numbers(self.offsets)
+
+    @cached_property
+    def cluster_offsets(self) -> Integers:
+        """The episodes at which a run of one cluster's episodes begins, and then the number of episodes."""
+        assert self.clusters is not None
+        return np.concatenate([[0], np.flatnonzero(self.clusters[1:] != self.clusters[:-1]) + 1, [len(self)]])
+
+    def next_break(self, episode: int) -> int:
+        """The first place, from this episode on, at which a split parts no neighbours of one cluster."""
+        if self.clusters is None:
+            return episode
+        return int(self.cluster_offsets[self.cluster_offsets.searchsorted(episode)])
 
     def __getitem__(self, episodes: slice) -> Episodes:
         """Consecutive episodes, without a copy of their steps."""
@@ -266,7 +283,7 @@ class Episodes:
         """The episodes in order, about `CHUNK_STEPS` steps at a time, numbered as if some came `before`."""
         first = 0
         while first < len(self):
-            stop = min(int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS)), len(self))
+            stop = self.next_break(min(int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS)), len(self)))
             yield partial(self._part, first, stop, before + first)
             first = stop
 

@@ -56,7 +56,7 @@ class Sharded(View):
 
     def __init__(self, source: Experience, shards: Sequence[Shard], executor: Executor | None) -> None:
         super().__init__(source, source.parts)
-        self.shards, self.executor = shards, executor
+        self.source, self.shards, self.executor = source, shards, executor
 
 
 def shard_bounds(items: int, steps: float) -> list[tuple[int, int]]:
@@ -66,12 +66,26 @@ def shard_bounds(items: int, steps: float) -> list[tuple[int, int]]:
     return list(pairwise(items * i // shards for i in range(shards + 1)))
 
 
-def sharded(source: Episodes | Kept, executor: Executor) -> Sharded:
+def sharded(source: Episodes | Kept, executor: Executor | None) -> Sharded:
     """Episodes in memory, to be sent out."""
     log = source.log if isinstance(source, Kept) else source
     bare = log.bare()
-    shards = [partial(_chunks_of, bare[first:stop], first) for first, stop in shard_bounds(len(log), log.steps)]
+    stops = sorted({log.next_break(stop) for _, stop in shard_bounds(len(log), log.steps)})
+    shards = [partial(_chunks_of, bare[first:stop], first) for first, stop in pairwise([0, *stops])]
     return Sharded(source, shards, executor)
+
+
+def held(experience: Experience) -> Episodes | None:
+    """The episodes, if they are all in memory as they are."""
+    source = experience.source if isinstance(experience, Sharded) else experience
+    return source.log if isinstance(source, Kept) else source if isinstance(source, Episodes) else None
+
+
+def with_log(experience: Experience, log: Episodes) -> Experience:
+    """An experience whose episodes are `held`, with these in their place."""
+    source = experience.source if isinstance(experience, Sharded) else experience
+    changed = Kept(log, source.model, source.known_markov) if isinstance(source, Kept) else log
+    return sharded(changed, experience.executor) if isinstance(experience, Sharded) else changed
 
 
 def _chunks_of(episodes: Episodes, first: int) -> Iterator[Episodes]:

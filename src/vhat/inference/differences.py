@@ -4,12 +4,34 @@ import math
 
 import numpy as np
 
+from vhat.inference import periods
 from vhat.inference.fit import Fit
 from vhat.results.estimate import Interval
 
 
 def paired_difference(new: Fit, old: Fit) -> Interval:
-    """One start less another. Chance is paired by groups of episodes. What each interval allows beyond that is not."""
+    """One start less another. Days that are good for both policies cancel, so the difference has its own test."""
+    if not (new.alternatives and old.alternatives):
+        return _paired(new, old)
+    by_episodes, by_periods = zip(new.alternatives, old.alternatives, strict=True)
+    gap, wider = _paired(*by_episodes), _paired(*by_periods)
+    (within, _), (between, freedom) = _variance(*by_episodes), _variance(*by_periods)
+    test = between / within if within else 0.0, freedom, new.counts.starts
+    if not periods.differ(*(np.full(1, each) for each in test)):
+        return gap
+    return Interval(gap.value, min(gap.low, wider.low), max(gap.high, wider.high))
+
+
+def _variance(new: Fit, old: Fit) -> tuple[float, int]:
+    """That of the difference, and its degrees of freedom."""
+    if new.influence is None or old.influence is None or not len(new.influence) == len(old.influence) > 1:
+        return 0.0, 0
+    groups = len(new.influence)
+    return float(((new.influence - old.influence) ** 2).sum()) * groups / (groups - 1), groups - 1
+
+
+def _paired(new: Fit, old: Fit) -> Interval:
+    """Chance is paired by groups of episodes. What each interval allows beyond that is not."""
     from scipy.special import stdtrit
 
     of_both = of_new = of_old = math.inf

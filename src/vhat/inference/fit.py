@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from vhat.errors import plural
+from vhat.inference import periods
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.intervals import Noise, possible
 from vhat.results.estimate import Estimate, Interval, MarkovTest, Support
@@ -26,6 +27,9 @@ class Fit:
         low, high: the ends of each interval, or NaN where the method gives none.
         visits: the number of targets that went into each value.
         variance: how much each value would vary with other episodes.
+        freedom: the degrees of freedom of `variance`.
+        may_vary_by_period: False if the fit has itself shown that episodes which began on nearby days are not alike.
+        alternatives: for a difference on a log with dates, the fit without periods as its units, and with them.
         influence: how much of the start's error comes from each group of episodes. Differences are taken on this.
         function: gives the values of any observations, where features or a regressor do that.
         model_free: see `Support`.
@@ -46,6 +50,9 @@ class Fit:
     model_free: Interval | None = None
     verdict: str | None = None
     notes: tuple[str, ...] = ()
+    freedom: Floats | None = None
+    may_vary_by_period: bool = True
+    alternatives: "tuple[Fit, Fit] | None" = None
 
     @classmethod
     def without_intervals(cls, counts: EpisodeCounts, values: Floats, start: float, visits: Any, **more: Any) -> Self:
@@ -61,6 +68,9 @@ class Fit:
         below, above = noise.margins(counts.question.level)
         least, most = possible(counts.model)
         low, high = np.maximum(values - below, least), np.minimum(values + above, most)
+        more["freedom"] = np.broadcast_to(noise.freedom, values.shape)[cells]
+        if noise.by_period:
+            more["may_vary_by_period"] = periods.differ(*(each[cells] for each in (*noise.by_period, visits)))
         fit = cls(counts, values[cells], low[cells], high[cells], visits[cells], noise.variance[cells], **more)
         return fit.moved_to(fit.values)
 

@@ -75,13 +75,14 @@ class Residuals:
 class _Pass:
     def __init__(self, layout: Layout, makers: Sequence[Callable[[], Summary]]) -> None:
         self.layout, self.summaries, self.units = layout, [make() for make in makers], 0
+        self.by_periods = False
 
     def read(self, chunk: Episodes) -> list[Commit]:
         first_unit = 0
 
         def count() -> None:
             nonlocal first_unit
-            first_unit, self.units = self.units, self.units + self.layout.unit_count(chunk)
+            first_unit = self._count(self.layout.unit_count(chunk), chunk.by_periods)
 
         def numbered(add: Addition) -> Commit:
             return lambda: add(first_unit)
@@ -89,9 +90,16 @@ class _Pass:
         return [count, *(numbered(summary.read(chunk)) for summary in self.summaries)]
 
     def merge(self, later: Self) -> None:
+        first_unit = self._count(later.units, later.by_periods)
         for own, theirs in zip(self.summaries, later.summaries, strict=True):
-            own.merge(theirs, self.units)
-        self.units += later.units
+            own.merge(theirs, first_unit)
+
+    def _count(self, units: int, by_periods: bool) -> int:
+        """Count some more units, and give the number of the first. Periods have the same numbers in every chunk."""
+        self.by_periods |= by_periods
+        first_unit = 0 if self.by_periods else self.units
+        self.units = max(self.units, first_unit + units)
+        return first_unit
 
 
 def _of_shard(shard: Shard, layout: Layout, makers: Sequence[Callable[[], Summary]]) -> _Pass:

@@ -4,11 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from vhat.inference.periods import MOST_PERIODS
+from vhat.inference.tails import DEPTH, Extremes, keep
 from vhat.inference.visits import Visits
 from vhat.runtime.kernels import AHEAD, Codes, Floats, Integers, Words, kernel, prefetch
 
 _COLUMNS = 12
 _WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
+_NO_EXTREMES = Extremes(0).table
 
 
 def _column(index: int) -> Any:
@@ -37,10 +40,38 @@ class Sums:
         return self.total / np.maximum(self.weight, 1e-300)
 
 
+class PeriodSums:
+    """Each period's weight and weighted total of each cell's targets. It gives their spread as `Moments` does."""
+
+    def __init__(self, size: int) -> None:
+        self._table = np.zeros((size, MOST_PERIODS, 2))
+
+    def add(self, visits: Visits, episodes: Codes, periods: Codes) -> None:
+        _add_by_period(self._table[visits.base :], visits.cells, visits.targets, visits.weights, episodes, periods)
+
+    def merge(self, other: Self) -> None:
+        self._table += other._table
+
+    @property
+    def units(self) -> Floats:
+        return (self._table[..., _WEIGHT] > 0).sum(axis=1).astype(float)
+
+    @property
+    def squared_weights(self) -> Floats:
+        return (self._table[..., _WEIGHT] ** 2).sum(axis=1)
+
+    def squared_residuals(self, values: Floats) -> Floats:
+        return ((self._table[..., _TOTAL] - self._table[..., _WEIGHT] * values[:, None]) ** 2).sum(axis=1)
+
+
 class Moments(Sums):
-    """Also the spread between units, from each one's weight w and weighted total x of a cell's targets.
+    """Also the spread between episodes, from each one's weight w and weighted total x of a cell's targets.
 
     Targets are counted from their cell's first one, in `total` too. Otherwise squares far from 0 would cancel.
+
+    Attributes:
+        clusters, periods: the spread between those, if the episodes lie within any.
+        extremes: the tails of the targets. None unless `with_tails`.
     """
 
     units: Floats = _column(_UNITS)
@@ -48,15 +79,48 @@ class Moments(Sums):
     least: Floats = _column(_LEAST)
     most: Floats = _column(_MOST)
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, with_tails: bool = True) -> None:
         super().__init__(size, _COLUMNS)
         self.least[:], self.most[:] = np.inf, -np.inf
+        self.extremes = Extremes(size) if with_tails else None
+        self.clusters: Moments | None = None
+        self.periods: PeriodSums | None = None
+        self._by_periods, self._numbered = False, 0
+
+    @property
+    def shared(self) -> "Moments | PeriodSums | None":
+        """The spread between the units, if those are not the episodes."""
+        return self.periods if self._by_periods else self.clusters
 
     def add(self, visits: Visits, first_unit: int) -> None:
-        _add_moments(self._table[visits.base :], *visits[1:], first_unit)
+        episodes, first = visits.units, first_unit
+        if nesting := visits.nesting:
+            self._prepare(nesting.in_clusters, nesting.periods is not None, nesting.by_periods)
+            if self.clusters:
+                self.clusters.add(visits._replace(nesting=None), first_unit)
+            if self.periods and nesting.periods is not None:
+                self.periods.add(visits, nesting.episodes, nesting.periods)
+            episodes, first = nesting.episodes, self._numbered
+            self._numbered += int(episodes[-1]) + 1 if len(episodes) else 0
+        extremes = self.extremes.rows(visits.base, visits.is_start) if self.extremes else _NO_EXTREMES
+        _add_moments(
+            self._table[visits.base :], extremes, visits.cells, visits.targets, visits.weights, episodes, first
+        )
+
+    def _prepare(self, has_clusters: bool, has_periods: bool, by_periods: bool) -> None:
+        self._by_periods |= by_periods
+        if has_clusters and not self.clusters:
+            self.clusters = Moments(len(self._table), with_tails=False)
+        if has_periods and not self.periods:
+            self.periods = PeriodSums(len(self._table))
 
     def merge(self, other: Self, rows: Integers | slice = slice(None)) -> None:
-        own, theirs = self._table.T, other._table[rows].T
+        assert isinstance(rows, slice), "Moments keep their cells in one order."
+        self._prepare(bool(other.clusters), bool(other.periods), other._by_periods)
+        for name in ("extremes", "clusters", "periods"):
+            if getattr(other, name):
+                getattr(self, name).merge(getattr(other, name))
+        own, theirs = self._table.T, other._table.T
         own[_ORIGIN] = np.where(own[_UNITS] > 0, own[_ORIGIN], theirs[_ORIGIN])
         shift = theirs[_ORIGIN] - own[_ORIGIN]
         own[_TOTAL] += theirs[_TOTAL] + shift * theirs[_WEIGHT]
@@ -70,7 +134,7 @@ class Moments(Sums):
         return super().means() + self._table[:, _ORIGIN] * (self.weight > 0)
 
     def squared_residuals(self, values: Floats) -> Floats:
-        """The sum over units of (x − w · value)²."""
+        """The sum over episodes of (x − w · value)²."""
         table, shift = self._table, values - self._table[:, _ORIGIN]
         return np.maximum(table[:, _XX] - shift * (2 * table[:, _XW] - shift * table[:, _WW]), 0)
 
@@ -86,8 +150,8 @@ class GroupResiduals:
         if len(visits.units):
             groups, size = self.sums.shape
             turn = np.roll(np.arange(groups, dtype=np.uint64) * np.uint64(size), -first_unit)
-            rows = np.tile(turn, int(visits.units[-1]) // groups + 1)
-            _add_residuals(self.sums.ravel()[visits.base :], self._values[visits.base :], *visits[1:], rows)
+            rows = np.tile(turn, max(int(visits.units[-1]), MOST_PERIODS) // groups + 1)
+            _add_residuals(self.sums.ravel()[visits.base :], self._values[visits.base :], *visits[1:5], rows)
 
     def merge(self, later: Self, first_unit: int) -> None:
         for group, sums in enumerate(later.sums, first_unit):
@@ -107,8 +171,19 @@ def _add(table: Floats, cells: Codes, targets: Floats, weights: Floats) -> None:
 
 
 @kernel
+def _add_by_period(
+    table: Floats, cells: Codes, targets: Floats, weights: Floats, episodes: Codes, periods: Codes
+) -> None:
+    for t in range(len(cells)):
+        weight, period = weights[t] if len(weights) else 1.0, periods[episodes[t]]
+        table[cells[t], period, _WEIGHT] += weight
+        table[cells[t], period, _TOTAL] += weight * targets[t]
+
+
+@kernel
 def _add_moments(
     table: Floats,
+    extremes: Floats,
     cells: Codes,
     targets: Floats,
     weights: Floats,
@@ -134,6 +209,11 @@ def _add_moments(
         table[c, _UNITS] += 1 - same
         table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
         table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
+        if len(extremes):
+            if -target > extremes[c, 0, DEPTH - 1] and dw:
+                keep(extremes, c, 0, -target, stamp)
+            if target > extremes[c, 1, DEPTH - 1] and dw:
+                keep(extremes, c, 1, target, stamp)
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 Everything that a batch method estimates is one *cell*: a state, a state and an action, or the start.
 Each cell's value is a weighted average of targets, and a target may itself refer to the values of states.
-Visits are grouped into *units* that are independent of each other: episodes, or blocks of one long run.
+Visits are grouped into *units* that are independent of each other: episodes, blocks of one long run, or the
+clusters and periods of `vhat.inference.units`.
 """
 
 import math
@@ -14,7 +15,9 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
 from vhat.data.question import Question
+from vhat.inference import units as shared
 from vhat.inference.episode_counts import EpisodeCounts
+from vhat.inference.units import Nesting
 from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel, segment_numbers
 from vhat.targets.steps import Cells, Steps
 
@@ -37,13 +40,15 @@ ONE_STEP = Rule(lam=0.0)
 
 
 class Visits(NamedTuple):
-    """Targets for the cells ``base + cells``. `units` rise from 0 within a chunk."""
+    """Targets for the cells ``base + cells``. `units` rise from 0 within a chunk, unless they are periods."""
 
     base: int
     cells: Codes
     targets: Floats
     weights: Floats
     units: Codes
+    nesting: Nesting | None = None
+    is_start: bool = False
 
 
 class Copies(NamedTuple):
@@ -53,9 +58,10 @@ class Copies(NamedTuple):
     cells: Codes
     sources: Integers
     units: Codes
+    nesting: Nesting | None = None
 
     def at(self, values: Floats) -> Visits:
-        return Visits(self.base, self.cells, values[self.sources], EQUAL, self.units)
+        return Visits(self.base, self.cells, values[self.sources], EQUAL, self.units, self.nesting)
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,10 @@ class Layout:
 
     def units(self, chunk: Episodes) -> Codes:
         """For each step, the number of its unit."""
+        return shared.of_steps(chunk) if shared.are_shared(chunk) else self.episodes(chunk)
+
+    def episodes(self, chunk: Episodes) -> Codes:
+        """For each step, the number of its episode or block. A first visit is the first within that."""
         if not self.block:
             return chunk.numbers
         blocks = np.where(chunk.ended, 1, np.maximum(chunk.lengths // self.block, 1))
@@ -110,7 +120,7 @@ class Layout:
         return segment_numbers(bounds.round().astype(np.int64))
 
     def unit_count(self, chunk: Episodes) -> int:
-        return int(self.units(chunk)[-1]) + 1 if self.block else len(chunk)
+        return int(self.episodes(chunk)[-1]) + 1 if self.block and not shared.are_shared(chunk) else shared.count(chunk)
 
     def starts_by_return(self, rule: Rule) -> bool:
         """Whether the start averages the returns from first steps, and not the values of first states."""
@@ -118,32 +128,45 @@ class Layout:
 
     def visits(self, chunk: Episodes, targets: Floats, rule: Rule) -> list[Visits]:
         """The averages that the steps' targets go into."""
-        units = self.units(chunk)
+        units, episodes = self.units(chunk), self.episodes(chunk)
         codes = [(0, chunk.state_codes, self.states)]
         if self.width:
             codes.append((self.start + 1, chunk.pair_codes(), self.states * self.width))
-        found = [Visits(base, c, targets, visit_weights(c, units, rule.visit, size), units) for base, c, size in codes]
+        nesting = Nesting.of(chunk, episodes)
+        found = [
+            Visits(base, cells, targets, visit_weights(cells, episodes, rule.visit, size), units, nesting)
+            for base, cells, size in codes
+        ]
         if self.starts_by_return(rule):
             firsts = chunk.start_steps
-            found.append(Visits(self.start, _zeros(len(firsts)), targets.take(firsts), EQUAL, _at(units, firsts)))
+            places = self.units_at(chunk, firsts)
+            found.append(Visits(self.start, _zeros(len(firsts)), targets.take(firsts), EQUAL, *places, is_start=True))
         return found
 
     def copies(self, chunk: Episodes, rule: Rule) -> list[Copies]:
         """The averages of other cells' values."""
-        units, found = self.units(chunk), []
+        found = []
         if self.start > self.states:
             following = chunk.going_on()
             known = np.flatnonzero((following >= 0) & (following < self.states))
-            found.append(Copies(self.states, _at(chunk.state_codes, known), following[known], _at(units, known)))
+            cells = shared.at(chunk.state_codes, known)
+            found.append(Copies(self.states, cells, following[known], *self.units_at(chunk, known)))
         if not self.starts_by_return(rule):
             firsts = chunk.start_steps
             sources = chunk.state_codes.take(firsts).astype(np.int64)
-            found.append(Copies(self.start, _zeros(len(firsts)), sources, _at(units, firsts)))
+            found.append(Copies(self.start, _zeros(len(firsts)), sources, *self.units_at(chunk, firsts)))
         return found
+
+    def units_at(self, chunk: Episodes, steps: Integers) -> tuple[Codes, Nesting | None]:
+        """The `units` and the `nesting` of visits at some steps."""
+        episodes = units = shared.at(self.episodes(chunk), steps)
+        if shared.are_shared(chunk):
+            units = shared.at(shared.of_episodes(chunk), chunk.numbers.take(steps))
+        return units, Nesting.of(chunk, episodes)
 
 
 def visit_weights(cells: Codes, units: Codes, visit: Visit, size: int) -> Floats:
-    """How much each visit counts: 1 for a unit's first to a cell, or an equal share of 1 along a path."""
+    """How much each visit counts: 1 for an episode's first to a cell, or an equal share of 1 along a path."""
     if visit == "every":
         return EQUAL
     weights = np.empty(len(cells))
@@ -158,10 +181,6 @@ def counting_visits(steps: Steps, units: Codes, visit: Visit) -> Steps:
 
 def _zeros(length: int) -> Codes:
     return frozen(np.zeros(length, np.uint32), np.uint32)
-
-
-def _at(codes: Codes, steps: Integers) -> Codes:
-    return frozen(codes.take(steps), np.uint32)
 
 
 @kernel

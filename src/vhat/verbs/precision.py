@@ -8,7 +8,10 @@ from vhat.errors import InputError, plural
 from vhat.results.estimate import Estimate
 from vhat.simulation.budget import Budget
 
-_PILOT = 200
+_PILOT = 5000
+"""Episodes in the first round. It misses an outcome with a chance of 1 in 1,000 less than once in 100 times."""
+_TRUSTED = 20_000
+"""With this many episodes, the size that seems to be needed is taken at its word."""
 _SPARE = 1.15
 """Aim this much past the size that seems to be needed, so that one more round is usually the last."""
 
@@ -28,7 +31,7 @@ def until_narrow(estimate_from: Callable[[Budget], Estimate], width: float, cap:
             return estimate.noting(f"The budget ran out with the start's interval {found:.3g} wide, above {width:g}.")
         growth = _SPARE * min(found / width, 1e9) ** 2 if math.isfinite(found) else 10
         # A small sample may overstate the need, so it is trusted only so far.
-        sure = episodes >= 100 * _PILOT
+        sure = episodes >= _TRUSTED
         if sure and not (cap.episodes or cap.steps) and growth * estimate.step_count > most_steps:
             raise InputError(
                 f"After {plural(episodes, 'episode')} the start's interval is {found:.3g} wide, and precision "

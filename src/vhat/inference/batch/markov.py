@@ -10,7 +10,7 @@ from vhat.runtime.kernels import Floats
 from vhat.runtime.threads import one_blas_thread
 
 LEAST_EPISODES = 10
-"""A state is tested if at least this many episodes saw it."""
+"""A state is tested if at least this many episodes, or clusters of them, saw it."""
 _MOST_STATES = 1000
 """Only the most visited are tested: over more, the slightest error in a variance would add up to a verdict."""
 _DOUBT_IN_TEST, _DOUBT_IN_WEIGHT = 1.25, 0.25
@@ -21,7 +21,7 @@ def compare(mc: Averages, td: Averages) -> tuple[MarkovTest | None, Floats | flo
     """The test, and how far each cell's value should move from TD's toward MC's."""
     if mc.influence is None or td.influence is None or mc.moments is None or mc.units < LEAST_EPISODES:
         return None, 0.0
-    answer, seen = mc.layout.answer, mc.moments.units
+    answer, seen = mc.layout.answer, (mc.moments.shared or mc.moments).units
     gap, noise = mc.values - td.values, mc.influence - td.influence
     groups = noise.shape[1]
     variance = np.einsum("cg,cg->c", noise, noise) * groups / (groups - 1)
@@ -35,7 +35,7 @@ def compare(mc: Averages, td: Averages) -> tuple[MarkovTest | None, Floats | flo
 
     # Returns that have missed a rare event lie to one side of TD's value and also look calm. So the variance
     # allows for a few more episodes at the extreme on TD's side.
-    pull = np.where(gap > 0, *mc.spread.pulls)
+    pull = np.where(gap > 0, *mc.spread.light_pulls)
 
     def squared_z(extra_episodes: float) -> Floats:
         return testable * gap**2 / np.maximum(variance + extra_episodes * pull**2, negligible)

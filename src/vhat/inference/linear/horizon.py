@@ -88,7 +88,7 @@ def of_windows(data: Regression, rule: Rule) -> Fit:
     """Monte Carlo within the horizon."""
     task, basis, log = data.task, data.basis, data.task.log
     units, returns_of = data.layout.units(log), WindowReturns.of(data)
-    steps, returns = counting_visits(task.steps(log), units, rule.visit), returns_of(log)
+    steps, returns = counting_visits(task.steps(log), data.layout.episodes(log), rule.visit), returns_of(log)
     shares = np.broadcast_to(steps.ratios, log.steps)
     visits, totals = (
         np.bincount(steps.cells, each, task.cells.learned).astype(float) for each in (shares, shares * returns)

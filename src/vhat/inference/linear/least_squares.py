@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.inference import units
 from vhat.inference.fit import Fit
 from vhat.inference.linear.basis import Basis
 from vhat.inference.linear.equations import equations
@@ -66,8 +67,17 @@ class Regression:
 
     def start_units(self) -> Codes:
         log = self.task.log
-        units = self.layout.units(log)[log.offsets[:-1]] if self.layout.block else np.arange(len(log), dtype=np.uint32)
-        return units[log.starters]
+        return (
+            self.layout.units_at(log, log.start_steps)[0] if self.layout.block else units.of_episodes(log)[log.starters]
+        )
+
+    def _effective_groups(self) -> float:
+        """Kish's effective number of groups. Clusters may differ much in size."""
+        log = self.task.log
+        if not units.are_shared(log):
+            return self.groups
+        steps = np.bincount(units.of_episodes(log) % self.groups, log.lengths)
+        return float(steps.sum() ** 2 / (steps**2).sum())
 
     def start_of_values(self, values: Floats, influence: Floats) -> Start:
         """The start as the mean value of the first cells. For another policy, a first action is still to come."""
@@ -80,7 +90,8 @@ class Regression:
         return Start.of_values(self.basis, values, influence, firsts, self.start_units())
 
     def fit(self, weights: Floats, influence: Floats, errors: Floats, start: Start) -> Fit:
-        return linear_fit(self.task.counts, self.basis, weights, influence, errors, start).noting(*self.notes)
+        found = linear_fit(self.task.counts, self.basis, weights, influence, errors, start, self._effective_groups())
+        return found.noting(*self.notes)
 
 
 def least_squares(data: Regression, rule: Rule) -> Fit:
@@ -106,7 +117,7 @@ def least_squares(data: Regression, rule: Rule) -> Fit:
 
 
 def _whole_returns(steps_of: Callable[[Episodes], Steps], layout: Layout, rule: Rule, chunk: Episodes) -> Steps:
-    return counting_visits(whole_steps(steps_of(chunk)), layout.units(chunk), rule.visit)
+    return counting_visits(whole_steps(steps_of(chunk)), layout.episodes(chunk), rule.visit)
 
 
 def _errors(steps_of: Callable[[Episodes], Steps], values: Floats, lam: float, chunk: Episodes) -> Errors:

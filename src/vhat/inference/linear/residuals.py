@@ -14,6 +14,7 @@ from vhat.inference.fit import Fit
 from vhat.inference.intervals import Noise
 from vhat.inference.linear.basis import Basis
 from vhat.inference.passes import Addition
+from vhat.inference.tails import stretches_of
 from vhat.inference.visits import Layout
 from vhat.runtime.kernels import Codes, Floats, kernel, span
 from vhat.runtime.threads import together
@@ -84,7 +85,13 @@ def borrowed(basis: Basis, influence: Floats, cells: Codes, weights: Floats) -> 
 
 
 def linear_fit(
-    counts: EpisodeCounts, basis: Basis, weights: Floats, influence: Floats, errors: Floats, start: Start
+    counts: EpisodeCounts,
+    basis: Basis,
+    weights: Floats,
+    influence: Floats,
+    errors: Floats,
+    start: Start,
+    effective_groups: float,
 ) -> Fit:
     """The fit, from the weights and each group's `influence` on them. `errors` span those of the targets."""
     size, groups, starts = basis.cells.learned, influence.shape[1], max(len(start.targets), 1)
@@ -99,7 +106,8 @@ def linear_fit(
     squares[-1], largest[-1], leverages[-1] = (of_start**2).sum(), (of_start**2).max(), 1 / starts
 
     errors = errors * (np.abs(errors).max() > counts.rounding(values) + _RIDGE_ERROR * np.ptp(values))
-    noise = Noise.of_groups(squares, largest, groups, 1 / np.clip(leverages, 1e-300, 1), errors, counts)
+    noise = Noise.of_groups(squares, largest, effective_groups, 1 / np.clip(leverages, 1e-300, 1), errors, counts)
+    noise = noise.stretched(stretches_of(start.targets))
     visits, function = np.append(basis.visits, counts.starts), basis.function(weights)
     fit = Fit.with_noise(counts, values, visits, noise, influence=of_start, function=function, covers_unvisited=True)
     return fit.without(np.append(basis.unknown, False)) if basis.unknown.any() else fit

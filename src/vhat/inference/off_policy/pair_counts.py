@@ -51,8 +51,9 @@ def mixing(policy: Floats) -> Sparse:
 
 
 def folds_of(chunk: Episodes) -> Codes:
-    """The half, 0 or 1, to which each step's episode belongs. The pattern has no short period."""
-    golden = np.arange(chunk.first, chunk.first + len(chunk), dtype=np.uint32) * np.uint32(0x9E3779B9)
+    """The half, 0 or 1, to which each step's episode or cluster belongs. The pattern has no short period."""
+    numbers = np.arange(chunk.first, chunk.first + len(chunk), dtype=np.uint32)
+    golden = (numbers if chunk.clusters is None else chunk.clusters) * np.uint32(0x9E3779B9)
     return (golden >> np.uint32(31)).repeat(chunk.lengths)
 
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Commit, read_chunks
+from vhat.inference import units
 from vhat.inference.off_policy.policies import Policies
 from vhat.inference.off_policy.weights import FirstVisits, cell_count, first_visits
 from vhat.inference.sums import Moments
-from vhat.inference.visits import EQUAL, Visits
+from vhat.inference.visits import EQUAL
 from vhat.numerics.arrays import gathered, grouped
 from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Integers, frozen, inlined, kernel, prefetch
 from vhat.runtime.threads import together
@@ -83,7 +84,7 @@ def per_decision(
         return [partial(found.append, kinds)]
 
     read_chunks(log, read)
-    moments, jobs, results = Moments(size), [], []
+    moments, jobs, results = Moments(size, policies.has_heavy_rewards), [], []
     for kind, from_own in enumerate((policies.question.of == "states", True)):
         cells, places, parts = (np.concatenate(each) for each in zip(*(kinds[kind] for kinds in found), strict=True))
         order = grouped(cells, size)
@@ -93,7 +94,7 @@ def per_decision(
         timed = (guesses.before, guesses.after, columns, horizon) if horizon else None
         settings = steps, timed, places, order, gamma, from_own, parts
         jobs += [partial(_estimate, bounds[a : b + 1], *settings) for a, b in pairwise(np.unique(blocks))]
-        results.append(Visits(0, frozen(cells, np.uint32), parts, EQUAL, frozen(np.arange(len(cells)), np.uint32)))
+        results.append(policies.visits(frozen(cells, np.uint32), parts, EQUAL, units.at(log.numbers, places[:, 0])))
     together(jobs[::-1], threaded=log.steps > _VISITS_AT_A_TIME)
     for visits in results:
         moments.add(visits, 0)

@@ -11,10 +11,13 @@ from vhat.data.labels import Labels
 from vhat.data.policy import missing_entry
 from vhat.data.question import Question
 from vhat.errors import InputError
+from vhat.inference import units
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.off_policy.pair_counts import PairCounts, count_by_fold
+from vhat.inference.tails import stretches_of
+from vhat.inference.visits import Visits
 from vhat.numerics.graph import leading_to, reached_from
-from vhat.runtime.kernels import Flags, Floats
+from vhat.runtime.kernels import Codes, Flags, Floats
 from vhat.targets.ratios import Ratios
 
 
@@ -61,6 +64,20 @@ class Policies:
     @cached_property
     def counts(self) -> EpisodeCounts:
         return EpisodeCounts(self.experience, self.question, self.log)
+
+    @cached_property
+    def has_heavy_rewards(self) -> bool:
+        """Whether the episodes' total rewards have a heavy tail. Uneven weights alone are allowed for in other ways."""
+        return bool(stretches_of(np.add.reduceat(self.log.rewards, self.log.offsets[:-1])).max() > 1)
+
+    @cached_property
+    def _units(self) -> Codes:
+        return units.of_episodes(self.log)
+
+    def visits(self, cells: Codes, targets: Floats, weights: Floats, episodes: Codes) -> Visits:
+        """First visits in these episodes of the whole log, which rise."""
+        own = units.at(self._units, episodes) if units.are_shared(self.log) else episodes
+        return Visits(0, cells, targets, weights, own, units.Nesting.of(self.log, episodes))
 
     @cached_property
     def folds(self) -> tuple[PairCounts, PairCounts]:

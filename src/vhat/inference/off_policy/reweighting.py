@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vhat.inference import units
 from vhat.inference.fit import Fit
 from vhat.inference.intervals import Noise, Spread
 from vhat.inference.off_policy.fitted_model import FittedModel
@@ -24,9 +25,9 @@ def reweighted(
     """
     policies, values = model.policies, moments.means()
     log, counts = policies.log, policies.counts
-    noise = Noise.of_table(Spread(values, moments, counts, len(log)), None, counts)
-    groups = groups_for(len(log), len(values))
-    by_group = np.bincount(np.arange(len(log))[log.starters] % groups, start_influence, groups).astype(np.float64)
+    noise = Noise.of_table(Spread(values, moments, counts, units.count(log)), None, counts)
+    groups = groups_for(units.count(log), len(values))
+    by_group = np.bincount(units.of_episodes(log)[log.starters] % groups, start_influence, groups).astype(np.float64)
     fit = Fit.with_noise(counts, values, weights.visits, noise, influence=by_group)
     fit = replace(fit, values=np.where((weights.sample_size if needs_weight else moments.weight) > 0, values, np.nan))
     return _with_doubt_about_cuts(fit, model, weights.shortfall())

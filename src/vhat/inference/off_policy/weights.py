@@ -12,7 +12,7 @@ from vhat.data.question import Question
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.policies import Policies
 from vhat.inference.sums import Moments
-from vhat.inference.visits import EQUAL, Visits, visit_weights
+from vhat.inference.visits import EQUAL, visit_weights
 from vhat.results.estimate import Support
 from vhat.runtime.kernels import Codes, Floats, Integers, frozen, inlined, kernel, per_step
 from vhat.targets.steps import Cells, Steps
@@ -115,7 +115,7 @@ class Weighted:
     def _read(self) -> bool:
         """Sum everything up. Returns False if the weights need shifting first."""
         size, shifted, safe = len(self._shifts), self._shifts.any(), True
-        self.moments, self._weights = Moments(size), np.zeros((size, 3))
+        self.moments, self._weights = Moments(size, self._policies.has_heavy_rewards), np.zeros((size, 3))
         starts: list[Floats] = []
 
         def read(chunk: Episodes) -> list[Commit]:
@@ -130,10 +130,11 @@ class Weighted:
                     weights = np.exp(logs - self._shifts[visits.cells] if shifted else logs)
                     if not self._weighted and self._form != "per-decision":
                         returns = np.where(returns == 0, 0, returns * (np.exp(logs) if shifted else weights))
-                units = frozen(chunk.numbers.take(visits.steps), np.uint32)
-                found.append((Visits(0, visits.cells, returns, weights if self._weighted else EQUAL, units), weights))
+                episodes = frozen(chunk.numbers.take(visits.steps) + np.uint32(chunk.first), np.uint32)
+                counted = weights if self._weighted else EQUAL
+                found.append((self._policies.visits(visits.cells, returns, counted, episodes), weights))
             commits: list[Commit] = [partial(starts.append, np.stack([returns, logs]))]
-            commits += [partial(self.moments.add, visits, chunk.first) for visits, _ in found]
+            commits += [partial(self.moments.add, visits, 0) for visits, _ in found]
             return commits + [partial(_add_weights, self._weights, visits.cells, weights) for visits, weights in found]
 
         read_chunks(self._policies.log, read)

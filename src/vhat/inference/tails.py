@@ -1,0 +1,94 @@
+"""How far beyond the most extreme return the next one may lie, where returns have a heavy tail.
+
+The tail's index ξ is Hill's (1975) estimate, from the ten largest deviations. In a Pareto tail, the return that is
+e times as rare as the largest one seen is e^ξ times as large.
+"""
+
+from typing import Self
+
+import numpy as np
+
+from vhat.runtime.kernels import Floats, inlined
+
+DEPTH = 11
+"""Hill's estimate compares the ten most extreme returns with the next one."""
+_MOST_CELLS = 2048
+"""In a larger table, keeping each cell's extremes would slow the pass, so only the start's are kept."""
+_LEAST_DISTINCT = 7
+"""Extremes with fewer different values than this are a few fixed outcomes, and no tail."""
+_BEYOND_CHANCE = 1.5
+"""Hill's estimate has a relative error of 1/√10, so an exponential tail gives this much more once in 15 samples."""
+_HEAVIEST = 1.0
+"""With a greater index, the returns would have no mean to estimate."""
+_LAST_EPISODE, _LAST_TARGET = DEPTH, DEPTH + 1
+
+
+class Extremes:
+    """Each cell's most extreme targets, with at most one from an episode.
+
+    `table[row, side]` has them in falling order, negated on the low side, and then the latest to be added.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._has_all = size <= _MOST_CELLS
+        self.cells = np.arange(size if self._has_all else 1)
+        self.table = np.full((len(self.cells), 2, DEPTH + 2), -np.inf)
+
+    def rows(self, base: int, is_start: bool) -> Floats:
+        """The rows for the cells from `base` on, or none if those are not kept."""
+        if self._has_all:
+            return self.table[base:]
+        if is_start:
+            self.cells[0] = base
+        return self.table[: int(is_start)]
+
+    def merge(self, other: Self) -> None:
+        """Add those of other episodes."""
+        both = np.concatenate([self.table[..., :DEPTH], other.table[..., :DEPTH]], axis=2)
+        self.table[..., :DEPTH] = -np.sort(-both)[..., :DEPTH]
+        self.cells = np.maximum(self.cells, other.cells)
+
+    def stretches(self, values: Floats, episodes: Floats) -> Floats:
+        """e^ξ below and above each cell's value. Cells whose extremes are not kept take the start's."""
+        own = values[self.cells]
+        found = stretch(self.table[..., :DEPTH].swapaxes(0, 1) + np.stack([own, -own])[..., None], episodes[self.cells])
+        return np.broadcast_to(found, (2, len(values)))
+
+
+def stretch(deviations: Floats, episodes: Floats) -> Floats:
+    """e^ξ from the `DEPTH` largest deviations, which fall along the last axis. It is 1 where the tail is light."""
+    # In an exponential tail, the last of these lies this many mean excesses beyond the mean.
+    threshold = np.log(np.maximum(episodes, 1) / DEPTH) - 1
+    is_tail = (threshold > 0) & (deviations[..., 0] > 0) & np.isfinite(deviations).all(axis=-1)
+    if not is_tail.any():
+        return np.ones(is_tail.shape)
+    deviations = np.where(is_tail[..., None], deviations, 1)
+    shares = np.maximum(deviations / deviations[..., :1], 1e-9)
+    is_tail &= (np.diff(shares) < -1e-9).sum(axis=-1) + 1 >= _LEAST_DISTINCT
+    index = np.log(shares[..., :-1] / shares[..., -1:]).mean(axis=-1)
+    is_tail &= index > _BEYOND_CHANCE * np.log1p(1 / np.maximum(threshold, 1e-9))
+    return np.exp(np.minimum(index, _HEAVIEST) * is_tail)
+
+
+def stretches_of(targets: Floats) -> Floats:
+    """e^ξ below and above the mean of some independent targets."""
+    if len(targets) < 2 * DEPTH:
+        return np.ones(2)
+    parted = np.partition(targets, [DEPTH, -DEPTH]) - targets.mean()
+    return stretch(np.stack([-np.sort(parted[:DEPTH]), -np.sort(-parted[-DEPTH:])]), np.full(1, len(targets)))
+
+
+@inlined
+def keep(table: Floats, row: int, side: int, target: float, episode: float) -> None:
+    """Put a target that beats the last of the extremes in its place among them."""
+    place = DEPTH - 1
+    if table[row, side, _LAST_EPISODE] == episode:
+        if target <= table[row, side, _LAST_TARGET]:
+            return
+        while place > 0 and table[row, side, place] < table[row, side, _LAST_TARGET]:
+            place -= 1
+    while place > 0 and table[row, side, place - 1] < target:
+        table[row, side, place] = table[row, side, place - 1]
+        place -= 1
+    table[row, side, place] = table[row, side, _LAST_TARGET] = target
+    table[row, side, _LAST_EPISODE] = episode
