@@ -59,10 +59,16 @@ def _log_flags(
     truncated: Annotated[str | None, flag("COLUMN|SQL", "Marks the rows at which one was cut.")] = None,
     terminal: Annotated[list[str] | None, flag("STATES", "States that end an episode.")] = None,
     order: Annotated[str | None, flag("COLUMNS", "Numbers or times that sort each episode, or file.")] = None,
-    elapsed: Annotated[str | None, flag("UNIT", "Reward the time to the next row, such as hours.")] = None,
-    as_of: Annotated[str | None, flag("TIME", "When the log was exported. Default: its latest time.")] = None,
+    duration: Annotated[str | None, flag("COLUMN", "How long each step lasted, in place of --order.")] = None,
+    time_unit: Annotated[str | None, flag("UNIT", "What the clock counts, such as hours. Default: days.")] = None,
+    elapsed: Annotated[str | None, flag("UNIT", "Reward the time that each step lasts, such as hours.")] = None,
+    rate: Annotated[str | None, flag("COLUMN|SQL", "The reward for each unit of time in the state.")] = None,
+    as_of: Annotated[
+        str | None, flag("TIME|COLUMN|last", "When open episodes were last seen. Default: the latest time.")
+    ] = None,
     outcome: Annotated[str | None, flag("COLUMN", "Paid once, at the episode's end.")] = None,
     propensity: Annotated[str | None, flag("COLUMN", "The probability of the logged action.")] = None,
+    cluster: Annotated[str | None, flag("COLUMNS", "Episodes that share these are not independent.")] = None,
     where: Annotated[str | None, flag("SQL", "A condition that rows must meet.")] = None,
     encoding: Annotated[str | None, flag("NAME", "The file's encoding, such as cp1252.")] = None,
     separator: Annotated[str | None, flag("CHAR", "What separates the fields, such as ; or tab.")] = None,

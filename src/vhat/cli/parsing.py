@@ -84,7 +84,7 @@ def source(text: str, log: dict[str, Any]) -> Any:
         return text
     if not is_log(text) and (text in vhat.problems.BY_NAME or re.search(r"-v\d+$", text)):
         raise InputError(f"--{next(iter(log)).replace('_', '-')} describes a log, and {text} is not one. Leave it out.")
-    for role in {"episode", "state", "action", "next_state", "order"} & log.keys():
+    for role in {"episode", "state", "action", "next_state", "order", "cluster"} & log.keys():
         log[role] = columns(log[role])
     if "terminal" in log and len(log.get("state", ())) < 2:
         log["terminal"] = [state for states in log["terminal"] for state in columns(states)]

@@ -45,8 +45,10 @@ _PER_EPISODE = {
     "periods": np.uint32,
     "id_codes": np.uint32,
 }
+_TYPES = _PER_STEP | _PER_EPISODE | {"offsets": np.int64}
 _USUAL_FLAGS = {"went_on": False, "began": True, "waiting": False}
 """What None stands for."""
+_OWN_COLUMNS_SHOWN = ("vhat_began", "vhat_duration", "vhat_time_unit")
 
 
 class Origin(Protocol):
@@ -64,6 +66,12 @@ def selected(values: Any, pick: slice | Flags | Integers) -> Any:
     return (
         np.arange(values.start, values.stop) if isinstance(values, range) and not isinstance(pick, slice) else values
     )[pick]
+
+
+def dense_clusters(codes: Codes | Integers) -> Codes | None:
+    """Clusters numbered from 0 in the order of their first episodes, or None if no two episodes share one."""
+    _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
+    return None if len(firsts) == len(codes) else firsts.argsort().argsort().astype(np.uint32)[numbers]
 
 
 class Onward(NamedTuple):
@@ -90,6 +98,18 @@ class Onward(NamedTuple):
             return episodes
         went_on = episodes.went_on & (np.diff(self.offsets)[episodes.final] > 0)
         return episodes if np.array_equal(went_on, episodes.went_on) else replace(episodes, went_on=went_on)
+
+
+def _firsts_alike(arrays: dict[str, Any]) -> dict[str, str]:
+    """For each array that is there, the first name under which it is held.
+
+    With `elapsed`, the rewards, the durations and what accrued are one array, and should not become three.
+    """
+    firsts = {name: name for name, array in arrays.items() if array is not None}
+    for name, other in (("durations", "rewards"), ("accrued", "durations"), ("accrued", "rewards")):
+        if name in firsts and arrays[name] is arrays[other]:
+            firsts[name] = other
+    return firsts
 
 
 def rarely_repeats(states: Labels, steps: int) -> bool:
@@ -169,9 +189,10 @@ class Episodes:
     known_markov: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        for name, dtype in (*_PER_STEP.items(), *_PER_EPISODE.items(), ("offsets", np.int64)):
-            if (array := getattr(self, name)) is not None and not isinstance(array, range):
-                object.__setattr__(self, name, frozen(array, dtype))
+        given = {name: getattr(self, name) for name in _TYPES}
+        for name, first in _firsts_alike(given).items():
+            if not isinstance(given[name], range):
+                object.__setattr__(self, name, frozen(getattr(self, first), _TYPES[name]))
 
     def __len__(self) -> int:
         return len(self.ended)
@@ -251,7 +272,10 @@ class Episodes:
         """The episodes for a question in steps, to which a row that only shows where one waits is no step."""
         if self.counts_waits or self.waiting is None:
             return self
-        return replace(self.shortened(self.lengths - self.waiting), waiting=None)
+        steps = self.shortened(self.lengths - self.waiting)
+        went_on = steps.went_on if steps.went_on is not None and steps.went_on.any() else None
+        began = None if steps.began is None or steps.began.all() else steps.began
+        return replace(steps, waiting=None, went_on=went_on, began=began)
 
     def taken(self, episodes: Integers) -> Episodes:
         """The episodes with these numbers."""
@@ -268,7 +292,9 @@ class Episodes:
         """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
         picks = dict.fromkeys(_PER_STEP, steps) | dict.fromkeys(_PER_EPISODE, episodes)
         arrays = {name: getattr(self, name) for name in picks}
-        return replace(self, **{n: selected(a, picks[n]) for n, a in arrays.items() if a is not None} | changes)
+        firsts = _firsts_alike(arrays)
+        picked = {name: selected(arrays[name], picks[name]) for name in set(firsts.values())}
+        return replace(self, **{name: picked[first] for name, first in firsts.items()} | changes)
 
     def bare(self) -> Episodes:
         """The same without what only leads back to the log."""
@@ -357,23 +383,31 @@ class Episodes:
     def table(self) -> pl.DataFrame:
         """A row per step, in the layout that `vhat.read` takes with no column named.
 
-        A state with names of its own has a column for each, such as ``state.outs``.
+        A state with names of its own has a column for each, such as ``state.outs``. The steps are those of
+        `by_steps`. A clock and clusters are in columns whose names begin with ``vhat_``.
         """
         from vhat.data.log_layout import as_table
 
-        return as_table(self)
+        return as_table(self.by_steps())
 
     def write(self, path: PathLike) -> None:
-        """Save `table` as ``.parquet``, ``.csv`` or ``.csv.gz``, which `vhat.read` takes back unchanged."""
-        export.write(self.table(), {}, path, export.LOG_FORMATS, loads_back=True)
+        """Save the episodes as ``.parquet``, ``.csv`` or ``.csv.gz``, which `vhat.read` takes back unchanged."""
+        from vhat.data.log_layout import as_saved
+
+        export.write(as_saved(self), {}, path, export.LOG_FORMATS, loads_back=True)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Episodes) and self.table().equals(other.table())
+        """Whether the data are the same, whatever `notes`, `reward_unit` and `are_markov` say about their source."""
+        from vhat.data.log_layout import as_table
+
+        return isinstance(other, Episodes) and as_table(self).equals(as_table(other))
 
     def _page(self) -> printing.Page:
         cut = len(self) - int(self.ended.sum())
         title = f"{plural(len(self), 'episode')} ({cut:,} cut), {plural(self.steps, 'step')}"
-        return printing.Page([title], self[:10].table().head(10), self.notes, rows=self.steps)
+        head = replace(self[:10], counts_waits=True).table().head(10)
+        shown = [name for name in head.columns if not name.startswith("vhat_") or name in _OWN_COLUMNS_SHOWN]
+        return printing.Page([title], head[shown], self.notes, rows=self.steps)
 
     def __repr__(self) -> str:
         return self._page().text()

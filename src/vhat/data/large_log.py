@@ -69,6 +69,10 @@ class LargeLog(ABC):
         Then the whole log is loaded.
         """
 
+    @abstractmethod
+    def by_steps(self) -> LargeLog:
+        """The same log, with every episode as `Episodes.by_steps` gives it. The two share one survey."""
+
     def __len__(self) -> int:
         return len(self.stream())
 
@@ -114,5 +118,7 @@ def in_memory(given: Episodes | LargeLog) -> Episodes: ...
 @overload
 def in_memory(given: Other) -> Other: ...
 def in_memory(given: object) -> object:
-    """A large log loaded as `Episodes`, and anything else as it is."""
-    return given.load() if isinstance(given, LargeLog) else given
+    """A log as `Episodes` for a question in steps, loaded if it is large. Anything else stays as it is."""
+    if isinstance(given, LargeLog):
+        return given.by_steps().load()
+    return given.by_steps() if isinstance(given, Episodes) else given

@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from vhat.data.episodes import Episodes, dense_clusters
 from vhat.data.labels import Labels
-from vhat.output.export import OWN_COLUMNS, TIME_UNIT_COLUMN
-from vhat.runtime.kernels import Flags
-
-if TYPE_CHECKING:
-    from vhat.data.episodes import Episodes
+from vhat.output.export import FACT_COLUMNS, OWN_COLUMNS
 
 
 def as_table(episodes: Episodes) -> pl.DataFrame:
-    """See `Episodes.table`."""
+    """A row for each step, waits included."""
 
     def labelled(role: str, labels: Labels, codes: Any) -> list[pl.Series]:
         own_names = labels.names not in (("episode",), ("state",), ("action",))
         frame = labels.frame[codes]
         return [column.alias(f"{role}.{column.name}" if own_names else role) for column in frame]
-
-    def on_last_steps(name: str, flags: Flags) -> pl.Series:
-        column = np.zeros(episodes.steps, bool)
-        column[episodes.offsets[1:] - 1] = flags
-        return pl.Series(name, column)
 
     following = pl.Series(episodes.next_codes())
     following = following.set(~following.is_between(0, len(episodes.states) - 1), None).cast(pl.UInt32)
@@ -38,19 +30,49 @@ def as_table(episodes: Episodes) -> pl.DataFrame:
             *([] if episodes.propensities is None else [pl.Series("propensity", episodes.propensities)]),
             pl.Series("reward", episodes.rewards),
             *labelled("next_state", episodes.states, following),
-            on_last_steps("terminated", episodes.ended),
-            on_last_steps("truncated", ~episodes.ended),
+            _on_last_steps(episodes, episodes.ended).alias("terminated"),
+            _on_last_steps(episodes, ~episodes.ended).alias("truncated"),
             *_own_columns(episodes),
         ]
     )
 
 
+def as_saved(episodes: Episodes) -> pl.DataFrame:
+    """`as_table`, with what is known of where the episodes came from."""
+    return as_table(episodes).with_columns(_facts(episodes, are_markov=False, reward_unit=None))
+
+
 def _own_columns(episodes: Episodes) -> list[pl.Series]:
-    """What only some episodes have: a clock, and beginnings that were not seen."""
-    columns = []
-    if episodes.began is not None:
-        columns.append(pl.Series(OWN_COLUMNS["began"], episodes.began.repeat(episodes.lengths)))
+    """What only some episodes have: beginnings that were not seen, clusters, and a clock."""
+
+    def on_all_steps(values: Any) -> Any:
+        return None if values is None else values.repeat(episodes.lengths)
+
+    clusters = None if episodes.clusters is None else dense_clusters(episodes.clusters)
+    columns = {"began": on_all_steps(episodes.began), "cluster": on_all_steps(clusters)}
+    facts = []
     if episodes.durations is not None:
-        columns.append(pl.Series(OWN_COLUMNS["duration"], episodes.durations))
-        columns.append(pl.repeat(episodes.time_unit, episodes.steps, eager=True).alias(TIME_UNIT_COLUMN))
-    return columns
+        waiting = np.zeros(len(episodes), bool) if episodes.waiting is None else episodes.waiting
+        columns |= {
+            "saved_duration": episodes.durations,
+            "saved_accrued": episodes.accrued,
+            "saved_outcome": None if episodes.outcomes is None else _on_last_steps(episodes, episodes.outcomes),
+            "saved_waiting": _on_last_steps(episodes, waiting),
+            "saved_start_day": on_all_steps(episodes.start_days),
+        }
+        facts = _facts(episodes, time_unit=None, marks_ends=True)
+        if waiting.any():
+            facts += _facts(episodes, counts_waits=True)
+    return [*(pl.Series(OWN_COLUMNS[role], each) for role, each in columns.items() if each is not None), *facts]
+
+
+def _facts(episodes: Episodes, **usual: Any) -> list[pl.Series]:
+    """A column for each of these attributes that does not have its usual value."""
+    unusual = {name: getattr(episodes, name) for name in usual if getattr(episodes, name) != usual[name]}
+    return [pl.repeat(value, episodes.steps, eager=True).alias(FACT_COLUMNS[name]) for name, value in unusual.items()]
+
+
+def _on_last_steps(episodes: Episodes, values: Any) -> pl.Series:
+    column = np.zeros(episodes.steps, values.dtype)
+    column[episodes.offsets[1:] - 1] = values
+    return pl.Series(column)

@@ -26,9 +26,24 @@ LOG_FORMATS = ("parquet", "csv", "csv.gz")
 
 VERSION_COLUMN = "vhat_format"
 NEWEST_VERSION = 2
-OWN_COLUMNS = {"began": "vhat_began", "duration": "vhat_duration"}
+OWN_COLUMNS = {
+    "began": "vhat_began",
+    "cluster": "vhat_cluster",
+    "saved_duration": "vhat_duration",
+    "saved_accrued": "vhat_accrued",
+    "saved_outcome": "vhat_outcome",
+    "saved_waiting": "vhat_waiting",
+    "saved_start_day": "vhat_start_day",
+}
 """The columns that a saved log may have beyond those of version 1, by their role."""
-TIME_UNIT_COLUMN = "vhat_time_unit"
+FACT_COLUMNS = {
+    "time_unit": "vhat_time_unit",
+    "counts_waits": "vhat_counts_waits",
+    "marks_ends": "vhat_marks_ends",
+    "are_markov": "vhat_markov",
+    "reward_unit": "vhat_reward_unit",
+}
+"""Further columns, which have the same value in every row, by the attribute of the episodes that they hold."""
 
 
 def write(

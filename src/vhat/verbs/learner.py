@@ -1,6 +1,7 @@
 """Learning inside a loop of one's own."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import isfinite
 from typing import Any
 
@@ -124,6 +125,8 @@ class Learner:
             raise InputError(f"A Learner cannot mix episodes that count time in {units}. Read them alike.")
 
     def _add_episodes(self, episodes: Episodes) -> None:
+        if episodes.accrued is None:  # Then the clock has no bearing on a question in steps.
+            episodes = replace(episodes, durations=None, time_unit=None)
         self._require_clock(episodes.time_unit)
         self._catch_up()
         if self._under_way:

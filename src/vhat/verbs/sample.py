@@ -44,7 +44,7 @@ def sample(
 def gather(run: CompiledRun | LiveRun) -> Episodes:
     """All of a run's episodes."""
     whole = in_one_piece(run)
-    return replace(whole, notes=run.budget.notes(whole.longest_cut))
+    return replace(whole, notes=run.budget.notes(whole.longest_cut), are_markov=run.known_markov)
 
 
 def tabulate(function: Callable[[Any], Any], source: Any) -> TablePolicy:

@@ -37,12 +37,13 @@ def _names_a_dataset(name: str) -> bool:
     return name not in gym.registry
 
 
-def as_log(source: Any) -> Episodes | LargeLog:
-    if isinstance(source, Episodes | LargeLog):
-        return source
-    from vhat.logs.read import read
+def as_log(source: Any, *, with_waits: bool = False) -> Episodes | LargeLog:
+    """The source as a log for a question in steps or, `with_waits`, with every wait as a step."""
+    if not isinstance(source, Episodes | LargeLog):
+        from vhat.logs.read import read
 
-    return read(source)
+        source = read(source)
+    return source if with_waits else source.by_steps()
 
 
 @contextmanager

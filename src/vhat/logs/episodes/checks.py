@@ -13,18 +13,22 @@ from vhat.logs.formats.table import Table
 
 _ENDINGS = {"done", "terminal", "terminated", "end", "ended", "finished", "complete", "completed", "closed"}
 _ENDINGS |= {"resolved", "churn", "churned", "cancelled", "canceled", "last", "over"}
+_EVENTS = ("event", "death", "dead", "died", "failed", "observed", "statu")
+"""How a table of survival times names its flag of the end, less any final s."""
 _CUTS = ("truncated", "timeout", "censored", "open", "active", "ongoing")
 
 
 def require_enough(roles: Roles, table: Table, *, has_terminal: bool, has_elapsed: bool) -> None:
     """Ask for what no default could stand in for."""
-    if "reward" not in roles and "outcome" not in roles and not has_elapsed:
+    if has_terminal and "state" not in roles:
+        raise missing("which column holds the state", table, " Only then can terminal name some of its values.")
+    if not has_elapsed and not any(role in roles for role in ("reward", "outcome", "rate")):
         raise missing("which column holds the reward", table, " For a time or a result, use elapsed or outcome.")
     if has_terminal or "terminated" in roles:
         return
-    if "truncated" not in roles or "episode" not in roles:
+    if "truncated" not in roles or ("episode" not in roles and "duration" not in roles):
         _ask_about_unused_flags(roles, table)
-    if not any(role in roles for role in ("episode", "truncated", "next_state")):
+    if not any(role in roles for role in ("episode", "truncated", "next_state", "duration")):
         remedy = (
             " Name an episode column, a terminated flag, terminal states or a next_state; "
             'if each row is a whole episode, give terminated="true".'
@@ -34,15 +38,16 @@ def require_enough(roles: Roles, table: Table, *, has_terminal: bool, has_elapse
 
 def _ask_about_unused_flags(roles: Roles, table: Table) -> None:
     used = set(map(names.folded, roles.used))
+    endings = (*_ENDINGS, *_EVENTS) if "duration" in roles else _ENDINGS
     for column in table.header:
         word = names.folded(column)
         for prefix in ("is_", "has_", "episode_", "game_"):
             word = word.removeprefix(prefix)
         word = word.removesuffix("_flag").removesuffix("s")
-        if word in (*_ENDINGS, *_CUTS) and names.folded(column) not in used:
+        if word in (*endings, *_CUTS) and names.folded(column) not in used:
             found = values.truths(Rows.load([table], [column], labels=[column]), column)
             if not (found < 0).any() and not np.isnan(found).all():
-                role = "terminated" if word in _ENDINGS else "truncated"
+                role = "terminated" if word in endings else "truncated"
                 raise InputError(
                     f'{table.name} has a column "{column}" that nothing uses, so some episodes may not be finished. '
                     f'If it marks where they {"end" if role == "terminated" else "were cut"}, give {role}="{column}"; '

@@ -12,6 +12,7 @@ import polars as pl
 from vhat.data.labels import Labels
 from vhat.errors import InputError
 from vhat.logs.cells import values
+from vhat.logs.cells.lengths import lengths_of_time
 from vhat.logs.cells.rows import Rows
 from vhat.logs.episodes.roles import Roles
 from vhat.logs.spellings.labelling import BLANK, MISSING_WORDS, alike, labelled, tidied
@@ -23,7 +24,11 @@ from vhat.runtime.threads import together
 
 OF_THE_OUTLINE = ("state", "episode", "outcome", "terminated", "truncated", "began")
 """The roles that tell where episodes begin and end, and how."""
-OF_STEPS = ("state", "reward", "action", "propensity", "duration")
+SAVED_NUMBERS = ("saved_duration", "saved_accrued", "saved_outcome", "saved_start_day")
+OF_STEPS = ("state", "reward", "rate", "action", "propensity", "duration", "cluster", "saved_waiting", *SAVED_NUMBERS)
+
+ONLY_STATE = "all"
+"""The state of every row in a log that has no state column."""
 
 _WORTH_THREADS = 100_000
 
@@ -43,9 +48,15 @@ class Fields:
     outcome: Floats | None = None
     propensity: Floats | None = None
     duration: Floats | None = None
+    rate: Floats | None = None
+    cluster: Codes | None = None
     terminated: Flags | None = None
     truncated: Flags | None = None
     began: Flags | None = None
+    saved_accrued: Floats | None = None
+    saved_outcome: Floats | None = None
+    saved_start_day: Floats | None = None
+    saved_waiting: Flags | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,7 @@ class Converter:
     """Turns the columns of some rows into `Fields`.
 
     Attributes:
+        time_unit: the unit that was named for durations.
         words: label columns that stay text, since other pieces of the log have words in them.
         terminal: the argument of that name, as text. A word such as NA in it is a state, and no blank.
         needed: the rows in which a faulty value is an error, or None for all. `where` drops the others.
@@ -62,6 +74,7 @@ class Converter:
     rows: Rows
     roles: Roles
     spelling: Spelling
+    time_unit: str | None = None
     words: Collection[str] = ()
     terminal: str = ""
     needed: Flags | None = None
@@ -76,13 +89,20 @@ class Converter:
             "action": self._actions,
             "outcome": self._outcomes,
             "propensity": self._numbers,
-            "duration": self._numbers,
+            "duration": self._durations,
+            "rate": self._numbers,
+            "cluster": self._clusters,
             "terminated": self._flags,
             "truncated": self._flags,
             "began": self._flags,
+            "saved_waiting": self._flags,
+            **dict.fromkeys(SAVED_NUMBERS, self._saved_numbers),
         }
         jobs = [partial(job, role) for role, job in converters.items() if role in self.roles and role in wanted]
         done = together(jobs, threaded=len(self.rows) > _WORTH_THREADS)
+        if "state" not in self.roles:
+            only = Labels(["state"], pl.DataFrame({"state": [ONLY_STATE]}))
+            done = [*done, {"states": only, "state": np.zeros(len(self.rows), np.uint32)}]
         return Fields(**{name: value for part in done for name, value in part.items()})
 
     def _among_needed(self, bad: Flags) -> Flags:
@@ -145,6 +165,18 @@ class Converter:
         if role in self.roles.conditions:
             return {role: conditions.computed(self.rows, self.roles.conditions[role], self.spelling)}
         return {role: values.numbers(self.rows, self.roles[role], self.spelling.decimal)}
+
+    def _durations(self, role: str) -> dict[str, Any]:
+        return {role: lengths_of_time(self.rows, self.roles[role], self.time_unit, self.spelling)}
+
+    def _clusters(self, role: str) -> dict[str, Any]:
+        return {role: labelled(*self.rows.distinct(self.roles.columns[role]), in_order=False)[0]}
+
+    def _saved_numbers(self, role: str) -> dict[str, Any]:
+        found = values.numbers(self.rows, self.roles[role], self.spelling.decimal)
+        remedy = "Restore it, or save the log again."
+        self.rows.refuse(~np.isfinite(found), "value", self.roles[role], "is not a number", remedy)
+        return {"duration" if role == "saved_duration" else role: found}
 
     def _outcomes(self, role: str) -> dict[str, Any]:
         """Numbers, or words such as yes and no."""

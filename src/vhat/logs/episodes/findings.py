@@ -4,9 +4,9 @@ Some matters can be settled only from the whole log, such as whether it runs new
 gathers its own findings. If their sum leads to other conclusions than the pieces went by, the pieces are read again.
 """
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +66,9 @@ class Findings:
         order_between_files: the same where an episode goes on in the file that has this name.
         compared: how each expression that `where` compares moves within episodes.
         unnamed_times: the same for each time column, if no `order` is given.
-        latest: the latest time in the window of `where`.
+        latest, latest_of_all: the latest time in the window of `where`, and in all rows. See `Clock.exact`.
+        beginnings: the earliest and the latest time at which episodes begin, for each piece.
+        counts: how many episodes, ids or rows there are of some kinds.
         states: the states in all rows, if some states are terminal.
         label_types: for each column of labels that is stored as text, whether it stayed text.
     """
@@ -77,7 +79,10 @@ class Findings:
     order_between_files: Trends = field(default_factory=Trends)
     compared: Trends = field(default_factory=Trends)
     unnamed_times: Trends = field(default_factory=Trends)
-    latest: float = -math.inf
+    latest: Fraction | None = None
+    latest_of_all: Fraction | None = None
+    beginnings: set[Fraction] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)
     states: Labels | None = None
     label_types: Counter[tuple[str, bool]] = field(default_factory=Counter)
 
@@ -87,9 +92,10 @@ class Findings:
             if isinstance(own, Trends):
                 for key, trend in getattr(other, name).items():
                     own.add(key, trend)
-            elif isinstance(own, Counter):
+            elif isinstance(own, Counter | set):
                 own.update(getattr(other, name))
-        self.latest = max(self.latest, other.latest)
+        self.latest = _later(self.latest, other.latest)
+        self.latest_of_all = _later(self.latest_of_all, other.latest_of_all)
         self.states = union(self.states, other.states)
 
     def clear(self) -> None:
@@ -112,6 +118,22 @@ class Findings:
             return None
         return next((name for name, trend in self.unnamed_times.items() if trend.falls), None)
 
+    def window_ends_early(self) -> bool:
+        """Whether the log has rows that are later than all those in the window of `where`."""
+        return self.latest is not None and self.latest_of_all is not None and self.latest < self.latest_of_all
+
+    def mixes_dates_and_numbers(self) -> bool:
+        """Whether `order` has numbers that look like dates in some pieces only. They are then no clock."""
+        return bool(self.counts["with_clock"] and self.counts["without_clock"])
+
+    def are_lone_transitions(self) -> bool:
+        """Whether most rows that end no episode are not continued by the next row."""
+        return self.counts["not_continued"] > self.counts["continued"]
+
     def mixed_labels(self) -> frozenset[str]:
         """The label columns that hold only numbers in one piece, and words in another."""
         return frozenset(name for name, is_text in self.label_types if is_text and self.label_types[name, False])
+
+
+def _later(*times: Fraction | None) -> Fraction | None:
+    return max((each for each in times if each is not None), default=None)

@@ -18,9 +18,9 @@ from vhat.numerics.hashing import KeyIndex
 from vhat.runtime.kernels import Codes, Integers
 
 
-def clocks_of(rows: Rows, columns: Sequence[str], elapsed: str | None, spelling: Spelling) -> list[Clock]:
+def clocks_of(rows: Rows, columns: Sequence[str], unit: str | None, spelling: Spelling) -> list[Clock]:
     """The keys in the columns of `order`. A date and then a time of day make one clock."""
-    clocks = [Clock.read(rows, name, None if i else elapsed, spelling) for i, name in enumerate(columns)]
+    clocks = [Clock.read(rows, name, None if i else unit, spelling) for i, name in enumerate(columns)]
     if len(clocks) > 1 and (joined := clocks[0].with_time_of_day(clocks[1])):
         return [joined, *clocks[2:]]
     return clocks

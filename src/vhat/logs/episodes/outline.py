@@ -15,6 +15,7 @@ from vhat.logs.cells.rows import Rows
 from vhat.logs.episodes.counted_notes import CountedNotes
 from vhat.logs.episodes.fields import Fields
 from vhat.logs.episodes.runs import Runs
+from vhat.logs.episodes.settings import Settings
 from vhat.runtime.kernels import Flags, Floats
 
 
@@ -26,18 +27,25 @@ class Outline:
         ended: whether the episode reached an end.
         closes: whether its last row is no step, and only shows the state in which it stopped.
         began: whether its first row is its true beginning. None if that goes for all.
+        truncated: whether it was cut by a flag on its last row, and so was last seen there.
         lasts_until_next_row: whether its last row's state lasted until the next row of its id.
         outcome: the last outcome in its rows, or NaN.
-        stop: with `elapsed`, the time until which its last row's state lasted.
+        stop: with times in `order`, the time until which its last row's state lasted.
     """
 
     runs: Runs
     ended: Flags
     closes: Flags
+    truncated: Flags
     lasts_until_next_row: Flags
     began: Flags | None = None
     outcome: Floats | None = None
     stop: NDArray[Any] | None = None
+
+    @property
+    def awaits_export(self) -> Flags:
+        """Which episodes were still in their last state when the log was exported."""
+        return ~(self.ended | self.truncated | self.lasts_until_next_row)
 
     def keeping(self, keep: Flags) -> "Outline":
         """The outline with only some of its places. An episode that loses all its rows is gone."""
@@ -45,12 +53,11 @@ class Outline:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, runs=runs, **{name: x[survives] for name, x in own.items() if isinstance(x, np.ndarray)})
 
-    def timed(self, ticks: NDArray[Any], export: float) -> "Outline":
-        """The outline with `stop`. A cut episode has waited until its id's next row, or else until the export."""
+    def timed(self, ticks: NDArray[Any], exports: NDArray[Any]) -> "Outline":
+        """The outline with `stop`. An open episode has waited until its id's next row, or else until its export."""
         runs = self.runs
-        following = ticks[runs.row_at(np.minimum(runs.lasts + 1, runs.size - 1))]
-        otherwise = np.where(self.ended, runs.on_last_rows(ticks), export)
-        return replace(self, stop=np.where(self.lasts_until_next_row, following, otherwise))
+        last_seen = ticks[runs.row_at(runs.lasts + self.lasts_until_next_row)]
+        return replace(self, stop=np.where(self.awaits_export, exports, last_seen))
 
     def in_window(self, inside: Flags, closes_if_cut: bool, stop_if_cut: Any = None) -> "Outline":
         """The outline as an export of a window's rows would show it. `inside` is in order."""
@@ -59,6 +66,8 @@ class Outline:
         return replace(
             self,
             ended=self.ended & ~is_cut,
+            truncated=self.truncated & ~is_cut,
+            lasts_until_next_row=np.where(is_cut, self.stop is None, self.lasts_until_next_row),
             closes=np.where(is_cut, closes_if_cut, self.closes),
             began=began if self.began is None else began & self.began,
             stop=None if self.stop is None else np.where(is_cut, stop_if_cut, self.stop),
@@ -78,7 +87,7 @@ def outlined(
     ids: Runs,
     found: Fields,
     terminal: Flags | None,
-    is_timed: bool,
+    settings: Settings,
     holes: Flags | None,
     notes: CountedNotes,
 ) -> Outline:
@@ -114,25 +123,27 @@ def outlined(
     runs = ids if stops is id_ends else replace(ids, lasts=np.flatnonzero(stops))
     at_gap = gaps[runs.lasts] if gaps is not None and found.episode is not None and gaps.any() else None
 
-    ended, closes = _endings(runs, found, terminal, is_timed)
+    ended, closes = _endings(runs, found, terminal, settings)
     ended = ended if at_gap is None else ended & ~at_gap
     began = None if found.began is None else runs.on_last_rows(found.began)
     if at_gap is not None:
         began = np.append(True, ~at_gap[:-1]) & (True if began is None else began)
-    moves_on = ~ended
+    truncated = ~ended & (found.truncated is not None and runs.on_last_rows(found.truncated))
+    moves_on = ~(ended | truncated)
     if terminal is not None and found.next_state is not None:
         moves_on |= _is_among(terminal, runs.on_last_rows(found.next_state)) & ~closes
     return Outline(
         runs,
         ended,
         closes,
+        truncated,
         lasts_until_next_row=moves_on & ~id_ends[runs.lasts],
         began=began,
         outcome=None if found.outcome is None else _last_filled(runs, found.outcome),
     )
 
 
-def _endings(runs: Runs, found: Fields, terminal: Flags | None, is_timed: bool) -> tuple[Flags, Flags]:
+def _endings(runs: Runs, found: Fields, terminal: Flags | None, settings: Settings) -> tuple[Flags, Flags]:
     """`Outline.ended` and `Outline.closes`."""
     never = np.zeros(len(runs), bool)
     terminated, truncated = (never if x is None else runs.on_last_rows(x) for x in (found.terminated, found.truncated))
@@ -142,13 +153,13 @@ def _endings(runs: Runs, found: Fields, terminal: Flags | None, is_timed: bool) 
         ended = terminated | closes
         if found.next_state is not None:
             ended |= _is_among(terminal, runs.on_last_rows(found.next_state))
-        if found.terminated is None and not is_timed:
+        if found.terminated is None and not settings.accrues:
             closes = closes | ~(ended | shows_final | truncated)
         return ended, closes
     if found.terminated is not None:
         return terminated, never
     if found.episode is None:
-        return ~shows_final & ~truncated & (found.next_state is not None), never
+        return ~shows_final & ~truncated & (found.next_state is not None or settings.rows_are_episodes), never
     return ~truncated, never
 
 

@@ -2,43 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vhat.data.episodes import Episodes, Origin
+from vhat.errors import InputError
+from vhat.logs.cells.clock import Clock
 from vhat.logs.cells.rows import Rows
-from vhat.logs.episodes import checks, duplicates, terminal, unnamed_times
-from vhat.logs.episodes.assembly import Assembly, NoSteps
+from vhat.logs.episodes import checks, clusters, duplicates, terminal, unnamed_times
+from vhat.logs.episodes.assembly import Assembly, NoSteps, only_stops
 from vhat.logs.episodes.fields import OF_STEPS, OF_THE_OUTLINE, Converter
 from vhat.logs.episodes.findings import Findings
+from vhat.logs.episodes.follow_up import FollowUp, ask_if_on_study_time
 from vhat.logs.episodes.ordering import clocks_of, sorted_runs
 from vhat.logs.episodes.outline import Outline, outlined
-from vhat.logs.episodes.roles import Roles
 from vhat.logs.episodes.runs import Runs
+from vhat.logs.episodes.settings import Settings
 from vhat.logs.spellings.labelling import BLANK, labelled
-from vhat.logs.spellings.settings import Spelling
 from vhat.runtime.kernels import Flags
 
 if TYPE_CHECKING:
     from vhat.logs.episodes.selection import Selection
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What the user has said about a log."""
-
-    roles: Roles
-    terminal: Any
-    elapsed: str | None
-    as_of: Any
-    spelling: Spelling
-    time_unit: str | None
-
-    @property
-    def clock_column(self) -> str | None:
-        return next(iter(self.roles.of("order")), None)
 
 
 class Reader:
@@ -56,13 +43,16 @@ class Reader:
         else:
             self.fields = replace(self._converter(self.rows), needed=self.selection.keep).fields(OF_THE_OUTLINE)
         self.terminal = self._terminal_mask()
-        self.clocks = clocks_of(self.rows, self.roles.of("order"), settings.elapsed, settings.spelling)
-        self.ids = sorted_runs(self.rows, self.fields.episode, self._keys, own, self.whole)
+        self.clocks = clocks_of(self.rows, self.roles.of("order"), settings.time_unit, settings.spelling)
+        self.clock = self._clock()
+        if settings.rows_are_episodes:
+            self.ids = Runs(len(self.rows), None, np.arange(len(self.rows)))
+        else:
+            self.ids = sorted_runs(self.rows, self.fields.episode, self._keys, own, self.whole)
 
     def episodes(self, origin: Origin) -> Episodes:
         self._remark_on_the_order()
-        outline, fields, rows = self._outline(), self.fields, self.rows
-        clock = self.clocks[0] if self.settings.elapsed else None
+        outline, fields, rows, clock = self._outline(), self.fields, self.rows, self.clock
         if not len(outline.runs):
             raise self._no_row_is_left()
         if outline.runs.size < len(rows):
@@ -73,13 +63,14 @@ class Reader:
         if rows is not self.rows or self.selection:
             fields = replace(self._converter(rows).fields(OF_STEPS), ids=fields.ids, episode=fields.episode)
 
-        assembly = Assembly(rows, self.roles, fields, outline, clock, self.notes)
-        marks_ends = self.terminal is not None or "terminated" in self.roles or "truncated" in self.roles
-        if "episode" in self.roles and not marks_ends:
-            if clock:
-                assembly.ask_about_open_episodes()
-            self.notes.add("Nothing marks where episodes end, so all were taken as finished.")
-        episodes = assembly.episodes(origin, self.settings.time_unit)
+        assembly = Assembly(rows, self.settings, fields, outline, clock, self.notes)
+        self._remark_on_defaults(assembly)
+        episodes = self._with_dependence(assembly.episodes(origin))
+        if self.is_whole:
+            name = rows.tables[0].name
+            if assembly.only_waits.sum() == episodes.steps:
+                raise only_stops(name)
+            ask_if_on_study_time(self.own, name)
         if episodes.began is not None:
             late = len(episodes) - int(episodes.began.sum())
             self.notes.add("The start leaves out ", late, "episode", " whose first rows were dropped.")
@@ -96,9 +87,50 @@ class Reader:
     def _keys(self) -> list[Any]:
         return [clock.ticks for clock in self.clocks]
 
+    def _clock(self) -> Clock | None:
+        """The first column of `order`, if it holds times. Plain numbers do only where their unit is named."""
+        if not self.clocks:
+            return None
+        has_clock = self.clocks[0].times is not None or self.settings.time_unit is not None
+        self.own.counts["with_clock" if has_clock else "without_clock"] += 1
+        if has_clock and not self.whole.mixes_dates_and_numbers():
+            return self.clocks[0]
+        if self.settings.accrues or self.settings.has_as_of:
+            name = "rate" if self.settings.accrues else "as_of"
+            raise InputError(
+                f'{name} needs a clock, and "{self.roles["order"]}" holds plain numbers. '
+                'Name their unit, as in time_unit="days".'
+            )
+        return None
+
     def _converter(self, rows: Rows) -> Converter:
-        words, terminal = () if self.is_whole else self.whole.mixed_labels(), repr(self.settings.terminal)
-        return Converter(rows, self.roles, self.settings.spelling, words, terminal, label_types=self.own.label_types)
+        settings, words = self.settings, () if self.is_whole else self.whole.mixed_labels()
+        terminal, types = repr(settings.terminal), self.own.label_types
+        return Converter(rows, self.roles, settings.spelling, settings.time_unit, words, terminal, label_types=types)
+
+    def _remark_on_defaults(self, assembly: Assembly) -> None:
+        settings, roles = self.settings, self.roles
+        has_whole_episodes = "episode" in roles or (settings.rows_are_episodes and "next_state" not in roles)
+        if has_whole_episodes and not settings.names_ends:
+            if settings.accrues and "episode" in roles and "state" in roles:
+                assembly.ask_about_open_episodes()
+            self.notes.add("Nothing marks where episodes end, so all were taken as finished.")
+        if "state" not in roles:
+            self.notes.add("No column was named as the state, so all rows are in one state.")
+        if "rate" in roles and settings.time_unit is None:
+            self.notes.add("The rate was taken as a reward for each day. For another unit, give time_unit.")
+
+    def _with_dependence(self, episodes: Episodes) -> Episodes:
+        """The episodes with their `clusters` and `are_markov`. For a piece, the survey has the last word on both."""
+        by_id = clusters.of_ids(episodes.id_codes)
+        ids = len(episodes) if by_id is None else int(by_id[-1]) + 1
+        self.own.counts["ids"] += ids
+        are_workers = self.is_whole and ids <= clusters.MOST_WORKERS
+        found = clusters.joined(episodes.clusters, None if are_workers else by_id)
+        if "next_state" in self.roles and "episode" not in self.roles and not self.settings.rows_are_episodes:
+            cut = len(episodes) - int(episodes.ended.sum())
+            self.own.counts.update(not_continued=cut, continued=episodes.steps - len(episodes))
+        return replace(episodes, clusters=found, are_markov=episodes.are_markov or self.own.are_lone_transitions())
 
     def _selected(self, rows: Rows) -> tuple[Rows, Selection]:
         """The rows that meet `where`, with those that do not but have a place in some episode."""
@@ -148,7 +180,7 @@ class Reader:
             if not keys and readings and not readings[0].has_nulls() and trend.only_rises:
                 keys = [readings[0].to_numpy()]
         if backwards := self.whole.backward_time():
-            raise unnamed_times.question(self.rows.tables[0], backwards)
+            raise unnamed_times.question(self.rows.tables[0], backwards, "duration" in self.roles)
         if keys:
             loaded = [each for each in (self.fields.state, self.fields.reward) if each is not None]
             repeats = duplicates.count(self.rows, ids, keys, loaded)
@@ -173,57 +205,39 @@ class Reader:
             if not keep.any():
                 raise self._no_row_is_left()
             ids, holes = ids.keeping(keep)[0], ids.as_filed(~np.roll(keep, -1))
-        return outlined(self.rows, ids, self.fields, self.terminal, bool(self.settings.elapsed), holes, self.notes)
+        return outlined(self.rows, ids, self.fields, self.terminal, self.settings, holes, self.notes)
 
     def _outline(self) -> Outline:
-        if self.selection is None:
-            return self._timed(self._unfiltered_outline(), self._export(None))
-        if "next_state" in self.roles:
-            self.selection.count_trends(self.ids, self.own.compared)
-            export = self._export(self.selection.divided(self.whole.compared)[0])
-            return self._timed(self._unfiltered_outline(), export)
+        outline, selection = self._unfiltered_outline(), self.selection
+        keep, inside, kept = None, None, None
+        if selection:
+            selection.count_trends(self.ids if "next_state" in self.roles else outline.runs, self.own.compared)
+            keep, (inside, kept) = selection.keep, selection.divided(self.whole.compared)
+        follow_up, exports = None, None
+        if self.clock:
+            follow_up = FollowUp(self.rows, self.clock, self.settings, keep, inside, self.own, self.whole)
+            exports = follow_up.exports(outline)
+            outline = outline.timed(self.clock.ticks, exports)
+        if inside is not None and kept is not None and "next_state" not in self.roles:
+            outline = self._in_window(outline, inside, exports)
+            stays = outline.runs.in_order(kept)
+            outline = outline if stays.all() else outline.skipping(stays)
+        if follow_up:
+            follow_up.remark(outline)
+        return outline
 
-        outline = self._unfiltered_outline()
-        self.selection.count_trends(outline.runs, self.own.compared)
-        inside, kept = self.selection.divided(self.whole.compared)
-        export = self._export(inside)
-        outline = self._in_window(self._timed(outline, export), inside, export)
-        keep = outline.runs.in_order(kept)
-        return outline if keep.all() else outline.skipping(keep)
-
-    def _timed(self, outline: Outline, export: float | None) -> Outline:
-        return outline if export is None else outline.timed(self.clocks[0].ticks, export)
-
-    def _in_window(self, outline: Outline, as_filed: Flags, export: float | None) -> Outline:
-        runs = outline.runs
+    def _in_window(self, outline: Outline, as_filed: Flags, exports: NDArray[Any] | None) -> Outline:
+        runs, settings = outline.runs, self.settings
         inside = runs.in_order(as_filed)
-        if export is None:
-            closes_if_cut = self.terminal is not None and "terminated" not in self.roles
+        closes_if_cut = settings.rows_show_arrivals and not settings.accrues and "duration" not in self.roles
+        if exports is None:
             return outline if inside.all() else outline.in_window(inside, closes_if_cut)
 
         # A window on a count, such as ``step <= 3``, may drop a row from before the export. The wait that this row
-        # ended is over, so the row stays to show when and how.
-        ticks = runs.in_order(self.clocks[0].ticks)
+        # ended is over. Where reward accrues, the row stays to show when and how.
+        ticks, export = runs.in_order(self.clocks[0].ticks), exports.repeat(runs.lengths)
         ends_a_wait = np.roll(inside & ~runs.is_last(), 1) & ~inside & (ticks < export)
-        stop = np.full(len(runs), export)
+        stop = exports.astype(np.result_type(exports, ticks))
         stop[runs.lasts.searchsorted(np.flatnonzero(ends_a_wait))] = ticks[ends_a_wait]
-        inside = (inside & (ticks <= export)) | ends_a_wait
-        return outline if inside.all() else outline.in_window(inside, False, stop)
-
-    def _export(self, inside: Flags | None) -> float | None:
-        """With `elapsed`, the time of the export: `as_of`, or else the latest time inside the window."""
-        as_of = self.settings.as_of
-        if not self.settings.elapsed:
-            return None
-        clock = self.clocks[0]
-        if as_of is None:
-            ticks = clock.ticks if inside is None else clock.ticks[inside]
-            self.own.latest = ticks.max().item() if len(ticks) else -np.inf
-            if not len(ticks):
-                raise self._no_row_is_left()
-            return self.whole.latest
-        moment = clock.moment(as_of, self.settings.spelling.day_first)
-        late = clock.ticks > moment if self.selection is None else (clock.ticks > moment) & self.selection.keep
-        remedy = "Give the time of the export or, to go back to an earlier time, leave later rows out with where."
-        self.rows.refuse(late, "time", self.roles["order"], f"is after as_of ({as_of})", remedy)
-        return moment
+        inside = (inside & (ticks <= export)) | (ends_a_wait & settings.accrues)
+        return outline if inside.all() else outline.in_window(inside, closes_if_cut, stop)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,10 +15,12 @@ from vhat.logs.cells.rows import Rows
 from vhat.logs.episodes import checks, terminal, totals, unnamed_times
 from vhat.logs.episodes.assembly import NoSteps
 from vhat.logs.episodes.counted_notes import CountedNotes
+from vhat.logs.episodes.fields import SAVED_NUMBERS
 from vhat.logs.episodes.findings import Findings
 from vhat.logs.episodes.ordering import clocks_of
 from vhat.logs.episodes.origin import LogOrigin
-from vhat.logs.episodes.reader import Reader, Settings
+from vhat.logs.episodes.reader import Reader
+from vhat.logs.episodes.settings import Settings
 from vhat.logs.formats.table import Table
 
 Found = TypeVar("Found")
@@ -51,15 +54,16 @@ class Reading:
         except NoSteps:
             return None
 
-    def latest_time(self, tables: Sequence[Table]) -> tuple[float, float] | None:
-        """The latest time in some tables, and the ticks in a unit of `elapsed`. None if they have no time."""
+    def latest_time(self, tables: Sequence[Table]) -> tuple[Fraction, int | None] | None:
+        """The latest time in some tables, and the ticks in a second if it is a Unix time. None if they have no time."""
         settings, columns = self.settings, self.settings.roles.of("order")
         rows = Rows.load(tables, columns)
         filled = np.logical_and.reduce([unnamed_times.is_filled(rows[name]) for name in columns])
         if not filled.any():
             return None
-        clock = clocks_of(rows if filled.all() else rows.where(filled), columns, settings.elapsed, settings.spelling)[0]
-        return clock.ticks.max().item(), clock.per_unit
+        rows = rows if filled.all() else rows.where(filled)
+        clock = clocks_of(rows, columns, settings.time_unit, settings.spelling)[0]
+        return clock.exact(clock.ticks.max().item()), clock.unix_per_second
 
     def conclusions(self, found: Findings) -> tuple[Any, ...]:
         """All that a piece goes by in the findings of the whole log."""
@@ -75,15 +79,18 @@ class Reading:
             found.backward_time(),
             found.mixed_labels(),
             terminal.named_column(settings.terminal, found.states),
-            found.latest if settings.elapsed and settings.as_of is None else None,
+            found.latest,
+            found.window_ends_early(),
+            found.mixes_dates_and_numbers(),
             windows,
         )
 
     def _with_reader(self, tables: Sequence[Table], found: Findings, use: Callable[[Reader], Found]) -> Found:
         """Looking for empty rows and totals only once there is a sign of them keeps clean files fast."""
         roles = self.settings.roles
-        labels = roles.of("episode", "state", "action", "next_state", "terminated", "truncated", "outcome")
-        rows = Rows.load(tables, roles.used, labels, numbers=roles.of("reward", "propensity", "duration"))
+        labels = roles.of("episode", "state", "action", "next_state", "terminated", "truncated", "outcome", "cluster")
+        numbers = roles.of("reward", "rate", "propensity", "duration", *SAVED_NUMBERS)
+        rows = Rows.load(tables, roles.used, labels, numbers)
         is_suspect, fault = totals.are_suspected(rows, roles), None
         for name in roles.of("state", "action"):
             if isinstance(column := rows.columns[name], Coded) and name not in roles.of("episode"):

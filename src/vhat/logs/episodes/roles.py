@@ -11,8 +11,10 @@ from vhat.logs.formats.table import Table
 from vhat.logs.sql import conditions
 
 _LABELS = ("episode", "state", "action", "next_state")
-_SEVERAL = (*_LABELS, "order")
+_SEVERAL = (*_LABELS, "order", "cluster")
+_FORMULAS = ("reward", "rate")
 _FLAGS = ("terminated", "truncated")
+_ONLY_TO_OUTLINE = ("episode", "order", "as_of", "began", "unnamed_times", *_FLAGS)
 _UNNAMED = {
     "episode": (),
     "state": ("observations",),
@@ -51,9 +53,9 @@ class Roles:
     @property
     def used_by_steps(self) -> list[str]:
         """The columns that are still needed once the episodes have been outlined."""
-        formula = self.conditions.get("reward")
-        own = self.of("state", "next_state", "action", "reward", "propensity", "duration", "outcome")
-        return own + (conditions.columns(formula) if formula else [])
+        formulas = [self.conditions[role] for role in _FORMULAS if role in self.conditions]
+        own = [name for role, some in self.columns.items() if role not in _ONLY_TO_OUTLINE for name in some]
+        return own + [name for formula in formulas for name in conditions.columns(formula)]
 
     def of(self, *roles: str) -> list[str]:
         """The columns of those of these roles that are filled."""
@@ -88,14 +90,25 @@ def assign(given: Mapping[str, Any], table: Table) -> Roles:
             whole = [[name] for name in (role, *others) if names.find(name, free, table.name) is not None]
             if found := next(iter(whole), None) or _dotted(role, free):
                 columns[role] = found
-    if "state" not in columns:
+    roles = Roles(columns, sql)
+    if "state" not in columns and not _may_lack_states(given, roles, table):
         raise missing("which column holds the state", table)
     if "next_state" in columns and len(columns["next_state"]) != len(columns["state"]):
         raise InputError(
             f"state has the columns {listing(columns['state'])}, and next_state {listing(columns['next_state'])}. "
             "Name as many for next_state, in the same order."
         )
-    return Roles(columns, sql)
+    return roles
+
+
+def _may_lack_states(given: Mapping[str, Any], roles: Roles, table: Table) -> bool:
+    """A column that is only called "episode" is not enough while another column may be the state."""
+    if "next_state" in roles:
+        return False
+    if "episode" in given or "duration" in given:
+        return True
+    used = set(map(names.folded, roles.used))
+    return "episode" in roles and all(names.folded(name) in used for name in table.header if name)
 
 
 def missing(what: str, table: Table, remedy: str = "") -> InputError:
@@ -124,7 +137,7 @@ def _listed(role: str, value: Any) -> list[str]:
 
 
 def _is_sql(text: str, role: str, table: Table) -> bool:
-    looks_it = conditions.is_formula(text) if role == "reward" else role in _FLAGS and conditions.is_one(text)
+    looks_it = conditions.is_formula(text) if role in _FORMULAS else role in _FLAGS and conditions.is_one(text)
     return looks_it and names.find(text, table.header, table.name) is None
 
 

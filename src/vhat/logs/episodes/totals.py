@@ -49,7 +49,8 @@ def find(rows: Rows, roles: Roles, spelling: Spelling) -> Flags:
         rewards = values.numbers(rows, roles["reward"], spelling.decimal)
         if _hold_sums(np.nan_to_num(np.where(unlabelled, 0, rewards), posinf=0, neginf=0), doubtful, rows):
             return unlabelled | doubtful
-    if doubtful.sum() == 1 and doubtful[-1] and np.all(words, axis=0)[-1] and "where" not in roles:
+    is_last_row = "state" in roles and doubtful.sum() == 1 and doubtful[-1]
+    if is_last_row and np.all(words, axis=0)[-1] and "where" not in roles:
         remedy = "If it is, remove it, or leave it out with where. If it is a step, give its state another name."
         rows.refuse(doubtful, "state", roles["state"], "may mark a row of totals", remedy)
     return unlabelled

@@ -64,11 +64,12 @@ def trend(episodes: Runs, readings: Sequence[pl.Series]) -> Trend:
     return min(map(episodes.trend, readings), key=lambda each: each.falls, default=Trend())
 
 
-def question(table: Table, name: str) -> InputError:
+def question(table: Table, name: str, has_duration: bool) -> InputError:
     """The error for a log whose time runs backwards."""
+    sort = "Sort the rows by it, or give" if has_duration else f'Give order="{name}" to sort by it, or'
     return InputError(
         f'The column "{name}" of {table.name} holds times that run backwards within episodes, so the rows may be out '
-        f'of order. Give order="{name}" to sort by it, or order="file" to take the rows as they stand.'
+        f'of order. {sort} order="file" to take the rows as they stand.'
     )
 
 

@@ -4,12 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
+from vhat.data.time_units import MICROS
 from vhat.errors import InputError
 from vhat.logs.formats.table import Table, explained
-from vhat.output.export import NEWEST_VERSION, OWN_COLUMNS, TIME_UNIT_COLUMN, VERSION_COLUMN
+from vhat.output.export import FACT_COLUMNS, NEWEST_VERSION, OWN_COLUMNS, VERSION_COLUMN
 from vhat.output.formula_guard import unguarded, unguarded_names
 
 
@@ -49,17 +51,38 @@ def own_roles(tables: Sequence[Table]) -> dict[str, list[str]]:
     return {role: [name] for role, name in OWN_COLUMNS.items() if all(name in table.header for table in tables)}
 
 
-def time_unit(tables: Sequence[Table]) -> str | None:
-    """The unit of the durations in a saved log, if it has any."""
-    if "duration" not in own_roles(tables):
+def facts(tables: Sequence[Table]) -> dict[str, Any]:
+    """The attributes of `Episodes` that saved logs state. What only some of the files claim does not hold for all."""
+    stated = {name: {_stated(table, column) for table in tables} for name, column in FACT_COLUMNS.items()}
+    found: dict[str, Any] = {}
+    if "saved_duration" in own_roles(tables):
+        found["time_unit"] = _one_unit(stated["time_unit"])
+        if "false" in stated["marks_ends"]:
+            found["marks_ends"] = False
+        if "false" in stated["counts_waits"]:
+            found["counts_waits"] = False
+    if stated["are_markov"] == {"true"}:
+        found["are_markov"] = True
+    if len(stated["reward_unit"]) == 1 and (unit := stated["reward_unit"].pop()):
+        found["reward_unit"] = unit
+    return found
+
+
+def _stated(table: Table, column: str) -> str | None:
+    if column not in table.header:
         return None
-    units = set()
-    for table in tables:
-        with explained(table.name):
-            units |= set(table.frame.select(table.column(TIME_UNIT_COLUMN)).head(1).collect().to_series())
+    with explained(table.name):
+        first = table.frame.select(table.column(column).cast(pl.String)).head(1).collect().to_series()
+    text = next(iter(first), None)
+    return text.lower() if text and column != FACT_COLUMNS["reward_unit"] else text
+
+
+def _one_unit(units: set[str | None]) -> str | None:
     if len(units) > 1:
         raise InputError(f"The files count time in {' and in '.join(sorted(map(str, units)))}. Save them in one unit.")
-    return next(iter(units), None)
+    if not units <= set(MICROS):
+        raise InputError(f'A saved log with durations needs their unit in "{FACT_COLUMNS["time_unit"]}". Restore it.')
+    return units.pop()
 
 
 def open_result(path: Path) -> Table | None:

@@ -88,7 +88,7 @@ def grouped_parts(survey: Survey, columns: list[str], executor: Executor | None,
     found: Sequence[Piece] = [part.piece for part in survey.parts]
     if survey.is_regrouped:
         found = pieces.regrouped(survey.tables, survey.roles.of("episode"), columns, executor, folder)
-    beside = zip(survey.parts, found, survey.contents.counts, strict=True)
+    beside = zip(survey.parts, found, survey.sizes.counts, strict=True)
     return [GroupedPart(part, piece, schema, count > 0) for part, piece, count in beside]
 
 

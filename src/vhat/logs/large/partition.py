@@ -42,7 +42,7 @@ class Partition:
         bundles = _bundled(steps, is_large, capacity)
         self._streamed = set(bundles[is_large].tolist()) if streams else set()
 
-        files = None if survey.stream.in_order else pieces.files_of(survey.tables)
+        files = None if survey.stream(executor).in_order else pieces.files_of(survey.tables)
         sorters = [
             _Sorter(part, survey.coding, own, bundles[own], files, path)
             for part, own, path in zip(parts, groups, paths, strict=True)
@@ -64,7 +64,7 @@ class Partition:
 
     def _load(self, sources: Sequence["_Source"]) -> tuple[Episodes, Codes]:
         """A bundle's episodes in the log's order, and the group of each."""
-        whole = self._survey.stream
+        whole = self._survey.stream()
         if all(source.is_kept for source in sources):
             shares = [source.share() for source in sources]
         else:
@@ -79,7 +79,7 @@ class Partition:
 
     def _stream(self, sources: Sequence["_Source"]) -> Stream:
         """The one group in a bundle."""
-        whole = self._survey.stream
+        whole = self._survey.stream()
         codes, counts, steps, hides_finals = np.zeros(0, np.uint32), [], 0, False
         for own in each_of([source.summary for source in sources], self._executor, "Reading a group"):
             codes = np.union1d(codes, own.states)

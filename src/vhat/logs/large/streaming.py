@@ -25,55 +25,67 @@ MOST_ROWS_LOADED = 20_000_000
 
 
 def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
-    """Numbers in text are told from the whole column, and with no ids, `order` sorts the whole log."""
+    """Numbers in text are told from the whole column, and with no ids, `order` sorts the whole log.
+
+    The episodes of a cluster that `cluster` names may lie in any pieces.
+    """
     roles = reading.settings.roles
     if not all(table.is_parquet for table in tables) or sum(each.expected_rows for each in tables) <= MOST_ROWS_LOADED:
         return False
-    numbers = roles.of("reward", "propensity", "outcome")
+    numbers = roles.of("reward", "rate", "duration", "propensity", "outcome")
     types = [
         dtype for table in tables for dtype in table.frame.select(map(table.column, numbers)).collect_schema().dtypes()
     ]
-    are_numbers = all(dtype.is_numeric() or dtype == pl.Boolean for dtype in types)
+    are_numbers = all(dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration) for dtype in types)
     are_local = all(map(conditions.looks_at_one_row, roles.conditions.values()))
-    return are_numbers and are_local and ("episode" in roles or "order" not in roles)
+    return are_numbers and are_local and "cluster" not in roles and ("episode" in roles or "order" not in roles)
 
 
 class ParquetLog(LargeLog):
     """The `LargeLog` that `vhat.read` makes. It keeps its survey, but never its episodes."""
 
-    def __init__(self, tables: Sequence[Table], reading: Reading) -> None:
-        self._tables, self._reading = tables, reading
+    def __init__(self, tables: Sequence[Table], reading: Reading, with_waits: "ParquetLog | None" = None) -> None:
+        """Given the same log `with_waits`, this is what `by_steps` makes of it."""
+        self._tables, self._reading, self._with_waits = tables, reading, with_waits
         self._survey: Survey | None = None
+
+    def by_steps(self) -> LargeLog:
+        if self._with_waits is not None or self._reading.settings.counts_waits:
+            return self
+        other = ParquetLog(self._tables, self._reading, self)
+        other.call = self.call
+        return other
 
     def load(self) -> Episodes:
         require_polars()
-        return self._reading.whole(self._tables)
+        whole = self._reading.whole(self._tables)
+        return whole if self._with_waits is None else whole.by_steps()
 
     def stream(self, executor: Executor | None = None) -> Stream:
-        return self._surveyed(executor).stream
+        return self._surveyed(executor).stream(executor)
 
     def groups(self, columns: list[str], executor: Executor | None, streams: bool) -> Groups:
         survey = self._surveyed(executor)
         partition = Partition(survey, columns, executor, streams)
-        whole = survey.stream
+        whole = survey.stream(executor)
         return Groups(partition.labels, whole.states, whole.actions, whole.notes, partition.parts)
 
     def __getitem__(self, episodes: slice) -> Episodes:
         if not isinstance(episodes, slice) or episodes.step not in (None, 1):
             raise InputError("A large log takes a plain slice, such as log[:100]. For all its episodes, use load().")
         survey = self._surveyed(None)
-        if not survey.stream.in_order:
+        if not survey.stream().in_order:
             return self.load()[episodes]
         first, stop, _ = episodes.indices(len(self))
         if first >= stop:
             return self[:1][:0]
-        counts = survey.contents.counts
+        counts = survey.sizes.counts
         first_part, last_part = np.cumsum(counts).searchsorted([first, stop - 1], "right")
         before = sum(counts[:first_part])
         return self._read(survey, slice(first_part, last_part + 1))[first - before : stop - before]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ParquetLog, (self._tables, self._reading)
+        return ParquetLog, (self._tables, self._reading, self._with_waits)
 
     def __repr__(self) -> str:
         rows = sum(table.expected_rows for table in self._tables)
@@ -81,6 +93,8 @@ class ParquetLog(LargeLog):
 
     def _surveyed(self, executor: Executor | None) -> Survey:
         require_polars()
+        if self._survey is None and self._with_waits is not None:
+            self._survey = self._with_waits._surveyed(executor).by_steps()
         if self._survey is None:
             self._survey = Survey(self._tables, self._reading, executor)
         return self._survey
@@ -89,8 +103,8 @@ class ParquetLog(LargeLog):
         """The episodes of consecutive parts, with their ids and rows, as loading the whole log would give them."""
         parts = survey.parts[some]
         tables = [table for part in parts for table in part.piece()]
-        own = survey.coding.applied(parts[0].reading.episodes(tables, Findings()))
-        if own.began is None and survey.contents.hides_beginnings:
+        own = survey.coding.applied(parts[0].in_whole_log(parts[0].reading.episodes(tables, Findings())))
+        if own.began is None and survey.sizes.hides_beginnings:
             own = replace(own, began=np.ones(len(own), bool))
         assert isinstance(own.origin, LogOrigin)
         return replace(own, origin=replace(own.origin, names_files=len(self._tables) > 1), notes=self.notes)
