@@ -13,13 +13,7 @@ import vhat
 from benchmarks.measure import header, row
 from vhat.results.estimate import Interval
 
-TRIALS = []
 FIRST_DAY = 20_000
-
-
-def trial(function):
-    TRIALS.append(function)
-    return function
 
 
 def lone_steps(rewards, **known):
@@ -57,22 +51,18 @@ def _stores(rng, sizes):
     ).start
 
 
-@trial
 def four_clusters(rng):
     return _stores(rng, [200] * 4)
 
 
-@trial
 def one_cluster_holds_half(rng):
     return _stores(rng, [600] + [20] * 30)
 
 
-@trial
 def clusters_of_very_unequal_sizes(rng):
     return _stores(rng, np.ceil(5 * rng.lognormal(0, 1.5, 60)).astype(int))
 
 
-@trial
 def a_few_users_always_buy(rng):
     user = np.arange(60).repeat(20)
     return 0.05, vhat.evaluate(lone_steps((rng.random(60) < 0.05)[user], clusters=user)).start
@@ -83,22 +73,18 @@ def _users_in_a_chain(rng):
     return chain(0.5 * rng.normal(size=25)[user, None] + rng.normal(size=(600, 4)), clusters=user)
 
 
-@trial
 def clusters_across_states(rng):
     return 0, of_state(vhat.evaluate(_users_in_a_chain(rng)), 1)
 
 
-@trial
 def clusters_with_batch_td(rng):
     return 0, vhat.evaluate(_users_in_a_chain(rng), method=vhat.BatchTD()).start
 
 
-@trial
 def clusters_within_a_horizon(rng):
     return 0, of_state(vhat.evaluate(_users_in_a_chain(rng), horizon=2), 1)
 
 
-@trial
 def clusters_with_features(rng):
     return 0, of_state(vhat.evaluate(_users_in_a_chain(rng), features=np.vander(np.arange(4.0), 2)), 1)
 
@@ -108,12 +94,10 @@ def _users_with_offers(rng):
     return offers(rng, rng.normal(1, 1, 25)[user], clusters=user)
 
 
-@trial
 def clusters_and_another_policy(rng):
     return 2, vhat.evaluate(_users_with_offers(rng), ALWAYS_OFFER).start
 
 
-@trial
 def clusters_and_a_difference(rng):
     return 1, vhat.difference(_users_with_offers(rng), ALWAYS_OFFER)
 
@@ -123,70 +107,81 @@ def _days(rng, effects):
     return 0, vhat.evaluate(lone_steps(effects[day] + rng.normal(size=3000), start_days=FIRST_DAY + day)).start
 
 
-@trial
 def days_that_do_not_matter(rng):
     return _days(rng, np.zeros(60))
 
 
-@trial
 def days_that_barely_matter(rng):
     return _days(rng, rng.normal(0, 0.1, 60))
 
 
-@trial
 def days_that_matter(rng):
     return _days(rng, rng.normal(0, 0.4, 60))
 
 
-@trial
 def a_weekly_rhythm(rng):
     return _days(rng, 0.5 * np.sin(np.arange(56) * 2 * np.pi / 7) + rng.normal(0, 0.2, 56))
 
 
-@trial
 def spells_of_good_days(rng):
     return _days(rng, np.convolve(rng.normal(0, 0.2, 184), np.ones(5), "valid"))
 
 
-@trial
 def a_steady_drift(rng):
     return _days(rng, np.linspace(-0.3, 0.3, 60))
 
 
-@trial
 def days_that_matter_in_one_state(rng):
     day = rng.integers(45, size=2000)
     rewards = rng.normal(size=(2000, 2)) + rng.normal(0, 0.5, 45)[day, None] * [-1, 1]
     return 0, of_state(vhat.evaluate(chain(rewards, start_days=FIRST_DAY + day)), 1)
 
 
-@trial
 def days_and_a_difference(rng):
     day = rng.integers(45, size=1500)
     return 1, vhat.difference(offers(rng, rng.normal(1, 1, 45)[day], start_days=FIRST_DAY + day), ALWAYS_OFFER)
 
 
-@trial
 def pareto_returns(rng):
     return 3, vhat.evaluate(lone_steps(1 + rng.pareto(1.5, 1000))).start
 
 
-@trial
 def log_normal_returns(rng):
     return 1, vhat.evaluate(lone_steps(rng.lognormal(-2, 2, 300))).start
 
 
-@trial
 def heavy_losses(rng):
     losses = rng.lognormal(-2, 2, 3000) * (rng.random(3000) < 0.1) * 10
     return 1, vhat.evaluate(lone_steps(rng.normal(2, 0.3, 3000) - losses)).start
 
 
-@trial
 def a_heavy_tail_after_one_state(rng):
     rewards = np.column_stack([rng.normal(size=(1000, 2)), rng.lognormal(-2, 2, 1000)])
     return 1, of_state(vhat.evaluate(chain(rewards)), 2)
 
+
+DEPENDENT = [
+    four_clusters,
+    one_cluster_holds_half,
+    clusters_of_very_unequal_sizes,
+    a_few_users_always_buy,
+    clusters_across_states,
+    clusters_with_batch_td,
+    clusters_within_a_horizon,
+    clusters_with_features,
+    clusters_and_another_policy,
+    clusters_and_a_difference,
+    days_that_do_not_matter,
+    days_that_barely_matter,
+    days_that_matter,
+    a_weekly_rhythm,
+    spells_of_good_days,
+    a_steady_drift,
+    days_that_matter_in_one_state,
+    days_and_a_difference,
+]
+HEAVY = [pareto_returns, log_normal_returns, heavy_losses, a_heavy_tail_after_one_state]
+TRIALS = DEPENDENT + HEAVY
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -207,6 +207,8 @@ def _add_moments(
         table[c, _XW] += dw * x + dx * (w + dw)
         table[c, _WW] += dw * (w + (w + dw))
         table[c, _UNITS] += 1 - same
+        if len(extremes) and not (-target > extremes[c, 0, DEPTH - 1]) | (target > extremes[c, 1, DEPTH - 1]):
+            continue
         table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
         table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
         if len(extremes):
