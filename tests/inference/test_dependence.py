@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy import stats
 
@@ -12,6 +13,7 @@ from benchmarks import dependence_trials as trials
 from benchmarks.dependence_trials import ALWAYS_OFFER, FIRST_DAY, chain, lone_steps, offers
 from vhat.data import episodes, shards
 from vhat.inference.off_policy.pair_counts import folds_of
+from vhat.logs.large import pieces, streaming
 
 QUESTIONS = {
     "first visits": {"method": vhat.MC()},
@@ -154,3 +156,46 @@ def test_days_that_are_good_for_both_policies_cancel_in_a_difference():
     found = vhat.difference(log, ALWAYS_OFFER)
     assert found.low < 1 < found.high
     assert width(found) < width(vhat.evaluate(log).start) / 2
+
+
+@pytest.mark.parametrize("by", [None, "half"])
+@pytest.mark.parametrize(("shared", "words"), [("id", "clusters"), ("day", "consecutive days")])
+def test_a_streamed_log_has_the_intervals_of_a_loaded_one(shared, words, by, monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    group = np.sort(rng.integers(60, size=1500)) if shared == "id" else rng.integers(60, size=1500)
+    rows = {"state": rng.integers(2, size=1500), "reward": rng.normal(size=60)[group] + rng.normal(size=1500)}
+    rows |= {"episode": group if shared == "id" else np.arange(1500), "half": np.arange(1500) % 2}
+    rows |= {"day": np.datetime64("2026-03-01") + group, "terminated": np.ones(1500, bool)}
+    pl.DataFrame(rows).write_parquet(path := tmp_path / "log.parquet", row_group_size=100)
+
+    def estimate():
+        found = vhat.evaluate(vhat.read(path, order="day" if shared == "day" else "file"), by=by)
+        return found[1] if by else found
+
+    loaded = estimate()
+    monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 0)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 300)
+    monkeypatch.setattr(streaming.ParquetLog, "load", lambda _: pytest.fail("The whole log was loaded."))
+    streamed = estimate()
+    np.testing.assert_allclose([streamed.low, streamed.high], [loaded.low, loaded.high])
+    assert says(loaded, words)
+    assert {note for note in loaded.notes if words in note} <= set(streamed.notes)
+
+
+def test_open_episodes_are_not_mistaken_for_a_change_over_time():
+    def alarms(seed):
+        rng = np.random.default_rng(seed)
+        opened, lasts = rng.uniform(0, 60, 600), rng.lognormal(2, 1, 600)
+        days, is_seen = np.append(opened, opened + lasts), np.append(opened, opened + lasts) < 60
+        rows = {"episode": np.tile(np.arange(600), 2), "state": np.repeat(["open", "closed"], 600)}
+        rows["at"] = np.datetime64("2026-03-01", "ms") + (days * 86_400_000).astype("timedelta64[ms]")
+        rows = {name: column[is_seen] for name, column in rows.items()}
+        return says(vhat.evaluate(vhat.read(rows, order="at", elapsed="days", terminal="closed")), "consecutive days")
+
+    assert np.mean([alarms(seed) for seed in range(40)]) <= 0.15
+
+
+def test_a_learner_says_that_it_ignores_clusters():
+    learner = vhat.Learner(vhat.MC())
+    learner.update(wandering("clusters")[1])
+    assert says(learner.estimate(), "Use evaluate")

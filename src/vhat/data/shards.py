@@ -10,6 +10,7 @@ from typing import TypeAlias
 from vhat.data.episodes import CHUNK_STEPS, Episodes
 from vhat.data.experience import Experience
 from vhat.data.model import Model
+from vhat.data.sharing import Sharing
 
 
 class View:
@@ -52,10 +53,16 @@ MOST_SHARDS = 64
 
 
 class Sharded(View):
-    """Experience whose `shards` a batch method sums up apart, on an `executor` or else on threads."""
+    """Experience whose `shards` a batch method sums up apart, on an `executor` or else on threads.
 
-    def __init__(self, source: Experience, shards: Sequence[Shard], executor: Executor | None) -> None:
+    `sharing` has the days and clusters of a log that is not in memory.
+    """
+
+    def __init__(
+        self, source: Experience, shards: Sequence[Shard], executor: Executor | None, sharing: Sharing | None = None
+    ) -> None:
         super().__init__(source, source.parts)
+        self.sharing = sharing or Sharing()
         self.source, self.shards, self.executor = source, shards, executor
 
 
@@ -101,7 +108,9 @@ def edited(source: Experience, edit: Callable[[Episodes], Episodes]) -> Experien
 
     view = View(source, lambda: (partial(after, part) for part in source.parts()))
     if isinstance(source, Sharded):
-        return Sharded(view, [partial(_edited_shard, shard, edit) for shard in source.shards], source.executor)
+        return Sharded(
+            view, [partial(_edited_shard, shard, edit) for shard in source.shards], source.executor, source.sharing
+        )
     return view
 
 

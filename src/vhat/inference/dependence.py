@@ -9,25 +9,23 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.shards import Sharded, edited, held, with_log
+from vhat.data.sharing import Sharing
 from vhat.errors import plural
 from vhat.inference import periods
 from vhat.inference.fit import Fit
-from vhat.inference.passes import summarised
 from vhat.inference.task import Task
-from vhat.inference.visits import Layout
 from vhat.results.estimate import Interval
 from vhat.runtime.kernels import Floats
 
 
 def allowing_for_dependence(estimate: Callable[[Task], Fit], task: Task, burn_in: int = 0) -> Fit:
     """The fit of a batch method, which skips the first `burn_in` episodes and heeds no order after those."""
-    task, notes = _in_clusters(task, burn_in)
-    edges = _period_edges(task)
-    if edges is None:
-        return estimate(task).noting(*notes)
-    task = _changed(task, partial(_in_periods, edges))
-    fit = estimate(task).noting(*notes)
-    if not (fit.may_vary_by_period or task.is_paired):
+    task = _side_by_side(task, burn_in)
+    sharing = _sharing(task, burn_in)
+    if (edges := periods.edges_of(sharing.days)) is not None:
+        task = _changed(task, partial(_in_periods, edges))
+    fit = _noting_clusters(estimate(task), sharing.clusters)
+    if edges is None or not (fit.may_vary_by_period or task.is_paired):
         return fit
     by_periods = estimate(_changed(task, _by_periods))
     if task.is_paired:
@@ -42,35 +40,32 @@ def allowing_for_dependence(estimate: Callable[[Task], Fit], task: Task, burn_in
     )
 
 
-def _in_clusters(task: Task, burn_in: int) -> tuple[Task, list[str]]:
-    """The task with each cluster's episodes side by side, and a note on them."""
+def _side_by_side(task: Task, burn_in: int) -> Task:
+    """The task with each cluster's episodes next to each other. Those of a streamed log are so already."""
     log = held(task.experience)
     if log is None or log.clusters is None:
-        return task, []
+        return task
     counted = log.clusters[burn_in:]
-    if (counted[1:] < counted[:-1]).any():
-        order = np.append(np.arange(burn_in), burn_in + np.argsort(counted, kind="stable"))
-        task, counted = _changed(task, lambda log: log.bare().taken(order)), log.clusters[order[burn_in:]]
-    clusters = int(np.count_nonzero(np.diff(counted))) + 1
-    if clusters >= len(counted):
-        return _changed(task, lambda log: replace(log, clusters=None)), []
+    if (counted[1:] >= counted[:-1]).all():
+        return task
+    order = np.append(np.arange(burn_in), burn_in + np.argsort(counted, kind="stable"))
+    return _changed(task, lambda log: log.bare().taken(order))
+
+
+def _sharing(task: Task, burn_in: int) -> Sharing:
+    """The days and clusters of a log. A simulator's episodes have neither."""
+    experience = task.experience
+    if (log := held(experience)) is not None:
+        return Sharing.of(log[burn_in:] if burn_in else log)
+    return experience.sharing if isinstance(experience, Sharded) else Sharing()
+
+
+def _noting_clusters(fit: Fit, clusters: int) -> Fit:
+    if not 0 < clusters < fit.counts.episodes:
+        return fit
     if clusters == 1:
-        return task, [
-            "All episodes are in 1 cluster, so nothing shows how another would differ: intervals are unbounded."
-        ]
-    return task, [f"The intervals treat {plural(clusters, 'cluster')} of episodes as the independent units."]
-
-
-def _period_edges(task: Task) -> Floats | None:
-    experience, log = task.experience, held(task.experience)
-    if log is not None:
-        days = periods.DayCounts()
-        days.read(log)(0)
-        return days.edges()
-    if experience.time_unit is None or not isinstance(experience, Sharded):
-        return None
-    (days,), _ = summarised(experience, Layout(0, 0, 0), periods.DayCounts)
-    return days.edges()
+        return fit.noting("All episodes are in 1 cluster, so the data cannot show how another would differ.")
+    return fit.noting(f"The intervals treat {plural(clusters, 'cluster')} of episodes as the independent units.")
 
 
 def _in_periods(edges: Floats, chunk: Episodes) -> Episodes:

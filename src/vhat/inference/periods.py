@@ -5,13 +5,9 @@ with the variance between episodes. Both are of influences, so it does not matte
 """
 
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
-from typing import Self
 
 import numpy as np
 
-from vhat.data.episodes import Episodes
 from vhat.runtime.kernels import Codes, Floats, frozen, kernel
 
 MOST_PERIODS = 15
@@ -26,35 +22,14 @@ _ALARM_AT_START, _ALARM_IN_STATES = 0.04, 0.01
 """The chances of a false alarm, which add up to the usual 5%. The states share theirs equally."""
 
 
-class DayCounts:
-    """How many episodes began on each day. It is a `Summary`."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[float] = Counter()
-
-    def read(self, chunk: Episodes) -> Callable[[int], None]:
-        if chunk.start_days is None:
-            return lambda first_unit: None
-        days = np.floor(chunk.start_days[np.isfinite(chunk.start_days)])
-        first = days.min() if len(days) else 0
-        counts = np.bincount((days - first).astype(np.intp))
-        seen = np.flatnonzero(counts)
-        return partial(self._add, dict(zip((first + seen).tolist(), counts[seen].tolist(), strict=True)))
-
-    def _add(self, counts: dict[float, int], first_unit: int) -> None:
-        self._counts.update(counts)
-
-    def merge(self, later: Self, first_unit: int) -> None:
-        self._counts.update(later._counts)
-
-    def edges(self) -> Floats | None:
-        """The first day of each period after the first, or None if there are too few periods."""
-        if self._counts.total() < _LEAST_EPISODES:
-            return None
-        days, counts = np.array(sorted(self._counts.items())).T
-        middles = (counts.cumsum() - counts / 2) / counts.sum()
-        edges = days[1:][np.diff((middles * MOST_PERIODS).astype(int)) > 0]
-        return edges if len(edges) + 1 >= _LEAST_PERIODS else None
+def edges_of(episodes_by_day: Counter[float]) -> Floats | None:
+    """The first day of each period after the first, or None if there are too few periods."""
+    if episodes_by_day.total() < _LEAST_EPISODES:
+        return None
+    days, counts = np.array(sorted(episodes_by_day.items())).T
+    middles = (counts.cumsum() - counts / 2) / counts.sum()
+    edges = days[1:][np.diff((middles * MOST_PERIODS).astype(int)) > 0]
+    return edges if len(edges) + 1 >= _LEAST_PERIODS else None
 
 
 def periods_of(days: Floats, edges: Floats) -> Codes:

@@ -12,7 +12,7 @@ from vhat.runtime.kernels import Floats, inlined
 
 DEPTH = 11
 """Hill's estimate compares the ten most extreme returns with the next one."""
-_MOST_CELLS = 2048
+_MOST_CELLS = 256
 """In a larger table, keeping each cell's extremes would slow the pass, so only the start's are kept."""
 _LEAST_DISTINCT = 7
 """Extremes with fewer different values than this are a few fixed outcomes, and no tail."""

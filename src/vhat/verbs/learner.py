@@ -56,6 +56,7 @@ class Learner:
         self._under_way: Episodes | None = None
         self._time_units: set[str | None] = set()
         self._kept: list[Episodes] = []
+        self._had_clusters = False
         method.require([Use.HORIZON] if horizon else [])
         self._run = None
         if isinstance(method, Stepwise) and method.streams and not method.is_batch and not horizon:
@@ -105,9 +106,10 @@ class Learner:
             return self._run.fit(self._under_way).estimate(self.method).reordered(states, codes)
         self._kept = [self._joined(self._kept)] if self._kept else []
         everything = self._joined([*self._kept, *filter(None, [self._under_way])])
-        return self.method.estimate(Task(everything.relabelled(states, codes).settled(), self.question)).estimate(
-            self.method
-        )
+        fit = self.method.estimate(Task(everything.relabelled(states, codes).settled(), self.question))
+        if self._had_clusters:
+            fit = fit.noting("A Learner treats all episodes as independent. Use evaluate to allow for the clusters.")
+        return fit.estimate(self.method)
 
     def _labels(self) -> Labels:
         return Labels(self._numbers.names, list(self._numbers.labels))
@@ -128,6 +130,7 @@ class Learner:
         if episodes.accrued is None:  # Then the clock has no bearing on a question in steps.
             episodes = replace(episodes, durations=None, time_unit=None)
         self._require_clock(episodes.time_unit)
+        self._had_clusters |= episodes.clusters is not None
         self._catch_up()
         if self._under_way:
             self._learn(self._under_way)

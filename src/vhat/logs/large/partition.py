@@ -17,6 +17,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.groups import each_group, members, renumbered
 from vhat.data.labels import Labels
 from vhat.data.large_log import Stream
+from vhat.data.sharing import Sharing
 from vhat.logs.large import pieces
 from vhat.logs.large.group_columns import GroupedPart, find_groups, grouped_parts
 from vhat.logs.large.pieces import Files, each_of
@@ -80,15 +81,18 @@ class Partition:
     def _stream(self, sources: Sequence["_Source"]) -> Stream:
         """The one group in a bundle."""
         whole = self._survey.stream()
-        codes, counts, steps, hides_finals = np.zeros(0, np.uint32), [], 0, False
+        codes, counts, steps, hides_finals, sharing = np.zeros(0, np.uint32), [], 0, False, Sharing()
         for own in each_of([source.summary for source in sources], self._executor, "Reading a group"):
             codes = np.union1d(codes, own.states)
             counts.append(own.episodes)
             steps += own.steps
             hides_finals |= own.hides_finals
+            sharing.add(own.sharing)
         states = whole.states.taken(codes)
         loads = [partial(source.episodes, states, codes) for source in sources]
-        stream = replace(whole, loads=loads, counts=counts, owner=self, states=states, steps=steps, onward=None)
+        stream = replace(
+            whole, loads=loads, counts=counts, owner=self, states=states, steps=steps, sharing=sharing, onward=None
+        )
         return stream.with_onward(self._executor) if hides_finals else stream
 
 
@@ -157,6 +161,7 @@ class _Summary(NamedTuple):
     episodes: int
     steps: int
     hides_finals: bool
+    sharing: Sharing
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +182,8 @@ class _Source:
     def summary(self) -> _Summary:
         share = self.share()
         own = share.episodes
-        return _Summary(share.states, len(own), own.steps, own.went_on is not None and bool(own.went_on.any()))
+        hides_finals = own.went_on is not None and bool(own.went_on.any())
+        return _Summary(share.states, len(own), own.steps, hides_finals, Sharing.of(own))
 
     def episodes(self, states: Labels, codes: Codes) -> Episodes:
         """The share's episodes under a group's `states`, which have these `codes` in the whole log."""

@@ -10,6 +10,7 @@ from typing import Self, TypeAlias
 from vhat.data.episodes import Episodes, Onward
 from vhat.data.labels import Labels
 from vhat.data.shards import Sharded, shard_bounds
+from vhat.data.sharing import Sharing
 from vhat.logs.large.pieces import each_of
 from vhat.numerics.graph import Sparse
 
@@ -35,6 +36,7 @@ class PiecewiseStream:
     notes: tuple[str, ...]
     in_order: bool
     time_unit: str | None
+    sharing: Sharing
     onward: Onward | None = None
     model: None = None
     known_markov: bool = False
@@ -55,7 +57,7 @@ class PiecewiseStream:
         """The same episodes, in runs of pieces that can be sent to workers."""
         numbered = self._numbered()
         bounds = shard_bounds(len(numbered), self.steps)
-        return Sharded(self, [partial(_chunks, numbered[a:b], self.onward) for a, b in bounds], executor)
+        return Sharded(self, [partial(_chunks, numbered[a:b], self.onward) for a, b in bounds], executor, self.sharing)
 
     def _numbered(self) -> list[tuple[Load, int]]:
         """Each piece, with the number of episodes that come before it."""

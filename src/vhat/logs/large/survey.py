@@ -14,6 +14,7 @@ import polars as pl
 
 from vhat.data.episodes import Episodes, selected
 from vhat.data.labels import Labels
+from vhat.data.sharing import Sharing
 from vhat.errors import InputError
 from vhat.logs.episodes import terminal
 from vhat.logs.episodes.assembly import NoSteps, only_stops
@@ -66,17 +67,21 @@ class Sizes:
     steps: int = 0
     hides_finals: bool = False
     hides_beginnings: bool = False
+    sharing: Sharing = field(default_factory=Sharing)
 
     @classmethod
     def of(cls, own: Episodes | None) -> "Sizes":
         """For one piece, which may have no episodes."""
-        return cls([0]) if own is None else cls([len(own)], own.steps, own.went_on is not None, own.began is not None)
+        if own is None:
+            return cls([0])
+        return cls([len(own)], own.steps, own.went_on is not None, own.began is not None, Sharing.of(own))
 
     def add(self, other: "Sizes") -> None:
         self.counts += other.counts
         self.steps += other.steps
         self.hides_finals |= other.hides_finals
         self.hides_beginnings |= other.hides_beginnings
+        self.sharing.add(other.sharing)
 
 
 @dataclass
@@ -219,6 +224,7 @@ class Survey:
             notes=notes(self.tables, findings.notes, coding.states, coding.actions, self.contents.sizes.steps),
             in_order=not self.is_regrouped and not findings.newest_first(),
             time_unit=self.contents.time_unit,
+            sharing=sizes.sharing if filled[0].first_cluster is not None else replace(sizes.sharing, clusters=0),
         )
 
 
