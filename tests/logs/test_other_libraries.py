@@ -236,6 +236,12 @@ def test_other_attributes_are_columns_and_may_take_a_role(file):
     assert (estimate["Ann"], estimate["7"]) == (2.5, 0.5)
 
 
+def test_durations_take_the_place_of_an_event_logs_times(file):
+    events = (event(name, "01:00:00Z", attribute("took", took, "int")) for name, took in (("In", 2), ("Out", 5)))
+    log = vhat.read(file(xes(trace("a", *events)), "log.xes"), duration="took", elapsed="hours")
+    assert log.rewards.tolist() == [2, 5]
+
+
 def test_a_malformed_number_is_named_only_if_it_is_used(file):
     path = file(xes(trace("a", event("In", "00:00:00Z", attribute("cost", "ten", "int")), TWO_HOURS)), "log.xes")
     assert hours(path) == 3

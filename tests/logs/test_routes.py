@@ -113,3 +113,16 @@ def test_every_route_gives_the_true_answer(tmp_path, seed, save):
         assert {stage: found[stage] for stage in (1, 2, 3)} | {None: found.start.value} == pytest.approx(
             truth(log, reward)
         )
+
+
+@pytest.mark.parametrize(
+    "argument", [{"encoding": "cp1252"}, {"separator": ","}, {"decimal": "."}, {"day_first": True}]
+)
+def test_an_argument_about_text_gets_a_note_where_there_is_none(tmp_path, argument):
+    rows = pl.DataFrame({"state": ["a"], "reward": [1.5], "at": [3], "terminated": [True]})
+    rows.write_parquet(tmp_path / "log.parquet")
+    rows.write_csv(tmp_path / "log.csv")
+    for source in (rows, tmp_path / "log.parquet"):
+        (note,) = vhat.read(source, order="at", **argument).notes
+        assert note.startswith(f"{next(iter(argument))} was not used")
+    assert not vhat.read(tmp_path / "log.csv", order="at", **argument).notes

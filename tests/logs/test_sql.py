@@ -158,3 +158,10 @@ def test_is_true_asks_about_the_whole_comparison():
 def test_a_long_list_of_alternatives_is_fine():
     log = {"state": ["a", "b"], "n": [7, 5000]}
     assert kept(log, " OR ".join(f"n = {n}" for n in range(300))) == "a"
+
+
+@pytest.mark.parametrize("formula", ["COALESCE(paid, 0)", "paid * 2", "paid > 1", "paid + paid", "-paid"])
+def test_a_formula_names_the_text_among_its_numbers(formula):
+    rows = {"episode": [1] * 4, "state": ["a"] * 4, "paid": ["1", "NA", "tbd", "2"]}
+    with pytest.raises(InputError, match="row 2: the value 'tbd' in column \"paid\" is not a number"):
+        vhat.read(rows, reward=formula)

@@ -18,6 +18,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.groups import split
 from vhat.logs.formats.table import Table
 from vhat.logs.large import pieces, scratch, streaming
+from vhat.verbs.sources import as_log
 
 
 @pytest.fixture
@@ -454,3 +455,60 @@ def test_a_piece_does_not_guess_how_numbers_are_written(saved):
     with pytest.raises(vhat.InputError, match="decimal"):
         vhat.evaluate(vhat.read(folder, reward="1 * price"))
     assert vhat.evaluate(vhat.read(folder, reward="1 * price", decimal=","))[0] == pytest.approx(600.75)
+
+
+def dated(log):
+    at = pl.datetime(2020, 1, 1) + pl.duration(hours=pl.int_range(pl.len()))
+    return log.drop(BARE).with_columns(at=at, seen=at + pl.duration(days=2), arm=pl.col("episode") % 2)
+
+
+TIMED = {
+    "waits": (dated, {"order": "at", "terminal": "E"}),
+    "waits in a window": (dated, {"order": "at", "terminal": "E", "where": "at < '2020-01-15'"}),
+    "own exports": (dated, {"order": "at", "terminal": "E", "as_of": "seen", "where": "at < '2020-01-15'"}),
+    "rate": (dated, {"order": "at", "terminal": "E", "rate": "noise", "outcome": "noise", "time_unit": "hours"}),
+    "compact dates": (
+        lambda log: dated(log).with_columns(pl.col("at").dt.strftime("%Y%m%d").cast(int)),
+        {"order": "at", "terminal": "E"},
+    ),
+    "numbers like dates": (lambda log: dated(log).with_columns(at=20200101 + pl.col("episode") // 3), {"order": "at"}),
+    "durations": (
+        lambda log: dated(log).drop("episode", "state"),
+        {"duration": "noise", "elapsed": "days", "terminated": "noise > 2"},
+    ),
+    "ids that repeat": (lambda log: log.with_columns(pl.col("episode") // 2, arm=pl.col("episode") % 2), {}),
+    "workers": (lambda log: log.with_columns(pl.col("episode") // 20, arm=pl.col("episode") % 2), {}),
+    "transitions": (
+        lambda log: log.drop("episode").with_columns(arm="noise").sample(fraction=1, shuffle=True, seed=0),
+        {},
+    ),
+}
+
+
+def timing(log):
+    log = Episodes.join([part() for part in log.parts()])
+    arrays = log.rewards, log.offsets, log.durations, log.accrued, log.outcomes, log.start_days, log.clusters
+    flags = [np.zeros(len(log), bool) if each is None else each for each in (log.waiting, log.went_on)]
+    facts = log.time_unit, log.counts_waits, log.marks_ends, log.are_markov, log.reward_unit
+    return [None if each is None else each.tolist() for each in (*arrays, *flags)], facts
+
+
+@pytest.mark.parametrize("layout", TIMED)
+@pytest.mark.parametrize("with_waits", [True, False])
+def test_the_clock_and_the_clusters_are_the_same_in_pieces(saved, layout, with_waits):
+    change, columns = TIMED[layout]
+    frame = change(walks())
+    large, whole = (as_log(vhat.read(each, **columns), with_waits=with_waits) for each in (saved(frame), frame))
+    assert isinstance(large, LargeLog)
+    assert (len(large), large.steps, set(large.notes)) == (len(whole), whole.steps, set(whole.notes))
+    assert timing(large.stream()) == timing(whole.settled())
+    assert timing(pickle.loads(pickle.dumps(large)).load()) == timing(whole)
+    assert timing(large[25:100]) == timing(whole[25:100])
+    for found, expected in zip(*(split(log, "arm", streams=True).parts() for log in (large, whole)), strict=True):
+        assert timing(found) == timing(expected)
+
+
+def test_a_large_log_on_study_time_is_asked_for_as_of(saved):
+    frame = walks().drop(BARE).with_columns(at=pl.int_range(pl.len()).over("episode"))
+    with pytest.raises(vhat.InputError, match="begin at the same time"):
+        len(vhat.read(saved(frame), order="at", elapsed="days", terminal="E"))

@@ -62,7 +62,7 @@ def _own_columns(episodes: Episodes) -> list[pl.Series]:
         }
         facts = _facts(episodes, time_unit=None, marks_ends=True)
         if waiting.any():
-            facts += _facts(episodes, counts_waits=True)
+            facts += _facts(episodes, counts_waits=None)
     return [*(pl.Series(OWN_COLUMNS[role], each) for role, each in columns.items() if each is not None), *facts]
 
 

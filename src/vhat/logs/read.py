@@ -9,7 +9,7 @@ import polars as pl
 from vhat.data.episodes import Episodes
 from vhat.data.large_log import LargeLog
 from vhat.errors import InputError
-from vhat.logs.episodes import checks, time_arguments, unnamed_times
+from vhat.logs.episodes import checks, time_arguments, unnamed_times, unused_arguments
 from vhat.logs.episodes.reading import Reading
 from vhat.logs.episodes.roles import Roles, assign, wanted
 from vhat.logs.episodes.settings import Settings
@@ -108,7 +108,8 @@ def read(
     roles = replace(roles, columns={**saved_roles, **roles.columns})
     tables = _with_alike_labels(tables, roles)
     terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
-    reading = Reading(Settings(roles, terminal, bool(elapsed), unit, as_of, Spelling(decimal, day_first), saved))
+    settings = Settings(roles, terminal, bool(elapsed), unit, as_of, Spelling(decimal, day_first), saved)
+    reading = Reading(settings, remarks=tuple(unused_arguments.notes(tables, settings, encoding, separator)))
     return ParquetLog(tables, reading) if can_stream(tables, reading) else reading.whole(tables)
 
 

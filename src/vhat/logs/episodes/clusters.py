@@ -10,6 +10,7 @@ MOST_WORKERS = 16
 
 More workers that are taken for clusters widen an interval by under 9%. The opposite mistake can cost far more.
 """
+_MANY_EPISODES = 5
 
 
 def of_ids(id_codes: Codes | None) -> Codes | None:
@@ -32,3 +33,13 @@ def joined(named: Codes | None, by_id: Codes | None) -> Codes | None:
         links = sparse.csr_array((np.ones(len(named)), (by_id, named.astype(np.int64) + ids)), (size, size))
         return dense_clusters(connected_components(links, directed=False)[1][by_id])
     return dense_clusters(named)
+
+
+def notes_on_workers(ids: int, episodes: int) -> list[str]:
+    """Where a few ids have many episodes each, an interval depends much on whether those are independent."""
+    if not 1 < ids <= MOST_WORKERS or episodes < _MANY_EPISODES * ids:
+        return []
+    return [
+        f"The {ids} ids were taken for the workers of one run, and their episodes as independent. "
+        "If an id's episodes have more in common than that, name the id as cluster too."
+    ]

@@ -124,7 +124,7 @@ class Reader:
         """The episodes with their `clusters` and `are_markov`. For a piece, the survey has the last word on both."""
         by_id = clusters.of_ids(episodes.id_codes)
         ids = len(episodes) if by_id is None else int(by_id[-1]) + 1
-        self.own.counts["ids"] += ids
+        self.own.counts.update(ids=ids, episodes=len(episodes))
         are_workers = self.is_whole and ids <= clusters.MOST_WORKERS
         found = clusters.joined(episodes.clusters, None if are_workers else by_id)
         if "next_state" in self.roles and "episode" not in self.roles and not self.settings.rows_are_episodes:

@@ -12,9 +12,8 @@ from vhat.data.labels import Labels
 from vhat.errors import InputError
 from vhat.logs.cells.columns import Coded
 from vhat.logs.cells.rows import Rows
-from vhat.logs.episodes import checks, terminal, totals, unnamed_times
+from vhat.logs.episodes import checks, clusters, terminal, totals, unnamed_times
 from vhat.logs.episodes.assembly import NoSteps
-from vhat.logs.episodes.counted_notes import CountedNotes
 from vhat.logs.episodes.fields import SAVED_NUMBERS
 from vhat.logs.episodes.findings import Findings
 from vhat.logs.episodes.ordering import clocks_of
@@ -28,16 +27,20 @@ Found = TypeVar("Found")
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read a log. For a piece of a large one, `whole_log` has what all its pieces are known to show."""
+    """How to read a log. For a piece of a large one, `whole_log` has what all its pieces are known to show.
+
+    `remarks` are the notes on the arguments, which need no row to be read.
+    """
 
     settings: Settings
     whole_log: Findings | None = None
+    remarks: tuple[str, ...] = ()
 
     def whole(self, tables: Sequence[Table]) -> Episodes:
         """The episodes of a whole log, with its notes."""
         found = Findings()
         episodes = self.episodes(tables, found)
-        return replace(episodes, notes=notes(tables, found.notes, episodes.states, episodes.actions, episodes.steps))
+        return replace(episodes, notes=self.notes(tables, found, episodes.states, episodes.actions, episodes.steps))
 
     def episodes(self, tables: Sequence[Table], found: Findings) -> Episodes:
         """The episodes in some tables. `found` gets what their rows show, even if there is an error."""
@@ -85,6 +88,22 @@ class Reading:
             windows,
         )
 
+    def notes(
+        self, tables: Sequence[Table], found: Findings, states: Labels, actions: Labels | None, steps: int
+    ) -> tuple[str, ...]:
+        """All that there is to say about a log."""
+        notes = [note for table in tables for note in table.notes][:3]
+        notes += [*self.remarks, *found.notes.sentences()]
+        if "cluster" not in self.settings.roles:
+            notes += clusters.notes_on_workers(found.counts["ids"], found.counts["episodes"])
+        notes += checks.differing_in_case(states, "states") + checks.differing_in_case(actions, "actions")
+        if rarely_repeats(states, steps):
+            notes.append(
+                "Nearly every state is distinct, as if its column were continuous or an id, so few are seen often "
+                "enough to average. Group the states into fewer."
+            )
+        return tuple(notes)
+
     def _with_reader(self, tables: Sequence[Table], found: Findings, use: Callable[[Reader], Found]) -> Found:
         """Looking for empty rows and totals only once there is a sign of them keeps clean files fast."""
         roles = self.settings.roles
@@ -108,17 +127,3 @@ class Reading:
         found.clear()
         found.notes.add("Left out: ", int(are_totals.sum()), "row", " of totals.")
         return use(Reader(filled.where(~are_totals), self.settings, found, self.whole_log))
-
-
-def notes(
-    tables: Sequence[Table], counted: CountedNotes, states: Labels, actions: Labels | None, steps: int
-) -> tuple[str, ...]:
-    """All that there is to say about a log."""
-    found = [note for table in tables for note in table.notes][:3] + counted.sentences()
-    found += checks.differing_in_case(states, "states") + checks.differing_in_case(actions, "actions")
-    if rarely_repeats(states, steps):
-        found.append(
-            "Nearly every state is distinct, as if its column were continuous or an id, so few are seen often "
-            "enough to average. Group the states into fewer."
-        )
-    return tuple(found)

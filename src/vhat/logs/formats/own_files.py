@@ -59,6 +59,11 @@ def facts(tables: Sequence[Table]) -> dict[str, Any]:
         found["time_unit"] = _one_unit(stated["time_unit"])
         if "false" in stated["marks_ends"]:
             found["marks_ends"] = False
+        if stated["counts_waits"] >= {"true", "false"}:
+            raise InputError(
+                "In some of the files an open episode's last row is a step, and in others it is not. "
+                "Read the logs with the same arguments, and save them again."
+            )
         if "false" in stated["counts_waits"]:
             found["counts_waits"] = False
     if stated["are_markov"] == {"true"}:

@@ -67,6 +67,11 @@ def implied_roles(tables: Sequence[Table]) -> dict[str, str]:
     return {role: name for role, name in xes.ROLES.items() if name in first.header}
 
 
+def is_encoded(table: Table) -> bool:
+    """Whether a table comes from a file of text, which has an encoding."""
+    return table.separator is not None or _ending(Path(table.name)) in (*_JSON, _XES)
+
+
 def paths(source: str) -> list[Path]:
     """The files that a path, a folder or a glob stands for."""
     path = Path(source).expanduser()

@@ -32,7 +32,7 @@ def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
     roles = reading.settings.roles
     if not all(table.is_parquet for table in tables) or sum(each.expected_rows for each in tables) <= MOST_ROWS_LOADED:
         return False
-    numbers = roles.of("reward", "rate", "duration", "propensity", "outcome")
+    numbers = set(roles.of("reward", "rate", "duration", "propensity", "outcome"))
     types = [
         dtype for table in tables for dtype in table.frame.select(map(table.column, numbers)).collect_schema().dtypes()
     ]

@@ -21,7 +21,7 @@ from vhat.logs.episodes.assembly import NoSteps, only_stops
 from vhat.logs.episodes.clusters import MOST_WORKERS
 from vhat.logs.episodes.findings import Findings
 from vhat.logs.episodes.follow_up import ask_if_on_study_time
-from vhat.logs.episodes.reading import Reading, notes
+from vhat.logs.episodes.reading import Reading
 from vhat.logs.formats.table import Table, common_schema
 from vhat.logs.large import pieces
 from vhat.logs.large.pieces import Piece, each_of
@@ -183,7 +183,7 @@ class Survey:
     def __init__(self, tables: Sequence[Table], reading: Reading, executor: Executor | None) -> None:
         roles = reading.settings.roles
         common_schema(tables, roles.used)  # Refuses files whose types disagree, which no one piece could see.
-        self.tables, self.roles = tables, roles
+        self.tables, self.roles, self._reading = tables, roles, reading
         self.rows = sum(table.expected_rows for table in tables)
         self._scratch = scratch = Scratch()
 
@@ -221,7 +221,7 @@ class Survey:
             states=coding.states,
             actions=coding.actions,
             steps=sizes.steps,
-            notes=notes(self.tables, findings.notes, coding.states, coding.actions, self.contents.sizes.steps),
+            notes=self._reading.notes(self.tables, findings, coding.states, coding.actions, self.contents.sizes.steps),
             in_order=not self.is_regrouped and not findings.newest_first(),
             time_unit=self.contents.time_unit,
             sharing=sizes.sharing if filled[0].first_cluster is not None else replace(sizes.sharing, clusters=0),

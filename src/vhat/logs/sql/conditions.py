@@ -62,6 +62,7 @@ def computed(rows: Rows, formula: str, spelling: Spelling) -> Floats:
     evaluation = Evaluation(rows, formula, spelling)
     result = evaluation.result(evaluation.tree)
     if not (result.dtype.is_numeric() or result.dtype in (pl.Boolean, pl.Null)):
+        evaluation.refuse_text_among_numbers(evaluation.tree)
         raise InputError(f"The formula {formula!r} does not give numbers. Check that its columns hold only those.")
     return result.cast(pl.Float64).to_numpy()
 

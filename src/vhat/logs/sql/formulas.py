@@ -3,12 +3,15 @@
 Left to itself, Polars lets narrow integers wrap around, and compares a date with a number without complaint.
 """
 
+import re
 from functools import reduce
 
+import numpy as np
 import polars as pl
 from sqlglot import exp
 
 from vhat.errors import InputError
+from vhat.logs.cells import values
 from vhat.logs.cells.rows import Rows
 from vhat.logs.spellings import times
 from vhat.logs.spellings.labelling import MISSING_WORDS
@@ -28,6 +31,7 @@ class Evaluation:
 
     def __init__(self, rows: Rows, text: str, spelling: Spelling) -> None:
         self.text, self.tree, self._day_first = text, trees.parsed(text), spelling.day_first
+        self._rows, self._decimal = rows, spelling.decimal
         columns = [pl.repeat(None, len(rows), eager=True).alias(_IN_UTC)]  # Gives the frame its height.
         for name in trees.columns(self.tree):
             own, in_utc = typed_column(rows, name, spelling)
@@ -42,6 +46,8 @@ class Evaluation:
                 self._mend(node)
             found = self._frame.with_columns(pl.sql_expr(trees.written(root)).alias(_IN_UTC))[_IN_UTC]
         except (pl.exceptions.PolarsError, RecursionError) as error:
+            if re.search(r"\b(str|string|utf8)\b", str(error), re.IGNORECASE):
+                self.refuse_text_among_numbers(tree)
             raise trees.refused(self.text, error) from None
         return found.fill_nan(None) if found.dtype.is_float() else found
 
@@ -51,6 +57,16 @@ class Evaluation:
         if found.dtype not in (pl.Boolean, pl.Null):
             raise InputError(f'The condition {self.text!r} is not true or false. Compare it, as in "{self.text} > 0".')
         return found.cast(pl.Boolean)
+
+    def refuse_text_among_numbers(self, tree: Tree) -> None:
+        """Name the first cell that keeps a column of mostly numbers from being taken as numbers, if there is one."""
+        for name in trees.columns(tree):
+            if (column := self._frame[name]).dtype == pl.String:
+                is_number = ~np.isnan(values.numbers(self._rows, name, self._decimal))
+                is_odd = ~is_number & ~column.is_in(MISSING_WORDS).fill_null(True).to_numpy()
+                if is_odd.sum() <= is_number.sum():
+                    problem = f"is not a number, so {self.text!r} cannot be worked out"
+                    self._rows.refuse(is_odd, "value", name, problem, "Correct it, or leave it blank.")
 
     def words_taken_for_values(self) -> list[tuple[str, str]]:
         """Each column of words that is tested for blanks and holds a word such as NA, with that word."""
