@@ -64,6 +64,13 @@ def test_light_tails_cost_under_five_percent(shape, size, monkeypatch):
     assert np.mean([widening(log, monkeypatch) for log in logs]) < 1.05
 
 
+@pytest.mark.parametrize("share", [0.007, 0.02, 0.05])
+def test_rare_returns_with_a_light_tail_cost_under_five_percent(share, monkeypatch):
+    rngs = map(np.random.default_rng, range(30))
+    logs = (lone_steps(rng.exponential(size=2000) * (rng.random(2000) < share)) for rng in rngs)
+    assert np.mean([widening(log, monkeypatch) for log in logs]) < 1.05
+
+
 def test_a_heavy_tail_widens_mostly_its_own_side(monkeypatch):
     below, above = widening(lone_steps(-np.random.default_rng(0).lognormal(0, 2, 500)), monkeypatch)
     assert below > 1.4

@@ -85,7 +85,7 @@ class Spread:
             np.maximum(moments.most.max() - values, 0),
         )
         self.light_pulls = self._pulls()
-        if moments.extremes and (tails := moments.extremes.stretches(values, moments.units)).max() > 1:
+        if moments.extremes and (tails := moments.extremes.stretches(values, moments.units, weight)).max() > 1:
             self.deviations = self.deviations[0] * tails[0], self.deviations[1] * tails[1]
             self.reaches = tuple(map(np.maximum, self.reaches, self.deviations))
             self.pulls = [

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from vhat.inference.periods import MOST_PERIODS
-from vhat.inference.tails import DEPTH, Extremes, keep
+from vhat.inference.tails import DEPTH, NONZERO, Extremes, keep
 from vhat.inference.visits import Visits
 from vhat.runtime.kernels import AHEAD, Codes, Floats, Integers, Words, kernel, prefetch
 
@@ -207,8 +207,10 @@ def _add_moments(
         table[c, _XW] += dw * x + dx * (w + dw)
         table[c, _WW] += dw * (w + (w + dw))
         table[c, _UNITS] += 1 - same
-        if len(extremes) and not (-target > extremes[c, 0, DEPTH - 1]) | (target > extremes[c, 1, DEPTH - 1]):
-            continue
+        if len(extremes):
+            extremes[c, 0, NONZERO] += dw * (target != 0)
+            if not (-target > extremes[c, 0, DEPTH - 1]) | (target > extremes[c, 1, DEPTH - 1]):
+                continue
         table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
         table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
         if len(extremes):

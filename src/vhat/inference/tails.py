@@ -20,19 +20,21 @@ _BEYOND_CHANCE = 1.5
 """Hill's estimate has a relative error of 1/√10, so an exponential tail gives this much more once in 15 samples."""
 _HEAVIEST = 1.0
 """With a greater index, the returns would have no mean to estimate."""
-_LAST_EPISODE, _LAST_TARGET = DEPTH, DEPTH + 1
+_LAST_EPISODE, _LAST_TARGET, NONZERO = DEPTH, DEPTH + 1, DEPTH + 2
 
 
 class Extremes:
     """Each cell's most extreme targets, with at most one from an episode.
 
     `table[row, side]` has them in falling order, negated on the low side, and then the latest to be added.
+    `table[row, 0, NONZERO]` is the weight of the targets that are not 0.
     """
 
     def __init__(self, size: int) -> None:
         self._has_all = size <= _MOST_CELLS
         self.cells = np.arange(size if self._has_all else 1)
-        self.table = np.full((len(self.cells), 2, DEPTH + 2), -np.inf)
+        self.table = np.full((len(self.cells), 2, NONZERO + 1), -np.inf)
+        self.table[..., NONZERO] = 0
 
     def rows(self, base: int, is_start: bool) -> Floats:
         """The rows for the cells from `base` on, or none if those are not kept."""
@@ -46,28 +48,38 @@ class Extremes:
         """Add those of other episodes."""
         both = np.concatenate([self.table[..., :DEPTH], other.table[..., :DEPTH]], axis=2)
         self.table[..., :DEPTH] = -np.sort(-both)[..., :DEPTH]
+        self.table[..., NONZERO] += other.table[..., NONZERO]
         self.cells = np.maximum(self.cells, other.cells)
 
-    def stretches(self, values: Floats, episodes: Floats) -> Floats:
+    def stretches(self, values: Floats, episodes: Floats, weight: Floats) -> Floats:
         """e^ξ below and above each cell's value. Cells whose extremes are not kept take the start's."""
         own = values[self.cells]
-        found = stretch(self.table[..., :DEPTH].swapaxes(0, 1) + np.stack([own, -own])[..., None], episodes[self.cells])
+        deviations = self.table[..., :DEPTH].swapaxes(0, 1) + np.stack([own, -own])[..., None]
+        found = stretch(deviations, episodes[self.cells], self.table[:, 0, NONZERO] / weight[self.cells])
         return np.broadcast_to(found, (2, len(values)))
 
 
-def stretch(deviations: Floats, episodes: Floats) -> Floats:
-    """e^ξ from the `DEPTH` largest deviations, which fall along the last axis. It is 1 where the tail is light."""
-    # In an exponential tail, the last of these lies this many mean excesses beyond the mean.
-    threshold = np.log(np.maximum(episodes, 1) / DEPTH) - 1
-    is_tail = (threshold > 0) & (deviations[..., 0] > 0) & np.isfinite(deviations).all(axis=-1)
+def stretch(deviations: Floats, episodes: Floats, nonzero: Floats | float) -> Floats:
+    """e^ξ from the `DEPTH` largest deviations, which fall along the last axis. It is 1 where the tail is light.
+
+    If only a small share of the returns is `nonzero`, the largest are most of those, and differ widely in any tail.
+    """
+    least = _BEYOND_CHANCE * np.maximum(_if_exponential(episodes, 1.0), _if_exponential(episodes, nonzero))
+    is_tail = np.isfinite(least) & (deviations[..., 0] > 0) & np.isfinite(deviations).all(axis=-1)
     if not is_tail.any():
         return np.ones(is_tail.shape)
     deviations = np.where(is_tail[..., None], deviations, 1)
     shares = np.maximum(deviations / deviations[..., :1], 1e-9)
     is_tail &= (np.diff(shares) < -1e-9).sum(axis=-1) + 1 >= _LEAST_DISTINCT
     index = np.log(shares[..., :-1] / shares[..., -1:]).mean(axis=-1)
-    is_tail &= index > _BEYOND_CHANCE * np.log1p(1 / np.maximum(threshold, 1e-9))
+    is_tail &= index > least
     return np.exp(np.minimum(index, _HEAVIEST) * is_tail)
+
+
+def _if_exponential(episodes: Floats, share: Floats | float) -> Floats:
+    """About what Hill's estimate would be if a share of the returns were exponential, and the rest 0."""
+    beyond_mean = np.log(np.maximum(episodes * share, 1) / DEPTH) - share
+    return np.where(beyond_mean > 0, np.log1p(1 / np.maximum(beyond_mean, 1e-9)), np.inf)
 
 
 def stretches_of(targets: Floats) -> Floats:
@@ -75,7 +87,8 @@ def stretches_of(targets: Floats) -> Floats:
     if len(targets) < 2 * DEPTH:
         return np.ones(2)
     parted = np.partition(targets, [DEPTH, -DEPTH]) - targets.mean()
-    return stretch(np.stack([-np.sort(parted[:DEPTH]), -np.sort(-parted[-DEPTH:])]), np.full(1, len(targets)))
+    deviations = np.stack([-np.sort(parted[:DEPTH]), -np.sort(-parted[-DEPTH:])])
+    return stretch(deviations, np.full(1, len(targets)), float(np.mean(targets != 0)))
 
 
 @inlined
