@@ -11,6 +11,7 @@ nav:
       - logs.md
       - log-recipes.md
       - mc-or-td.md
+      - dependence.md
       - off-policy.md
       - control.md
       - features.md

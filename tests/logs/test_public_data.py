@@ -105,4 +105,5 @@ def test_earlier_exports_of_the_incident_log_cover_the_durations_that_followed(s
         ).start
         truth = tickets.filter(pl.col("opened") <= export)["hours"].mean()
         assert start.low < truth < start.high, export
-        assert export < datetime(2016, 4, 15) or start.high - start.low < 0.3 * truth
+        # Durations differ by when the incidents were opened, and the interval allows for that.
+        assert export < datetime(2016, 4, 15) or start.high - start.low < 0.5 * truth
