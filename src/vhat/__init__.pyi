@@ -36,10 +36,10 @@ from .methods.tdc import TDC as TDC
 from .results.comparison import Comparison as Comparison
 from .results.difference import Difference as Difference
 from .results.estimate import Estimate as Estimate
-from .results.estimate import Interval as Interval
 from .results.estimate import MarkovTest as MarkovTest
 from .results.estimate import Support as Support
 from .results.estimates import Estimates as Estimates
+from .results.intervals import Interval as Interval
 from .studies.compare import compare as compare
 from .verbs.difference import difference as difference
 from .verbs.evaluate import evaluate as evaluate

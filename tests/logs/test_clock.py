@@ -93,7 +93,8 @@ def test_the_row_in_which_an_episode_waits_is_a_step_only_on_the_clock():
     plain = vhat.read(rows, reward="fee", order="day", terminal="Home")
     assert as_log(log, with_waits=True) is log
     assert log.table().select(plain.table().columns).equals(plain.table())
-    assert vhat.evaluate(log).steps(log).equals(vhat.evaluate(plain).steps(plain))
+    on_clock, in_steps = (vhat.evaluate(each, gamma=0.9).steps(each) for each in (log, plain))
+    assert on_clock.equals(in_steps)
 
 
 @pytest.mark.parametrize("where", [None, "day < 70", "day > 30", "step < 3", "paid > 0", "day < 70 AND paid > 0"])

@@ -120,17 +120,18 @@ def test_an_open_episode_is_not_paid_its_outcome(file):
         vhat.read(path, episode="game", outcome="won", truncated="false")
 
 
-def test_customers_seen_for_three_months_have_their_whole_lifetime():
+def test_customers_seen_for_three_months_have_their_whole_lifetime_only_if_churn_stays_as_it_is():
     months = np.random.default_rng(0).geometric(0.05, 50_000)
     customer = np.arange(len(months)).repeat(np.minimum(months, 3))
     month = np.arange(len(customer)) - customer.searchsorted(customer) + 1
     columns = {"episode": customer, "state": ["active"] * len(month), "reward": np.ones(len(month))}
-    start = vhat.evaluate(vhat.read(columns | {"terminated": month == months[customer]})).start
-    assert 19 < start.low < 20 < start.high < 21
+    found = vhat.evaluate(vhat.read(columns | {"terminated": month == months[customer]}))
+    assert 19 < found.if_markov.low < 20 < found.if_markov.high < 21
+    assert (found.start.value, found.start.high) == (pytest.approx(20, abs=1), np.inf)
 
 
-@pytest.mark.parametrize(("shape", "widest"), [(1, 0.1), (0.6, 0.9)], ids=["memoryless", "heavy-tailed"])
-def test_the_interval_for_open_tickets_widens_only_if_waiting_has_a_memory(shape, widest):
+@pytest.mark.parametrize(("shape", "widest"), [(1, 0.2), (0.6, np.inf)], ids=["memoryless", "heavy-tailed"])
+def test_the_interval_for_open_tickets_is_bounded_only_if_the_log_outlasts_them(shape, widest):
     rng = np.random.default_rng(0)
     opened, lasting = rng.uniform(0, 500, 8000), 100 * rng.weibull(shape, 8000)
     events = pl.DataFrame(
@@ -142,7 +143,8 @@ def test_the_interval_for_open_tickets_widens_only_if_waiting_has_a_memory(shape
     )
     log = vhat.read(events.filter(pl.col("at") < 500), order="at", elapsed="hours", terminal="Closed", as_of=500)
     start = vhat.evaluate(log).start
-    assert start.low < lasting.mean() < start.high < start.low + widest * lasting.mean()
+    assert start.low < lasting.mean() < start.high <= start.low + widest * lasting.mean()
+    assert np.isinf(start.high) == np.isinf(widest)
 
 
 def test_steps_credit_each_row_with_what_it_changed(file):

@@ -230,7 +230,7 @@ def test_a_slice_of_a_large_log_is_that_of_the_loaded_one(saved, layout):
     change, columns = LAYOUTS[layout]
     large = vhat.read(saved(change(walks())), **columns)
     whole = large.load()
-    estimate = vhat.evaluate(whole, method=vhat.BatchTD(), gamma=0.9)
+    estimate = vhat.evaluate(whole, method=vhat.BatchTD(), discount="10%/step")
     for some in (slice(1), slice(3, 40), slice(-7, None), slice(None)):
         assert large[some] == whole[some]
         assert estimate.steps(large[some]).equals(estimate.steps(whole[some]))

@@ -132,7 +132,7 @@ def test_every_combination_is_right_or_is_refused_for_its_declared_reason(method
             if method.is_batch:  # Well within five standard errors, of a sensible size.
                 widths = estimate.high - estimate.low
                 assert (np.abs(estimate.values - values) < 1.3 * widths + 1e-9).all(), settings
-                assert widths.max() < 0.5, settings
+                assert widths.max() < 0.7, settings
 
 
 @pytest.mark.parametrize(

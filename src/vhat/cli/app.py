@@ -50,7 +50,10 @@ def evaluate(
     steps: flags.Steps = None,
     start: flags.Start = None,
     max_steps: flags.MaxSteps = None,
-    horizon: flags.Horizon = None,
+    horizon: Annotated[
+        str | None, flags.flag("N|TIME", 'Count only this many rewards, or those within a time such as "12 months".')
+    ] = None,
+    discount: Annotated[str | None, flags.flag("RATE", "A discount on the log's clock, such as 10%/year.")] = None,
     of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
     behavior: flags.Behavior = None,
     features: flags.Features = None,
@@ -75,6 +78,7 @@ def evaluate(
         features=parsing.features(features),
         method=parsing.method(method),
         by=by and parsing.columns(by),
+        horizon=horizon and parsing.horizon(horizon),
     )
     opened = parsing.source(source, log)
     if steps_out and not hasattr(opened, "steps"):

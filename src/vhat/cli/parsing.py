@@ -133,3 +133,8 @@ def _called(make: Callable[..., Any], name: str, positional: list[Any], named: d
         known = listing(signature.parameters, 20) or "none"
         raise InputError(f"{name}: {error}.{unknown} Its settings are {known}.") from None
     return make(*positional, **named)
+
+
+def horizon(text: str) -> int | str:
+    """A number of steps, or else the words of a time."""
+    return int(float(text)) if re.fullmatch(r"-?\d[\d_]*(\.0*)?(e\d{1,2})?", text) else text

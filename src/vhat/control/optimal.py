@@ -13,7 +13,8 @@ from vhat.inference.fit import Fit
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.policies import Policies
 from vhat.methods.dp import DP
-from vhat.results.estimate import Estimate, Interval
+from vhat.results.estimate import Estimate
+from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Flags, Floats, Integers
 
 

@@ -18,7 +18,8 @@ from vhat.features.encoder import Encoder, Linear
 from vhat.features.kinds import all_active
 from vhat.inference.stepwise.run import diverged
 from vhat.inference.stepwise.step_size import Schedule, at, schedule
-from vhat.results.estimate import Estimate, Interval
+from vhat.results.estimate import Estimate
+from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Floats, Places, bound, kernel
 from vhat.runtime.progress import progress
 from vhat.simulation.alias import TICK, Word

@@ -12,7 +12,8 @@ from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
 from vhat.errors import Diverged, InputError
 from vhat.inference.stepwise.step_size import schedule
-from vhat.results.estimate import Estimate, Interval
+from vhat.results.estimate import Estimate
+from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Flags, Floats
 
 

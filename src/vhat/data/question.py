@@ -8,6 +8,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
 from vhat.data.labels import MOST_STATES, Labels
 from vhat.data.model import Model
+from vhat.data.timing import Timing
 from vhat.errors import InputError, choice, count, fraction
 from vhat.runtime.kernels import Floats
 
@@ -16,12 +17,16 @@ LONGEST_HORIZON = 100_000
 
 @dataclass(frozen=True)
 class Question:
-    """Which values are wanted: of states or of actions, how far ahead, and how surely."""
+    """Which values are wanted: of states or of actions, how far ahead, and how surely.
+
+    `gamma` and `horizon` count steps. A `timing` counts on the log's clock in their place.
+    """
 
     gamma: float = 1.0
     horizon: int | None = None
     of: Literal["states", "actions"] = "states"
     level: float = 0.95
+    timing: Timing | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", fraction("gamma", self.gamma))
@@ -33,7 +38,11 @@ class Question:
     @property
     def needs_an_end(self) -> bool:
         """Whether only the end of an episode keeps its return finite."""
-        return self.gamma == 1 and self.horizon is None
+        return self.gamma == 1 and self.horizon is None and self.timing is None
+
+    @property
+    def has_time_horizon(self) -> bool:
+        return self.timing is not None and self.timing.horizon is not None
 
     @property
     def reach(self) -> float:
@@ -42,6 +51,8 @@ class Question:
 
     def discounts(self, chunk: Episodes) -> Floats | float:
         """For each step, what a reward after it counts for, or one number for all steps."""
+        if self.timing and self.timing.rate and chunk.durations is not None:
+            return self.timing.discounts(chunk.durations)
         return self.gamma
 
     def actions_of(self, source: Experience | Model) -> Labels | None:

@@ -1,11 +1,17 @@
 """Values that equal the average of their own λ-returns, for any representation, policy and horizon."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from vhat.data.episodes import Episodes
+from vhat.inference.batch.averages import Averages
 from vhat.inference.batch.horizon import WindowReturns
-from vhat.inference.batch.solving import solved
+from vhat.inference.batch.if_markov import if_markov
+from vhat.inference.batch.markov import compare
+from vhat.inference.batch.solving import Usable
 from vhat.inference.fit import Fit
+from vhat.inference.follow_up.landmark import Landmark
+from vhat.inference.follow_up.regression import allowing_for_open_episodes
 from vhat.inference.linear import horizon
 from vhat.inference.linear.least_squares import Regression, least_squares
 from vhat.inference.off_policy.fitted_q import fitted_q
@@ -14,14 +20,23 @@ from vhat.inference.task import Task
 from vhat.inference.visits import Rule
 from vhat.runtime.kernels import Floats
 
+_CONTRADICTED = 1e-4
+"""Below this p-value, the data show that cut episodes do not go on like others in their state."""
+
 
 def fit(task: Task, rule: Rule) -> Fit:
     """MC at λ = 1, and batch TD below it."""
     if not task.features and not task.policies:
-        return solved(task.experience, task.question, [rule], compared=task.is_paired)[0].fit()
+        return _in_a_table(task, rule)
     in_a_table = not task.features and (rule.lam == 0 or task.question.horizon)
     found = fitted_q(task.fitted_model) if in_a_table else _linear(task, rule)
-    return allowing_for_gaps(found, task.fitted_model) if task.policies else found
+    if task.policies:
+        if rule.lam and task.question.horizon:
+            found = found.noting("lam was not used: within a horizon, another policy is judged by one-step targets.")
+        return allowing_for_gaps(found, task.fitted_model)
+    if rule.lam < 1:
+        return replace(found, if_markov=found.within_the_possible().start)
+    return allowing_for_open_episodes(found, task) if task.counts.are_open else found
 
 
 def returns_within_horizon(task: Task) -> Callable[[Episodes], Floats]:
@@ -29,6 +44,25 @@ def returns_within_horizon(task: Task) -> Callable[[Episodes], Floats]:
     if task.features:
         return horizon.WindowReturns.of(Regression.of(task))
     return WindowReturns.of(task.experience, task.question)
+
+
+def _in_a_table(task: Task, rule: Rule) -> Fit:
+    data = Usable(task.experience, task.question, [rule])
+    if rule.lam == 1 and data.needs_follow_up:
+        return _with_open_episodes(*data.followed_up())
+    found = data.solved(compared=task.is_paired)[0].fit()
+    return replace(found, if_markov=found.within_the_possible().start) if rule.lam < 1 else found
+
+
+def _with_open_episodes(landmark: Landmark, completed: Averages) -> Fit:
+    """The intervals are Kaplan–Meier's. Returns that are `completed` from their states give less noisy values."""
+    followed = replace(landmark.measured, values=landmark.values)
+    test = None if completed.counts.question.timing else compare(followed, completed)[0]
+    if completed.counts.question.timing or (test and test.p_value < _CONTRADICTED):
+        fit = landmark.fit(followed.values)
+    else:
+        fit = replace(landmark.fit(completed.values), completes_cuts=True)
+    return replace(fit, if_markov=if_markov(completed, followed))
 
 
 def _linear(task: Task, rule: Rule) -> Fit:

@@ -14,7 +14,7 @@ from vhat.errors import plural
 from vhat.inference import periods
 from vhat.inference.fit import Fit
 from vhat.inference.task import Task
-from vhat.results.estimate import Interval
+from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Floats
 
 

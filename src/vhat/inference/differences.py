@@ -6,7 +6,7 @@ import numpy as np
 
 from vhat.inference import periods
 from vhat.inference.fit import Fit
-from vhat.results.estimate import Interval
+from vhat.results.intervals import Interval
 
 
 def paired_difference(new: Fit, old: Fit) -> Interval:

@@ -7,6 +7,7 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience, no_episodes
 from vhat.data.question import Question
+from vhat.inference.possible import RewardKind
 from vhat.runtime.kernels import Flags, Floats, Integers, kernel
 
 _ROUNDING = 1e-13
@@ -19,6 +20,8 @@ class Stops:
     def __init__(self, states: int) -> None:
         self.episodes = self.starts = self.steps = self.cut = self.longest_cut = 0
         self.marks = np.zeros((2, 2 * states + 1), bool)
+        self.are_markov, self.rewards = True, RewardKind()
+        self.reward_unit: str | None = None
 
     @property
     def cut_in(self) -> Flags:
@@ -34,10 +37,18 @@ class Stops:
         self.steps += chunk.steps
         self.cut += len(chunk) - int(np.count_nonzero(chunk.ended))
         self.longest_cut = max(self.longest_cut, chunk.longest_cut)
+        self.are_markov, self.reward_unit = self.are_markov and chunk.are_markov, chunk.reward_unit
         _mark(chunk.ended, chunk.stops, self.marks)
 
     def read(self, chunk: Episodes) -> Callable[[int], None]:
-        return lambda first_unit: self.add(chunk)
+        """This also looks at the `rewards`, which only intervals need."""
+        rewards = RewardKind.of(chunk)
+
+        def add(first_unit: int) -> None:
+            self.add(chunk)
+            self.rewards = self.rewards.joined(rewards)
+
+        return add
 
     def merge(self, later: "Stops", first_unit: int = 0) -> None:
         """Add other episodes, which may know only the first of the states."""
@@ -46,6 +57,8 @@ class Stops:
         self.steps += later.steps
         self.cut += later.cut
         self.longest_cut = max(self.longest_cut, later.longest_cut)
+        self.are_markov, self.rewards = self.are_markov and later.are_markov, self.rewards.joined(later.rewards)
+        self.reward_unit = self.reward_unit or later.reward_unit
         known = later.marks.shape[1] // (1 if later.marks.shape == self.marks.shape else 2)
         self.marks[:, :known] |= later.marks[:, :known]
 
@@ -56,11 +69,18 @@ class EpisodeCounts(Stops):
     def __init__(self, experience: Experience, question: Question, counted: Stops | Episodes | None = None) -> None:
         super().__init__(len(experience.states))
         self.states, self.model, self.question = experience.states, experience.model, question
-        self.actions = question.actions_of(experience)
+        self.actions, self.time_unit = question.actions_of(experience), experience.time_unit
+        self.known_markov = experience.known_markov
         if isinstance(counted, Stops):
             self.merge(counted)
         elif counted is not None:
-            self.add(counted)
+            self.read(counted)(0)
+
+    @property
+    def are_open(self) -> bool:
+        """Whether some returns were interrupted, and nothing guarantees that their last state says what follows."""
+        looks_ahead = self.question.gamma > 0 and self.question.horizon != 1
+        return bool(self.cut) and looks_ahead and not (self.known_markov or self.are_markov)
 
     def require_data(self) -> None:
         if not self.episodes:

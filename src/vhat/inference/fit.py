@@ -10,7 +10,9 @@ from vhat.errors import plural
 from vhat.inference import periods
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.intervals import Noise, possible
-from vhat.results.estimate import Estimate, Interval, MarkovTest, Support
+from vhat.results.curve import LateCurve
+from vhat.results.estimate import Estimate, MarkovTest, Support
+from vhat.results.intervals import Interval, Measured
 from vhat.runtime.kernels import Flags, Floats
 
 _UNDETERMINED = 0.25
@@ -32,6 +34,7 @@ class Fit:
         alternatives: for a difference on a log with dates, the fit without periods as its units, and with them.
         influence: how much of the start's error comes from each group of episodes. Differences are taken on this.
         function: gives the values of any observations, where features or a regressor do that.
+        completes_cuts: whether a cut episode's return was completed from the state in which it stopped.
         model_free: see `Support`.
         covers_unvisited: whether values hold also where there was no visit, as those of a model or a function do.
     """
@@ -45,6 +48,10 @@ class Fit:
     influence: Floats | None = None
     function: Any = None
     covers_unvisited: bool = False
+    completes_cuts: bool = True
+    measured: Measured | None = None
+    if_markov: Interval | None = None
+    curve: LateCurve | None = None
     markov: MarkovTest | None = None
     support: Support | None = None
     model_free: Interval | None = None
@@ -73,6 +80,17 @@ class Fit:
             more["may_vary_by_period"] = periods.differ(*(each[cells] for each in (*noise.by_period, visits)))
         fit = cls(counts, values[cells], low[cells], high[cells], visits[cells], noise.variance[cells], **more)
         return fit.moved_to(fit.values)
+
+    def within_the_possible(self) -> Self:
+        """With no interval beyond what a model or the kind of rewards allows, unless its value is."""
+        counts, rewards = self.counts, self.counts.rewards
+        least, most = possible(counts.model) if counts.model else rewards.bounds(counts.question, counts.episodes)
+        low, high = np.maximum(self.low, least), np.minimum(self.high, most)
+        if not (counts.model or rewards.are_counts):
+            is_unknown = np.isinf(self.low) & np.isinf(self.high)
+            low, high = np.where(is_unknown, self.low, low), np.where(is_unknown, self.high, high)
+        low, high = np.where(self.values < low, self.values, low), np.where(self.values > high, self.values, high)
+        return replace(self, low=low, high=high)
 
     @property
     def start(self) -> Interval:
@@ -157,18 +175,24 @@ class Fit:
             episode_count=counts.episodes,
             step_count=counts.steps,
             longest_cut=counts.longest_cut,
+            if_markov=self.if_markov,
+            unit=counts.reward_unit,
+            followed=self.measured,
+            late_curve=self.curve,
             markov=self.markov,
             support=self.support,
             function=self.function,
             verdict=self.verdict,
-            notes=(*filter(None, [self.verdict, _on_cuts(counts)]), *self.notes),
+            notes=(*filter(None, [self.verdict, _on_cuts(counts, self.completes_cuts)]), *self.notes),
         )
 
 
-def _on_cuts(counts: EpisodeCounts) -> str | None:
+def _on_cuts(counts: EpisodeCounts, are_completed: bool) -> str | None:
     if not counts.cut:
         return None
+    rest = "the rest of each return is estimated from where it stopped"
+    rest = rest if are_completed else "the rest of each return is estimated from visits that were followed for longer"
     return (
         f"{counts.cut:,} of {plural(counts.episodes, 'episode')} {'was' if counts.cut == 1 else 'were'} cut "
-        "before reaching an end; the rest of each return is estimated from where it stopped."
+        f"before reaching an end; {rest}."
     )

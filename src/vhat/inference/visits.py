@@ -84,7 +84,7 @@ class Layout:
 
     def for_runs(self, counts: EpisodeCounts) -> "Layout":
         """The same with blocks, if episodes are few and long. A block is long beside the reach of a return."""
-        if not counts.cut or counts.episodes >= _FEW_EPISODES or counts.question.needs_an_end:
+        if not counts.cut or counts.episodes >= _FEW_EPISODES or counts.question.reach == math.inf:
             return self
         block = round(max(20 * counts.question.reach, math.sqrt(counts.steps)))
         return replace(self, block=block) if counts.steps >= 2 * block * counts.episodes else self

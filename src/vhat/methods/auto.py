@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from vhat.inference import averaging
-from vhat.inference.batch.censoring import allowing_for_cuts
+from vhat.inference.batch.if_markov import if_markov
 from vhat.inference.batch.markov import LEAST_EPISODES, compare
-from vhat.inference.batch.solving import solved
+from vhat.inference.batch.solving import Usable
 from vhat.inference.fit import Fit
 from vhat.inference.off_policy.blend import blended
 from vhat.inference.task import Task
@@ -14,6 +14,10 @@ from vhat.methods.method import Predictor
 from vhat.results.estimate import MarkovTest
 
 _MC, _TD = Rule(lam=1.0, visit="every"), Rule(lam=0.0)
+_TOO_FEW = (
+    f"MC and TD differ only in states seen in under {LEAST_EPISODES} episodes, too few to test "
+    "whether history matters, so Auto used"
+)
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,12 @@ class Auto(Predictor):
 
     Every-visit MC estimates it whatever is hidden. Batch TD does so with less noise, but only for Markov
     states. `Auto` moves from TD toward MC as far as the two differ by more than chance. Its intervals are
-    MC's, which hold either way, stretched if need be to contain the estimate.
+    MC's, which hold either way, stretched if need be to contain the estimate. With open episodes, MC is Kaplan–Meier.
     """
+
+    @property
+    def follows_up(self) -> bool:
+        return True
 
     def estimate(self, task: Task) -> Fit:
         if task.features:
@@ -38,26 +46,26 @@ def _with_features(task: Task) -> Fit:
 
 
 def _in_a_table(task: Task) -> Fit:
-    known = task.experience.known_markov
-    mc, td = solved(task.experience, task.question, [_MC, _TD], compared=not known)
+    known, data = task.experience.known_markov, Usable(task.experience, task.question, [_MC, _TD])
+    if data.needs_follow_up:
+        landmark, td = data.followed_up()
+        mc = replace(landmark.measured, values=landmark.values)
+    else:
+        landmark, (mc, td) = None, data.solved(compared=not known)
     test, toward_mc = (None, 0.0) if known else compare(mc, td)
-    values = td.values + toward_mc * (mc.values - td.values)
     if known:
         verdict = "The model hides nothing, so its states are Markov, and Auto used batch TD, which has less noise."
     elif test:
         verdict = _verdict(test)
     elif mc.agrees_with(td):
         verdict = "MC and TD give the same values here, so there was nothing to choose."
+    elif task.question.timing:
+        toward_mc, verdict = 1.0, f"{_TOO_FEW} MC, which assumes nothing about how long a state lasts."
     else:
-        verdict = (
-            f"MC and TD differ only in states seen in under {LEAST_EPISODES} episodes, too few to test "
-            "whether history matters, so Auto used batch TD, which has less noise."
-        )
-    if known or not mc.counts.cut:
-        fit = mc.fit().moved_to(values[mc.layout.asked])
-    else:
-        fit = allowing_for_cuts(task.experience, mc, values, test)
-    return replace(fit, markov=test, verdict=verdict)
+        verdict = f"{_TOO_FEW} batch TD, which has less noise."
+    values = td.values + toward_mc * (mc.values - td.values)
+    fit = landmark.fit(values) if landmark else mc.fit().moved_to(values[mc.layout.asked])
+    return replace(fit, markov=test, verdict=verdict, if_markov=fit.start if known else if_markov(td, mc))
 
 
 def _verdict(test: MarkovTest) -> str:

@@ -31,5 +31,9 @@ class BatchTD(Predictor):
     def refusals(self) -> Mapping[Use, str]:
         return {Use.HORIZON: _MIXES_HORIZONS} if 0 < self.lam < 1 else {}
 
+    @property
+    def follows_up(self) -> bool:
+        return self.lam == 1
+
     def estimate(self, task: Task) -> Fit:
         return averaging.fit(task, Rule(lam=float(self.lam)))

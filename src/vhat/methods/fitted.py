@@ -19,7 +19,7 @@ from vhat.runtime.kernels import Flags, Floats
 from vhat.targets.returns import lambda_errors, lambda_returns
 from vhat.targets.windows import Windows
 
-_ALL_AT_ONCE = "A regressor learns from all steps at once, so the work cannot be shared out. Use features."
+_ALL_AT_ONCE = "A regressor learns from all steps at once, so the work cannot be shared out. Use BatchTD with features."
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from vhat.runtime.kernels import Floats, kernel, per_step, span
 from vhat.targets.returns import TO_THE_STOP, whole_steps
 from vhat.targets.steps import Steps
 
-_OWN_RETURNS = "It averages returns as they are, which values the policy that earned them. Use ImportanceSampling."
+_OWN_RETURNS = "Its averages of returns show only what the policy that earned them is worth. Use ImportanceSampling."
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,10 @@ class MC(Stepwise):
     @property
     def is_batch(self) -> bool:
         return self.alpha is None
+
+    @property
+    def follows_up(self) -> bool:
+        return self.is_batch
 
     @property
     def heeds_order(self) -> bool:

@@ -72,6 +72,11 @@ class Predictor(Method, ABC):
         return True
 
     @property
+    def follows_up(self) -> bool:
+        """Whether it judges open episodes by how long they have lasted, and not only by the state that they are in."""
+        return False
+
+    @property
     def heeds_order(self) -> bool:
         """Whether the values depend on the order of the episodes."""
         return not self.is_batch

@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from vhat.output import printing
-from vhat.results.estimate import Estimate, Interval
+from vhat.results.estimate import Estimate
+from vhat.results.intervals import Interval
 from vhat.results.result import Result
 
 if TYPE_CHECKING:

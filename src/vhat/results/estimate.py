@@ -13,6 +13,8 @@ from vhat.data.labels import Labels
 from vhat.data.question import Question
 from vhat.errors import InputError, listing, plural
 from vhat.output import printing
+from vhat.results.curve import LateCurve
+from vhat.results.intervals import Interval, Measured
 from vhat.results.result import Result
 from vhat.runtime.kernels import Codes, Floats, Integers
 
@@ -24,26 +26,6 @@ class UnknownLabel(InputError, KeyError):
     """A state or an action was looked up that the estimate does not have."""
 
     __str__ = InputError.__str__
-
-
-@dataclass(frozen=True)
-class Interval:
-    """A value and its confidence interval, whose ends are NaN where there is no honest one."""
-
-    value: float
-    low: float = math.nan
-    high: float = math.nan
-
-    def __float__(self) -> float:
-        return self.value
-
-    def describe(self, level: float) -> str:
-        """The value and its interval in words."""
-        places = printing.decimals([self.value])
-        if 0 < self.high - self.low < math.inf:
-            places = max(places, printing.decimals([self.high - self.low]) - 2)
-        value, low, high = (printing.number(x, places) for x in (self.value, self.low, self.high))
-        return f"{value} ({100 * level:g}% interval {low} to {high})" if self.low < self.high else value
 
 
 @dataclass(frozen=True)
@@ -96,6 +78,8 @@ class Estimate(Result):
         values, low, high, visits: arrays aligned with `states`, with a second axis for `actions`.
             A value is NaN where there are no data, and `visits` counts the targets that went into it.
         start: the expected return from an episode's first step, which is the policy's value.
+        if_markov: the same if the states are Markov and old episodes go on like young ones, where that was worked out.
+        unit: what the values are measured in, such as hours or the name of the log's column of rewards.
         markov: the test of whether the states are Markov, or None where it was not run.
         support: the diagnostics of an off-policy estimate.
         verdict: what `Auto` did, and why. It is also the first of the notes.
@@ -103,6 +87,7 @@ class Estimate(Result):
         episode_count, step_count: how much experience the answer rests on.
         other_states: for one group of a log, the whole log's states. Those that the group lacks look up as NaN.
         longest_cut: the most steps in an episode that was cut.
+        followed, late_curve: what `measured` and `curve` come from.
     """
 
     state_labels: Labels
@@ -117,6 +102,10 @@ class Estimate(Result):
     episode_count: int = 0
     step_count: int = 0
     longest_cut: int = 0
+    if_markov: Interval | None = None
+    unit: str | None = None
+    followed: Measured | None = None
+    late_curve: LateCurve | None = None
     markov: MarkovTest | None = None
     support: Support | None = None
     function: Any = None
@@ -138,6 +127,26 @@ class Estimate(Result):
     def weights(self) -> Floats | None:
         """With linear features, their weights."""
         return getattr(self.function, "weights", None)
+
+    @property
+    def measured(self) -> Measured | None:
+        """The start's return up to the longest follow-up, which is its `horizon`. With no cut episode, it is `start`.
+
+        It is None if episodes were cut and there is no `curve`.
+        """
+        if self.followed:
+            return self.followed
+        if not self.longest_cut:
+            return Measured(self.start.value, self.start.low, self.start.high)
+        return self.late_curve.curve.end if self.late_curve else None
+
+    @property
+    def curve(self) -> pl.DataFrame | None:
+        """The start's return by each `time`, as `value`, `low` and `high`, and the share of episodes still `running`.
+
+        It is None for a model, for another policy, and for a simulator's episodes that were not kept.
+        """
+        return self.late_curve.curve.table() if self.late_curve else None
 
     def predict(self, observations: Any) -> Floats | float:
         """What `values` would hold for some observations, or for one. With features or a regressor they may be new.
@@ -214,6 +223,9 @@ class Estimate(Result):
             **asdict(self.question),
             **counts,
             **findings,
+            "unit": self.unit,
+            "measured": self.followed and asdict(self.followed),
+            "if_markov": self.if_markov and asdict(self.if_markov),
             "support": self.support and asdict(self.support),
         }
 
@@ -229,7 +241,7 @@ class Estimate(Result):
     @property
     def meaning(self) -> str:
         """Which values these are, in a few words."""
-        meaning = f"γ = {self.question.gamma:g}"
+        meaning = self.question.timing.words if self.question.timing else f"γ = {self.question.gamma:g}"
         if self.question.horizon:
             meaning += f", over the next {plural(self.question.horizon, 'step')}"
         return f"{meaning}, averaged over all visits" if self.verdict and not self.support else meaning
@@ -238,11 +250,28 @@ class Estimate(Result):
         """What the values mean and what the policy is worth, in sentences."""
         basis = f"{plural(self.episode_count, 'episode')} ({plural(self.step_count, 'step')})"
         return [
-            f"Expected return from the start: {self.start.describe(self.question.level)}.",
+            *self._on_the_start(),
             f"{'Action' if self.action_labels else 'State'} values ({self.meaning}) by {self.method}, "
             f"from {basis if self.episode_count else 'the model'}.",
             *map(str, filter(None, [self.verdict, self.support])),
         ]
+
+    def _on_the_start(self) -> list[str]:
+        """Where the data do not reach as far as the question, what was measured comes first."""
+        level, seen = self.question.level, self.followed
+        unit = f", in {self.unit}" if self.unit else ""
+        whole = f"Expected return from the start{unit}: {self.start.describe(level)}."
+        if not (seen and seen.falls_short and seen.horizon):
+            return [whole]
+        digits = 10.0 ** (math.floor(math.log10(seen.horizon)) - 2)
+        length = f"{math.floor(seen.horizon / digits + 1e-9) * digits:.12g} {seen.unit}"
+        lines = [f"Measured over the {length} that the longest episode was followed: {seen.describe(level)}.", whole]
+        lines.append("Too many episodes were still open by then to say what the rest will add.")
+        if self.start.value and 0 <= (share := 1 - seen.value / self.start.value) <= 1:
+            lines[-1] += f" {share:.0%} of that value is extrapolated."
+        if self.if_markov:
+            lines.append(f"If old episodes go on like young ones in the same state: {self.if_markov.describe(level)}.")
+        return [*lines, f'These data can answer horizon="{length}".']
 
     def page(self) -> printing.Page:
         table = self.table()

@@ -11,6 +11,7 @@ import polars as pl
 from vhat.data.episodes import Episodes, selected
 from vhat.data.labels import Labels
 from vhat.data.large_log import in_memory
+from vhat.data.timing import priced
 from vhat.errors import InputError, listing
 from vhat.output.printing import side_by_side
 from vhat.runtime.kernels import Integers
@@ -25,9 +26,9 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
     """See `Estimate.steps`."""
     if not isinstance(episodes := in_memory(episodes), Episodes):
         raise InputError("steps needs Episodes. Get them from vhat.read or vhat.sample.")
-    if estimate.question.horizon:
+    if estimate.question.horizon or estimate.question.has_time_horizon:
         raise InputError("With a horizon, the next state's value is for other steps left. Estimate without one.")
-    episodes = episodes.settled()
+    episodes = priced(estimate.question.timing, episodes).settled()
     steps = state_steps(episodes, estimate.question)
     states = _codes(episodes.states, estimate.state_labels)
     if (states < 0).all():

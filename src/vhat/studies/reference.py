@@ -11,7 +11,7 @@ from vhat.data.labels import Labels
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
-from vhat.inference.batch.solving import solved
+from vhat.inference.batch.solving import Usable
 from vhat.inference.stepwise.initial import initial_values
 from vhat.inference.visits import Rule
 from vhat.methods.dp import DP
@@ -52,13 +52,16 @@ class Reference:
             counts, sums = (np.bincount(log.state_codes, each * usable, size) for each in (1.0, returns))
             basis += ", whose own noise is included, since states do not repeat"
             return cls(log.states, sums / np.maximum(counts, 1), np.zeros(size), counts / counts.sum(), basis)
-        (mc,) = solved(log, question, [Rule(lam=1.0)])
+        data = Usable(log, question, [Rule(lam=1.0)])
+        landmark = data.followed_up()[0] if data.needs_follow_up else None
+        mc = landmark.measured if landmark else data.solved(compared=False)[0]
+        values = (landmark or mc).values[:size]
         assert mc.moments is not None
         visits = (mc.weight * (mc.moments.units > 1))[:size]
         if not visits.any():
             raise InputError("No state turns up in two of the episodes to score against. Give more episodes.")
         variances = mc.spread.variance(mc.coupling)[:size]
-        return cls(log.states, mc.values[:size], variances, visits / visits.sum(), f"{basis}, less their noise")
+        return cls(log.states, values, variances, visits / visits.sum(), f"{basis}, less their noise")
 
     @property
     def noise(self) -> float:

@@ -33,7 +33,11 @@ _Outcome = tuple[Estimate, InputError | None]
 def by_group(request: Request, log: Episodes | LargeLog, by: str | Sequence[str]) -> Estimates:
     """A group that cannot be estimated, such as one with only open episodes, gets NaN and a note that says why."""
     groups = split(log, by, request.executor, request.streams(on_a_log=True) and not request.method.heeds_order)
-    outcomes = list(_outcomes(_by_label(request, groups), groups.parts()))
+    outcomes = []
+    for estimate, error in _outcomes(_by_label(request, groups), groups.parts()):
+        if isinstance(log, LargeLog) and estimate.late_curve:
+            estimate.late_curve.let_go()
+        outcomes.append((estimate, error))
     errors = [error for _, error in outcomes if error]
     if len(errors) == len(outcomes):
         raise errors[0]

@@ -10,7 +10,6 @@ from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog
 from vhat.data.policy import FunctionPolicy
-from vhat.data.question import Question
 from vhat.errors import InputError, positive
 from vhat.methods.auto import Auto
 from vhat.methods.method import Predictor, require_predictor
@@ -21,11 +20,13 @@ from vhat.runtime.forks import is_stranded
 from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
+from vhat.verbs import sources
 from vhat.verbs.by_group import by_group
 from vhat.verbs.policies import with_policy
 from vhat.verbs.precision import until_narrow
+from vhat.verbs.questions import question_of
 from vhat.verbs.request import Request
-from vhat.verbs.sources import as_log, discount, is_log, opened, own_features, refuse_for_a_log, unused
+from vhat.verbs.sources import as_log, is_log, opened, own_features, refuse_for_a_log, unused
 
 _DEFAULT = Auto()
 _FORKS = 'Polars cannot read in forked workers, so threads did the work. Start workers with get_context("spawn").'
@@ -40,7 +41,8 @@ class _Settings(TypedDict, total=False):
     steps: int | None
     start: Any
     max_steps: int | None
-    horizon: int | None
+    horizon: int | str | None
+    discount: str | None
     of: Literal["states", "actions"]
     behavior: Any
     features: Any
@@ -71,7 +73,8 @@ def evaluate(
     steps: int | None = None,
     start: Any = None,
     max_steps: int | None = None,
-    horizon: int | None = None,
+    horizon: int | str | None = None,
+    discount: str | None = None,
     of: Literal["states", "actions"] = "states",
     behavior: Any = None,
     features: Any = None,
@@ -91,7 +94,8 @@ def evaluate(
         episodes, steps: how much to simulate; with neither, 10,000 episodes.
         start: a state, or a distribution over states, in which episodes begin. It needs a model.
         max_steps: cuts episodes without ending them. The environment's own limit holds too.
-        horizon: count only this many rewards.
+        horizon: count only this many rewards or, on a log with a clock, those within a time such as `"12 months"`.
+        discount: a rate such as `"10%/year"`, in place of `gamma`. A reward t years after the visit counts 1.1⁻ᵗ.
         of: `"actions"` estimates q in place of v.
         behavior: the policy that gathers, or gathered, the experience, when it is not the one being evaluated.
         features: `Tiles`, `Aggregate`, `Fourier`, a states × features array, a function of the state, or `"own"`
@@ -108,16 +112,20 @@ def evaluate(
     budget = Budget(episodes, steps, max_steps)
     if is_log(source):
         refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision)
-        question = Question(1.0 if gamma is None else gamma, horizon, of, level)
+        log = as_log(source, with_waits=True)
+        question = question_of(log, gamma, horizon, discount, of, level)
         request = Request(method, question, policy, behavior, own_features(features, None), executor)
         request.check(on_a_log=True, shares_groups=by is not None)
-        return _of_log(request, as_log(source), by).noting(*unused("nothing is drawn from a log", seed=seed))
+        log = log if request.counts_waits else log.by_steps()
+        return _of_log(request, log, by).noting(*unused("nothing is drawn from a log", seed=seed))
 
     with opened(source) as world:
         assert isinstance(world, Simulator)
         if by is not None:
             raise InputError("by names a column of a log, and this source is a simulator. Leave it out.")
-        states, question = world.states, Question(discount(gamma, world), horizon, of, level)
+        own_gamma = gamma if discount is not None else sources.discount(gamma, world)
+        states, question = world.states, question_of(None, own_gamma, horizon, discount, of, level)
+        horizon = question.horizon
         features = own_features(features, world.model)
         world, target, unrolled = with_policy(world.starting_from(start), policy, horizon)
         question = replace(question, horizon=None) if unrolled else question

@@ -9,17 +9,20 @@ import numpy as np
 
 from vhat.data.episodes import NOWHERE, Episodes
 from vhat.data.labels import Labels, plain
-from vhat.data.large_log import in_memory
+from vhat.data.large_log import LargeLog
 from vhat.data.numbering import Numbering
 from vhat.data.policy import action_code
 from vhat.data.question import Question
+from vhat.data.timing import priced
 from vhat.errors import InputError
 from vhat.inference.stepwise.incremental import IncrementalRun
 from vhat.inference.task import Task
 from vhat.methods.auto import Auto
 from vhat.methods.method import Predictor, Use
+from vhat.methods.pipeline import fitted
 from vhat.methods.stepwise import Stepwise
 from vhat.results.estimate import Estimate
+from vhat.verbs.request import Request
 
 _WAITING = 1 << 15
 """Transitions wait to be learned from in batches, since one call to a kernel costs as much as many updates."""
@@ -29,8 +32,8 @@ _DEFAULT = Auto()
 class Learner:
     """Takes transitions or episodes as they come, and gives the numbers that `evaluate` would for all so far.
 
-    A table with a step size and no horizon is all that is kept. Other methods keep the episodes, and fit them at each
-    call of `estimate`.
+    A method with a step size keeps only its table of values, unless there is a horizon. Otherwise the episodes are
+    kept, and are fitted anew at each call of `estimate`.
 
     Args:
         actions: to learn action values, the actions, or their number. Each update then needs its `action`.
@@ -76,8 +79,8 @@ class Learner:
 
         An episode is also cut where `state` is not the `next_state` of the transition before.
         """
-        if reward is None and isinstance(episodes := in_memory(state), Episodes):
-            return self._add_episodes(episodes)
+        if reward is None and isinstance(state, Episodes | LargeLog):
+            return self._add_episodes(state.load() if isinstance(state, LargeLog) else state)
         try:
             reward = float(reward)  # type: ignore[arg-type]
         except (TypeError, ValueError):
@@ -106,7 +109,10 @@ class Learner:
             return self._run.fit(self._under_way).estimate(self.method).reordered(states, codes)
         self._kept = [self._joined(self._kept)] if self._kept else []
         everything = self._joined([*self._kept, *filter(None, [self._under_way])])
-        fit = self.method.estimate(Task(everything.relabelled(states, codes).settled(), self.question))
+        if not Request(self.method, self.question).counts_waits:
+            everything = everything.by_steps()
+        log = priced(None, everything.relabelled(states, codes)).settled()
+        fit = fitted(self.method, Task(log, self.question))
         if self._had_clusters:
             fit = fit.noting("A Learner treats all episodes as independent. Use evaluate to allow for the clusters.")
         return fit.estimate(self.method)
@@ -116,6 +122,8 @@ class Learner:
 
     def _joined(self, parts: list[Episodes]) -> Episodes:
         states = self._labels()
+        if len({_kind(part) for part in parts}) > 1:
+            parts = [_in_steps(part) for part in parts]
         return Episodes.join([part.relabelled(states, np.arange(len(part.states))) for part in parts])
 
     def _require_clock(self, time_unit: str | None) -> None:
@@ -127,9 +135,8 @@ class Learner:
             raise InputError(f"A Learner cannot mix episodes that count time in {units}. Read them alike.")
 
     def _add_episodes(self, episodes: Episodes) -> None:
-        if episodes.accrued is None:  # Then the clock has no bearing on a question in steps.
-            episodes = replace(episodes, durations=None, time_unit=None)
-        self._require_clock(episodes.time_unit)
+        self._require_clock(None if episodes.accrued is None else episodes.time_unit)
+        episodes = priced(None, episodes.by_steps()) if self._run else episodes
         self._had_clusters |= episodes.clusters is not None
         self._catch_up()
         if self._under_way:
@@ -139,9 +146,9 @@ class Learner:
             taken = np.array([action_code(action, self._actions) for action in theirs])[episodes.action_codes]
         self._numbers.names = self._numbers.names or episodes.states.names
         codes = np.array([self._numbers[state] for state in episodes.states])
-        known = {name: getattr(episodes, name) for name in ("went_on", "began", "durations", "time_unit")}
-        bare = episodes.states, episodes.state_codes, episodes.rewards, episodes.offsets, episodes.ended, episodes.final
-        self._learn(Episodes(*bare, self._actions, taken, **known).relabelled(self._labels(), codes))
+        own = replace(episodes.bare(), actions=self._actions, action_codes=taken, propensities=None, clusters=None)
+        own = _in_steps(own) if self._run else own
+        self._learn(replace(own, first=0).relabelled(self._labels(), codes))
 
     def _catch_up(self) -> None:
         if not self._waiting:
@@ -169,3 +176,18 @@ class Learner:
             self._run.learn(episodes.settled())
         elif episodes:
             self._kept.append(episodes)
+
+
+_CLOCK = ("durations", "accrued", "outcomes", "start_days")
+
+
+def _kind(episodes: Episodes) -> tuple[Any, ...]:
+    """What episodes must share to be joined as they are."""
+    facts = episodes.time_unit, episodes.reward_unit, episodes.counts_waits, episodes.are_markov
+    return *facts, *(getattr(episodes, name) is None for name in _CLOCK)
+
+
+def _in_steps(episodes: Episodes) -> Episodes:
+    """The episodes with only what all sources have."""
+    nothing: dict[str, Any] = dict.fromkeys([*_CLOCK, "waiting", "time_unit", "reward_unit"])
+    return replace(episodes.by_steps(), **nothing, counts_waits=True, are_markov=False)

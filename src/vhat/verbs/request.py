@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from vhat.data.chain import Chain
@@ -10,7 +11,8 @@ from vhat.data.experience import Experience
 from vhat.data.large_log import Stream
 from vhat.data.policy import FunctionPolicy, TablePolicy
 from vhat.data.question import Question
-from vhat.data.shards import Kept, sharded
+from vhat.data.shards import Kept, edited, sharded
+from vhat.data.timing import priced
 from vhat.errors import InputError
 from vhat.features.encoder import Encoder
 from vhat.inference.fit import Fit
@@ -44,10 +46,12 @@ class Request:
         """Refuse what the method has no form for. With `shares_groups`, the executor gets whole groups of a log."""
         if on_a_log and self.policy is None and self.behavior is not None:
             raise InputError("behavior says who gathered the log, for judging another policy. Give that policy too.")
+        if self.question.timing and self.policy is not None:
+            raise InputError("Another policy is judged by steps, not by the clock. Give the horizon or gamma in steps.")
         uses = {
             Use.LOG: on_a_log,
             Use.OTHER_POLICY: (self.policy if on_a_log else self.behavior) is not None,
-            Use.HORIZON: self.question.horizon is not None,
+            Use.HORIZON: self.question.horizon is not None or self.question.has_time_horizon,
             Use.FEATURES: self.features is not None,
             Use.EXECUTOR: self.executor is not None and not shares_groups,
         }
@@ -57,6 +61,12 @@ class Request:
     def generalises(self) -> bool:
         """Whether what is learned in one state carries over to others."""
         return self.features is not None or not self.method.needs_discrete_states
+
+    @property
+    def counts_waits(self) -> bool:
+        """Whether it matters for how long an open episode has been waiting."""
+        follows_up = self.method.follows_up and self.question.needs_an_end and self.policy is None
+        return follows_up or self.question.timing is not None
 
     def streams(self, *, on_a_log: bool) -> bool:
         """Whether the episodes can be read a chunk at a time, and need not be kept."""
@@ -71,7 +81,9 @@ class Request:
         if not self.generalises:
             refuse_measurements(log.states, log.steps)
         if not isinstance(log, Episodes):
-            return fitted(self.method, Task(log.sharded(self.executor), self.question))
+            stream = edited(log.sharded(self.executor), partial(priced, self.question.timing))
+            return fitted(self.method, Task(stream, self.question))
+        log = priced(self.question.timing, log)
         if self.policy is None:
             return self.fit_of_kept(log.settled())
         behavior = None if self.behavior is None else as_table(self.behavior, log)

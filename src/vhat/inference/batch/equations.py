@@ -76,6 +76,6 @@ class Equations:
     @cached_property
     def endless(self) -> Flags:
         """The cells with data whose targets lead only to each other, which leaves them undetermined."""
-        if self.question.gamma < 1 or not self.links:
+        if self.question.gamma < 1 or self.question.timing or not self.links:
             return np.zeros(self.layout.size, bool)
         return (self.sums.weight > 0) & ~leading_to(self.matrix, self.exits)

@@ -29,7 +29,7 @@ from vhat.runtime.kernels import Floats, Integers
 from vhat.targets.returns import lambda_returns
 from vhat.targets.windows import Windows
 
-_MOST_GROUPS = 61
+MOST_SWEPT_GROUPS = 61
 
 
 def solved_within_horizon(
@@ -37,7 +37,7 @@ def solved_within_horizon(
 ) -> list[Averages]:
     """Solve each of the equations' rules for the horizon of the question."""
     layout, rules = equations[0].layout, [each.rule for each in equations]
-    groups = min(groups_for(units, layout.size), _MOST_GROUPS)
+    groups = min(groups_for(units, layout.size), MOST_SWEPT_GROUPS)
     chain = GroupedChain(experience, layout, counts.question, groups) if counts.cut or ONE_STEP in rules else None
     return [
         _swept(experience, counts, chain, units)

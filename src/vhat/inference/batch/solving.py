@@ -11,8 +11,10 @@ from vhat.data.question import Question
 from vhat.inference.batch.averages import Averages
 from vhat.inference.batch.dead_ends import dead_ends
 from vhat.inference.batch.equations import Equations, visits_under
-from vhat.inference.batch.horizon import solved_within_horizon
+from vhat.inference.batch.horizon import MOST_SWEPT_GROUPS, WindowReturns, solved_within_horizon
+from vhat.inference.batch.timed_chain import TimedChain
 from vhat.inference.episode_counts import EpisodeCounts, Stops
+from vhat.inference.follow_up.landmark import Completions, Landmark
 from vhat.inference.intervals import Coupling
 from vhat.inference.passes import Residuals, groups_for, summarised
 from vhat.inference.sums import Moments
@@ -26,26 +28,18 @@ _MOST_COMPARED_EXACTLY = 1 << 15
 
 
 def solved(experience: Experience, question: Question, rules: Sequence[Rule], compared: bool = False) -> list[Averages]:
-    """Fit each rule, in passes over the experience that they share.
+    """Fit each rule, in passes over the experience that they share. A cut return is completed from its last state.
 
     Only the first rule gets intervals. With `compared`, all get the influences that a comparison needs.
     """
-    data = _Usable(experience, question, rules)
-    if question.horizon:
-        fits = solved_within_horizon(data.experience, data.counts, data.equations, data.units)
-    else:
-        solutions = [_Solved(each, data, compared, each is data.equations[0]) for each in data.equations]
-        makers = [each.second_pass for each in solutions if each.second_pass]
-        found = iter(summarised(data.experience, data.layout, *makers)[0] if makers else ())
-        fits = [each.averages(next(found) if each.second_pass else None) for each in solutions]
-    return [replace(each, notes=data.notes) for each in fits]
+    return Usable(experience, question, rules).solved(compared)
 
 
-class _Usable:
+class Usable:
     """The equations of each rule, from all of the experience whose returns can be completed."""
 
     def __init__(self, experience: Experience, question: Question, rules: Sequence[Rule]) -> None:
-        self.experience, self.layout = experience, Layout.of(experience, question)
+        self.experience, self.layout, self.rules = experience, Layout.of(experience, question), rules
         self.notes: tuple[str, ...] = ()
         self.idle = np.zeros(self.layout.size, bool)
         self.counts = self._read(question, rules)
@@ -68,11 +62,54 @@ class _Usable:
             stopped_in = unusable[: self.layout.start] & self.counts.cut_in[: self.layout.start]
             self.notes += (cuts.note(experience, stopped_in, self.counts.steps - left.steps),)
 
+    @property
+    def needs_follow_up(self) -> bool:
+        """Whether Monte Carlo needs the table of lags. In one long run, the few cuts hardly matter."""
+        return self.counts.question.has_time_horizon or (self.counts.are_open and not self.layout.block)
+
+    def solved(self, compared: bool) -> list[Averages]:
+        """See `solved`."""
+        if self.counts.question.has_time_horizon:
+            fits = [self._timed_chain().averages(self.experience, self.counts, self.units, with_intervals=True)]
+        elif self.counts.question.horizon:
+            fits = solved_within_horizon(self.experience, self.counts, self.equations, self.units)
+        else:
+            fits = self._fixed_points(
+                [_Solved(each, self, compared, each is self.equations[0]) for each in self.equations]
+            )
+        return [replace(each, notes=self.notes) for each in fits]
+
+    def followed_up(self) -> tuple[Landmark, Averages]:
+        """The first rule by Kaplan–Meier, and the last one if states are Markov, which completes the longest visits."""
+        experience, counts = self.experience, self.counts
+        if counts.question.has_time_horizon:
+            chain = self._timed_chain()
+            markov, rests = chain.averages(experience, counts, self.units, with_intervals=False), chain.completions
+        elif counts.question.horizon:
+            (markov,) = solved_within_horizon(experience, counts, self.equations[-1:], self.units)
+            rests = Completions(WindowReturns.of(experience, counts.question).rests)
+        else:
+            (markov,) = self._fixed_points([_Solved(self.equations[-1], self, compared=True, with_intervals=False)])
+            rests = Completions(markov.values[None])
+        assert markov.influence is not None
+        found = Landmark.of(experience, counts, self.layout, self.rules[0], rests, markov.influence.shape[1])
+        return replace(found, measured=replace(found.measured, notes=self.notes)), markov
+
+    def _timed_chain(self) -> TimedChain:
+        groups = min(groups_for(self.units, self.layout.size), MOST_SWEPT_GROUPS)
+        return TimedChain(self.experience, self.layout, self.counts.question, groups)
+
+    def _fixed_points(self, solutions: Sequence["_Solved"]) -> list[Averages]:
+        makers = [each.second_pass for each in solutions if each.second_pass]
+        found = iter(summarised(self.experience, self.layout, *makers)[0] if makers else ())
+        return [each.averages(next(found) if each.second_pass else None) for each in solutions]
+
     def _read(self, question: Question, rules: Sequence[Rule]) -> EpisodeCounts:
         # Returns that need no completing are final, so their spread can be taken in this very pass.
         makers = [
             partial(Equations, self.layout, question, rule, with_moments=rule.lam == 1 and rule is rules[0])
             for rule in rules
+            if not question.has_time_horizon
         ]
         (stops, *equations), self.units = summarised(
             self.experience, self.layout, partial(Stops, self.layout.states), *makers
@@ -96,7 +133,7 @@ class _Usable:
 class _Solved:
     """One rule's values, and the second pass that measures the residuals from them."""
 
-    def __init__(self, equations: Equations, data: _Usable, compared: bool, with_intervals: bool) -> None:
+    def __init__(self, equations: Equations, data: Usable, compared: bool, with_intervals: bool) -> None:
         self.equations, self.data, self.compared = equations, data, compared
         self.values, self.solver = equations.sums.means(), None
         if equations.links:

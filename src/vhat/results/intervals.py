@@ -1,0 +1,40 @@
+"""One value, and how sure it is."""
+
+import math
+from dataclasses import dataclass
+
+from vhat.output import printing
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A value and its confidence interval, whose ends are NaN where there is no honest one."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def __float__(self) -> float:
+        return self.value
+
+    def describe(self, level: float) -> str:
+        """The value and its interval in words."""
+        places = printing.decimals([self.value])
+        if 0 < self.high - self.low < math.inf:
+            places = max(places, printing.decimals([self.high - self.low]) - 2)
+        value, low, high = (printing.number(x, places) for x in (self.value, self.low, self.high))
+        return f"{value} ({100 * level:g}% interval {low} to {high})" if self.low < self.high else value
+
+
+@dataclass(frozen=True)
+class Measured(Interval):
+    """The start's return over the stretch that the data cover.
+
+    Attributes:
+        horizon, unit: how long that stretch is. The horizon is None where no episode was cut.
+        falls_short: whether too much is still open after it to say what the rest will add.
+    """
+
+    horizon: float | None = None
+    unit: str | None = None
+    falls_short: bool = False
