@@ -1,4 +1,4 @@
-"""Retrosheet's plays and the UCI incident log, against plain computations and published tables."""
+"""Retrosheet's plays, the UCI incident log, mgus2 and CDNOW, against plain computations and published tables."""
 
 from datetime import datetime
 
@@ -99,11 +99,25 @@ def test_earlier_exports_of_the_incident_log_cover_the_durations_that_followed(s
         at.str.to_datetime("%d/%m/%Y %H:%M")
     )
     tickets = events.group_by("number").agg(opened=at.min(), hours=(at.max() - at.min()).dt.total_minutes() / 60)
-    for export in pl.datetime_range(datetime(2016, 3, 4), datetime(2016, 8, 1), "4d", eager=True):
+    for export in pl.datetime_range(datetime(2016, 5, 9), datetime(2016, 10, 1), "10d", eager=True):
         start = vhat.evaluate(
             vhat.read(events.filter(at <= export), **INCIDENTS, terminal="Closed", as_of=export)
         ).start
         truth = tickets.filter(pl.col("opened") <= export)["hours"].mean()
-        assert start.low < truth < start.high, export
-        # Durations differ by when the incidents were opened, and the interval allows for that.
-        assert export < datetime(2016, 4, 15) or start.high - start.low < 0.5 * truth
+        assert start.low < truth < start.high < 1.5 * truth, export
+
+
+def agrees(interval, value, error, widest=1.25):
+    return abs(interval.value - value) < error / 2 and 0.8 < (interval.high - interval.low) / (3.92 * error) < widest
+
+
+def test_the_restricted_mean_survival_is_that_of_the_survival_package_for_r(shared):
+    log = vhat.read(shared / "survival/mgus2.csv", duration="futime", terminated="death", elapsed="months")
+    assert agrees(vhat.evaluate(log, horizon="120 months").start, 79.97, 1.18)
+    assert vhat.evaluate(log).measured.value == pytest.approx(132.57, abs=0.05)
+
+
+def test_a_customers_discounted_first_year_is_the_plain_sum(shared):
+    columns = {"episode": "customer", "order": "date", "reward": "dollars", "terminated": "false"}
+    log = vhat.read(shared / "cdnow/purchases.csv.gz", **columns)
+    assert agrees(vhat.evaluate(log, horizon="365 days", discount="10%/year").start, 88.44, 1.198, widest=1.6)

@@ -7,7 +7,7 @@ import pytest
 import vhat
 from tests.truth import DATA
 
-DEFAULT_METHODS = {"cases": "Auto()", "reading": "MC(visit='every')"}
+DEFAULT_METHODS = {"cases": "Auto()", "reading": "MC(visit='every')", "time": "MC(visit='every')"}
 CASES = [
     {"method": method} | case
     for name, method in DEFAULT_METHODS.items()
