@@ -1,15 +1,18 @@
 """How often the intervals cover, how close Auto comes to the better of MC and TD, and what the Markov test says.
 
-Each repeat is given to vhat as a log, so Auto does not know which settings are Markov.
+The trials are logs like people's own: with open episodes, dependence or heavy tails. The settings are models, whose
+episodes are given to vhat as a log, so Auto does not know which of them are Markov.
 """
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 import vhat
+from benchmarks import dependence_trials, open_trials
 from benchmarks.measure import header, row
 from benchmarks.settings import SETTINGS
 from vhat.data.question import Question
@@ -68,6 +71,21 @@ def study(setting, size, repeats):
     return Result(*groups, np.mean(starts), covers(td_low, td_high, seen), *errors, np.mean(verdicts))
 
 
+def tried(trial, repeats):
+    """How often a trial's interval covers the truth, its median width, and the value's mean error."""
+    runs = [trial(np.random.default_rng(seed)) for seed in range(repeats)]
+    truth, value, low, high = np.array([(truth, found.value, found.low, found.high) for truth, found in runs]).T
+    return np.mean((low <= truth) & (truth <= high)), np.median(high - low), np.mean(value - truth)
+
+
+def _print_trials(repeats):
+    trials = [*open_trials.WIDEST, *dependence_trials.TRIALS]
+    header("log", "covers", "median width", "bias")
+    with ProcessPoolExecutor() as pool:
+        for trial, (covers, width, bias) in zip(trials, pool.map(partial(tried, repeats=repeats), trials), strict=True):
+            row(trial.__name__.replace("_", " "), f"{covers:.0%}", f"{width:.3g}".replace("inf", "∞"), f"{bias:+.2g}")
+
+
 def _run(job):
     return study(SETTINGS[job[0]], *job[1:])
 
@@ -82,8 +100,13 @@ def _cell(group):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10_000, 100_000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000, 10_000, 100_000])
+    parser.add_argument("--trials", type=int, default=400, help="repeats of each trial; 0 leaves them out")
     options = parser.parse_args()
+    if options.trials:
+        _print_trials(options.trials)
+    if not options.sizes:
+        raise SystemExit
     jobs = [
         (i, size, int(np.clip(2 * 10**6 // size, 500, 2000))) for i in range(len(SETTINGS)) for size in options.sizes
     ]

@@ -11,7 +11,7 @@ import numpy as np
 
 import vhat
 from benchmarks.measure import header, row
-from vhat.results.estimate import Interval
+from vhat.results.intervals import Interval
 
 FIRST_DAY = 20_000
 

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 import vhat
-from benchmarks.calibration import study
+from benchmarks.calibration import study, tried
+from benchmarks.open_trials import WIDEST
 from benchmarks.settings import SETTINGS, corridor
 from tests.truth import random_model
 from vhat import DP, MC, TD, Auto, BatchTD, InputError
@@ -22,6 +23,12 @@ def test_the_default_is_calibrated(setting):
         assert (found.rejects <= 0.1, found.td_covers >= 0.91) == (True, True)
     if "strong" in setting.name:
         assert found.rejects >= 0.9
+
+
+@pytest.mark.parametrize("trial", WIDEST, ids=lambda trial: trial.__name__)
+def test_the_default_holds_on_logs_with_open_episodes(trial):
+    covers, width, _ = tried(trial, repeats=50)  # At a true 95%, under 43 would cover once in 300 runs.
+    assert (covers >= 0.86, width <= WIDEST[trial]) == (True, True), (covers, width)
 
 
 @pytest.mark.parametrize("method", [MC(), BatchTD(), Auto()], ids=str)
