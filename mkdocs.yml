@@ -10,6 +10,7 @@ nav:
       - simulators.md
       - logs.md
       - log-recipes.md
+      - intervals.md
       - mc-or-td.md
       - dependence.md
       - off-policy.md
