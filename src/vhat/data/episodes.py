@@ -250,7 +250,15 @@ class Episodes:
             raise InputError("Episodes take a plain slice, such as episodes[:100]. For rows, use table().")
         first, stop, _ = episodes.indices(len(self))
         offsets = self.offsets[first : max(first, stop) + 1]
-        return self.select(episodes, slice(offsets[0], offsets[-1]), offsets=offsets - offsets[0])
+        # Slices need none of the checks in `select`, which would cost more than learning from a short episode does.
+        part, steps, sliced = object.__new__(Episodes), slice(offsets[0], offsets[-1]), dict[int, Any]()
+        vars(part).update({name: getattr(self, name) for name in self.__match_args__})
+        for names, pick in ((_PER_STEP, steps), (_PER_EPISODE, episodes)):
+            for name in names:
+                if (array := getattr(self, name)) is not None:
+                    vars(part)[name] = sliced.setdefault(id(array), array[pick])
+        vars(part)["offsets"] = frozen(offsets - offsets[0], np.int64)
+        return part
 
     def shortened(self, lengths: Integers) -> Episodes:
         """The first `lengths` steps of each episode. One that loses steps is cut, or dropped at 0."""
