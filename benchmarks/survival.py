@@ -3,6 +3,8 @@
 The peers get each ticket's duration ready-made, and vhat gets the log already read.
 """
 
+import warnings
+
 import numpy as np
 from lifelines import KaplanMeierFitter
 from lifelines.utils import restricted_mean_survival_time
@@ -30,6 +32,7 @@ def by_vhat(log, method):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Approximating RMST")  # From the curve is far quicker than from the model.
     log = tickets(np.random.default_rng(0), 1_000_000, SKEWED, EXPORT)
     durations, ended = np.add.reduceat(log.rewards, log.offsets[:-1]), log.ended.copy()
     jobs = {

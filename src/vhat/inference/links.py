@@ -8,7 +8,7 @@ from vhat.data.episodes import CHUNK_STEPS
 from vhat.inference.stepwise.traces import FADED, Traces, fade, place_of
 from vhat.inference.visits import Copies, Visits
 from vhat.numerics.sparse_sum import Entries, key
-from vhat.runtime.kernels import Codes, Floats, Integers, Words, frozen, kernel, per_step, span
+from vhat.runtime.kernels import Codes, Flags, Floats, Words, kernel, per_step, span
 from vhat.targets.steps import PerStep, Steps
 
 _NEGLIGIBLE = 1e-20
@@ -40,12 +40,16 @@ def of_whole_returns(steps: Steps, visits: Visits) -> Entries:
     return Entries(keys[:used], weights[:used])
 
 
-def of_start_returns(steps: Steps, firsts: Integers, start: int) -> Entries:
-    """The same for the returns from some first steps, which count toward the cell `start`."""
-    counted = np.zeros(len(steps.cells))
-    counted[firsts] = 1
-    cells = frozen(np.zeros(len(counted), np.uint32), np.uint32)
-    return of_whole_returns(steps, Visits(start, cells, counted, counted, cells))
+def of_start_returns(steps: Steps, starters: slice | Flags, start: int) -> Entries:
+    """The same for the returns of some whole episodes, which count toward the cell `start`."""
+    lasts = steps.offsets[1:] - 1
+    if np.ndim(steps.discounts):
+        reaches = np.multiply.reduceat(steps.discounts, steps.offsets[:-1])
+    else:
+        reaches = steps.discounts ** np.diff(steps.offsets)
+    stops = steps.next_cells[lasts][starters]
+    is_used = (stops != steps.end) & (reaches[starters] > _NEGLIGIBLE)
+    return Entries.at(np.full(is_used.sum(), start), stops[is_used], reaches[starters][is_used])
 
 
 def of_lambda_returns(steps: Steps, lam: float, cells: Codes, base: int = 0) -> Iterator[Entries]:

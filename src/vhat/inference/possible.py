@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from vhat.data.episodes import Episodes
 from vhat.data.question import Question
 from vhat.data.timing import discounted_time
+from vhat.runtime.kernels import Flags, Floats, Integers, kernel
 
 _ENOUGH = 20
 """With this many episodes, a sign or a size that all rewards share is taken to be no accident."""
@@ -19,7 +18,7 @@ class RewardKind:
     """What all the rewards of some episodes have in common.
 
     Attributes:
-        least, most: their range, with 0 in it.
+        least, most: a loss and a gain that are among them, or 0 if there is none.
         are_alike: whether all but the zeros have one size, as when they count wins or months.
         come_once: whether all but the zeros come with an episode's end.
         are_time: whether they are the time that passed.
@@ -33,17 +32,12 @@ class RewardKind:
 
     @classmethod
     def of(cls, chunk: Episodes) -> Self:
-        rewards, outcomes = chunk.rewards, chunk.outcomes
-        least, most = float(rewards.min(initial=0)), float(rewards.max(initial=0))
-        are_time = chunk.reward_unit == chunk.time_unit and chunk.accrued is not None
-        if are_time or (least and most):
-            return cls(least, most, False, False, are_time)
-        paid = np.count_nonzero(rewards != 0)
-        come_once = paid <= len(chunk) and paid == np.count_nonzero(rewards[chunk.offsets[1:] - 1] * chunk.ended)
-        if outcomes is not None and paid == np.count_nonzero(outcomes * chunk.ended):
-            come_once = True
-        are_alike = not paid or paid == np.count_nonzero(rewards == (least or most))
-        return cls(least, most, bool(are_alike), bool(come_once), False)
+        if chunk.reward_unit == chunk.time_unit and chunk.accrued is not None:
+            return cls(0.0, 1.0, False, False, True)
+        gains, losses, size, alike = _signs(chunk.rewards)
+        paid = gains + losses
+        come_once = alike == paid <= len(chunk) and paid == _paid_at_ends(chunk.rewards, chunk.offsets, chunk.ended)
+        return cls(-abs(size) * bool(losses), abs(size) * bool(gains), alike == paid, come_once, False)
 
     def joined(self, other: "RewardKind") -> "RewardKind":
         sizes = {self.least, self.most, other.least, other.most} - {0}
@@ -70,3 +64,26 @@ class RewardKind:
         elif self.are_alike and self.come_once and timing and not timing.rate:
             count = 1
         return self.least * count if self.least else 0.0, self.most * count if self.most else 0.0
+
+
+@kernel
+def _signs(rewards: Floats) -> tuple[int, int, float, int]:
+    """How many are gains, how many losses, the first that is not 0, and how many equal that one."""
+    gains, losses, size, alike = 0, 0, 0.0, 0
+    for reward in rewards:
+        if reward != 0:
+            size = reward
+            break
+    for t in range(len(rewards) if size else 0):
+        gains += rewards[t] > 0
+        losses += rewards[t] < 0
+        alike += rewards[t] == size
+    return gains, losses, size, alike
+
+
+@kernel
+def _paid_at_ends(rewards: Floats, offsets: Integers, ended: Flags) -> int:
+    paid = 0
+    for episode in range(len(ended)):
+        paid += ended[episode] & (rewards[offsets[episode + 1] - 1] != 0)
+    return paid

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vhat.runtime.kernels import Codes, Floats, Integers
+from vhat.runtime.kernels import Codes, Floats, Integers, kernel, span
 from vhat.targets.returns import n_steps
 from vhat.targets.steps import Steps
 
@@ -23,15 +23,38 @@ class Windows(NamedTuple):
 
     @classmethod
     def of(cls, steps: Steps, horizon: int) -> "Windows":
-        joined, lengths = n_steps(steps, horizon), np.diff(steps.offsets)
-        is_cut = steps.next_cells[steps.offsets[1:] - 1] != steps.end
-        counts = np.minimum(lengths, horizon - 1) * is_cut
-        taken = counts.cumsum().repeat(counts) - np.arange(counts.sum())
-        places = steps.offsets[1:].repeat(counts) - taken
-        return cls(joined.rewards, places, joined.next_cells[places], horizon - taken, joined.discounts[places])
+        joined, size = n_steps(steps, horizon), len(steps.cells)
+        found = cls(
+            joined.rewards,
+            np.empty(size, np.int64),
+            np.empty(size, np.uint32),
+            np.empty(size, np.int64),
+            np.empty(size),
+        )
+        used = _find_interrupted(joined, horizon, found)
+        return cls(found.sums, found.interrupted[:used], found.stops[:used], found.left[:used], found.discounts[:used])
 
     def completed(self, rests: Floats) -> Floats:
         """The returns, given the value of what is left of each interrupted window."""
         returns = self.sums.copy()
-        returns[self.interrupted] += self.discounts * rests
+        _add_rests(returns, self.interrupted, self.discounts, rests)
         return returns
+
+
+@kernel
+def _find_interrupted(joined: Steps, horizon: int, found: Windows) -> int:
+    used = 0
+    for episode in range(len(joined.offsets) - 1):
+        first, stop = span(joined.offsets, episode)
+        if joined.next_cells[stop - 1] != joined.end:
+            for t in range(max(first, stop - horizon + 1), stop):
+                found.interrupted[used], found.left[used] = t, horizon - (stop - t)
+                found.stops[used], found.discounts[used] = joined.next_cells[t], joined.discounts[t]
+                used += 1
+    return used
+
+
+@kernel
+def _add_rests(returns: Floats, steps: Integers, discounts: Floats, rests: Floats) -> None:
+    for i in range(len(steps)):
+        returns[steps[i]] += discounts[i] * rests[i]

@@ -13,9 +13,9 @@ from vhat.inference.passes import Addition, summarised
 from vhat.inference.sums import Sums
 from vhat.inference.visits import ONE_STEP, Layout
 from vhat.numerics.graph import Sparse
-from vhat.numerics.sparse_sum import Entries, SparseSum
+from vhat.numerics.sparse_sum import Entries, SparseSum, key
 from vhat.numerics.sweeps import sweeps
-from vhat.runtime.kernels import Floats
+from vhat.runtime.kernels import Codes, Floats, Integers, Words, kernel
 
 
 class Sweep(NamedTuple):
@@ -87,10 +87,11 @@ class _Transitions:
 
         def add(first_unit: int) -> None:
             for visits, sources, discount in leads:
-                group = (first_unit + visits.units.astype(np.int64)) % self.groups
-                rows = (visits.base + visits.cells.astype(np.int64)) * self.groups + group
-                self.sums.add(visits._replace(base=0, cells=rows.astype(np.uint32)), first_unit)
-                self.links.add(Entries.at(rows[sources >= 0], sources[sources >= 0], discount))
+                rows, keys = np.empty(len(sources), np.uint32), np.empty(len(sources), np.uint64)
+                groups = np.arange(first_unit, first_unit + int(visits.units.max(initial=0)) + 1) % self.groups
+                used = _by_group(visits.base, visits.cells, visits.units, groups, self.groups, sources, rows, keys)
+                self.sums.add(visits._replace(base=0, cells=rows), first_unit)
+                self.links.add(Entries(keys[:used], discount))
 
         return add
 
@@ -98,3 +99,16 @@ class _Transitions:
         rows = np.roll(np.arange(self.layout.size * self.groups).reshape(-1, self.groups), first_unit, axis=1).ravel()
         self.sums.merge(later.sums, rows)
         self.links.merge(later.links, rows)
+
+
+@kernel
+def _by_group(
+    base: int, cells: Codes, units: Codes, group_of: Integers, groups: int, sources: Integers, rows: Codes, keys: Words
+) -> int:
+    """Find each visit's row, and the keys of those that lead on. Gives the number of keys."""
+    used = 0
+    for t in range(len(cells)):
+        rows[t] = (base + cells[t]) * groups + group_of[units[t]]
+        keys[used] = key(rows[t], max(sources[t], 0))
+        used += sources[t] >= 0
+    return used

@@ -40,7 +40,7 @@ class Equations:
         def entries() -> Iterable[Entries]:
             for visits in found if rule.lam < 1 or not chunk.ended.all() else ():
                 if visits.base == layout.start:
-                    yield links.of_start_returns(steps, chunk.start_steps, layout.start)
+                    yield links.of_start_returns(steps, chunk.starters, layout.start)
                 elif rule.lam == 1:
                     yield links.of_whole_returns(steps, visits)
                 elif rule.lam == 0:

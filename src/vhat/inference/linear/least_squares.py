@@ -27,7 +27,8 @@ from vhat.inference.linear.solving import solver
 from vhat.inference.passes import summarised
 from vhat.inference.task import Task
 from vhat.inference.visits import Layout, Rule, counting_visits
-from vhat.runtime.kernels import Codes, Floats, Integers
+from vhat.runtime.kernels import Codes, Floats
+from vhat.runtime.threads import together
 from vhat.targets import cuts
 from vhat.targets.returns import lambda_errors, whole_steps
 from vhat.targets.steps import Steps
@@ -109,8 +110,7 @@ def least_squares(data: Regression, rule: Rule) -> Fit:
         return data.fit(weights, influence, residuals.range, data.start_of_values(values, influence))
 
     # As in a table, Monte Carlo's start averages the first returns.
-    chunks = (part() for part in task.log.parts())
-    firsts = [_at(steps_of(chunk), chunk.start_steps) for chunk in chunks]
+    firsts = together([partial(_at_starts, steps_of, part) for part in task.log.parts()])
     earned, discounts, stops = map(np.concatenate, zip(*firsts, strict=True))
     start = Start(earned + discounts * values[stops], data.start_units(), borrowed(basis, influence, stops, discounts))
     return data.fit(weights, influence, residuals.range, start)
@@ -125,5 +125,7 @@ def _errors(steps_of: Callable[[Episodes], Steps], values: Floats, lam: float, c
     return Errors(steps.cells, lambda_errors(steps, values, lam))
 
 
-def _at(steps: Steps, places: Integers) -> tuple[Floats, Floats, Codes]:
+def _at_starts(steps_of: Callable[[Episodes], Steps], part: Callable[[], Episodes]) -> tuple[Floats, Floats, Codes]:
+    chunk = part()
+    steps, places = steps_of(chunk), chunk.start_steps
     return steps.rewards[places], steps.discounts[places], steps.next_cells[places]
