@@ -32,7 +32,7 @@ def random_rows(rng, count, export=12):
         day = int(rng.integers(export))
         while day <= export:
             state = "Z" if rows and rows[-1][0] == episode and rng.random() < 0.3 else str(rng.choice(["a", "b"]))
-            paid = 0 if state == "Z" else int(rng.choice([-1, 1, 3]))
+            paid = 0 if state == "Z" else int(rng.integers(-1, 4))
             rows.append((episode, state, day, paid, int(rng.integers(3)), int(rng.integers(9))))
             day = export + 1 if state == "Z" else day + int(rng.integers(1, 4))
     return pl.DataFrame(rows, schema=["episode", "state", "day", "reward", "cost", "fee"], orient="row")

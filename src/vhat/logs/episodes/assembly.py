@@ -138,11 +138,10 @@ class Assembly:
 
     def _closing_rows(self) -> Flags:
         closes, lasts = self.outline.closes & ~self.only_waits, self.runs.lasts
-        if not self.settings.accrues:
+        # With lumps, a wait of no time is a step too. Keeping only those that pay would bias what a visit earns.
+        if not self.settings.accrues or self.lumps is not None:
             return closes
         is_empty = ~self.outline.ended & (self.durations[lasts] == 0)
-        if self.lumps is not None:
-            is_empty &= self.lumps[lasts] == 0
         if self.clock is None and self.fields.next_state is not None:
             is_empty &= self.runs.on_last_rows(self.fields.next_state) < 0
         return closes | is_empty
@@ -156,11 +155,11 @@ class Assembly:
         self.notes.add(f"{which} is not a step, so the rewards on ", paying(self.closes), "such row", remedy)
         self.notes.add("Left out: ", int((~kept).sum()), "episode", " of one row that only marks a stop.")
         if self.only_waits.any():
-            unless = "Unless the question is in clock time,"
-            start = f"{unless} the last row of an open episode is not a step, so the rewards on "
+            in_steps = "Where only steps are counted, as with gamma or by TD,"
+            start = f"{in_steps} the last row of an open episode is not a step, so the rewards on "
             self.notes.add(start, paying(self.only_waits), "such row", remedy)
             alone = int((self.only_waits & (self.runs.lengths == 1)).sum())
-            self.notes.add(f"{unless} it leaves out ", alone, "open episode", " of one row that only marks a stop.")
+            self.notes.add(f"{in_steps} vhat leaves out ", alone, "open episode", " of one row that only marks a stop.")
 
     def _earnings(self, steps: slice | Flags, kept: Flags, lengths: Integers) -> dict[str, Any]:
         """The rewards, and with a clock the durations and the parts of the rewards that came later than their rows."""
