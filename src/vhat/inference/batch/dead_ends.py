@@ -33,8 +33,11 @@ def dead_ends(experience: Experience, layout: Layout, question: Question, strict
         state = experience.states[np.argmax(weight * trapped)]
         limit = experience.model and experience.model.max_steps
         horizon = f"horizon={limit} for the score within the time limit" if limit else "a horizon"
+        remedy = f"a gamma below 1, or {horizon}"
+        if experience.time_unit:
+            remedy = 'a horizon such as "12 months", or a discount such as "10%/year"'
         raise InputError(
             f"No episode gets from the state {state!r} to an end, and rewards keep coming, so with gamma = 1 these "
-            f"data give it no finite value. Use a gamma below 1, or {horizon}, or gather episodes that do end."
+            f"data give it no finite value. Use {remedy}, or gather episodes that do end."
         )
     return dead, steps.endless & ~dead & question.needs_an_end

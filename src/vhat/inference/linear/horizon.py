@@ -1,13 +1,14 @@
 """Linear values with a limited number of steps to go: one least-squares fit for each, by backward induction."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.data.shards import Sharded
 from vhat.inference.fit import Fit
 from vhat.inference.linear.equations import ByCells
 from vhat.inference.linear.least_squares import Regression
@@ -86,6 +87,8 @@ class WindowReturns:
 
 def of_windows(data: Regression, rule: Rule) -> Fit:
     """Monte Carlo within the horizon."""
+    if isinstance(data.task.experience, Sharded):
+        data = replace(data, notes=(*data.notes, "With features and a horizon, Monte Carlo does not use the executor."))
     task, basis, log = data.task, data.basis, data.task.log
     units, returns_of = data.layout.units(log), WindowReturns.of(data)
     steps, returns = counting_visits(task.steps(log), data.layout.episodes(log), rule.visit), returns_of(log)
