@@ -1,16 +1,14 @@
 """Logs whose episodes are not independent, or whose returns have heavy tails.
 
 Each of the `TRIALS` draws a log from a random generator, and returns the truth and the default's interval.
-Run this module for their coverage and width.
+The calibration study runs them.
 """
 
-import argparse
 from dataclasses import replace
 
 import numpy as np
 
 import vhat
-from benchmarks.measure import header, row
 from vhat.results.intervals import Interval
 
 FIRST_DAY = 20_000
@@ -182,15 +180,3 @@ DEPENDENT = [
 ]
 HEAVY = [pareto_returns, log_normal_returns, heavy_losses, a_heavy_tail_after_one_state]
 TRIALS = DEPENDENT + HEAVY
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("word", nargs="?", default="", help="run only the trials whose names contain it")
-    parser.add_argument("--repeats", type=int, default=400)
-    options = parser.parse_args()
-    header("trial", "covers", "median width")
-    for each in (each for each in TRIALS if options.word in each.__name__):
-        runs = [each(np.random.default_rng(seed)) for seed in range(options.repeats)]
-        covers = np.mean([found.low <= truth <= found.high for truth, found in runs])
-        width = np.median([found.high - found.low for _, found in runs])
-        row(each.__name__.replace("_", " "), f"{covers:.0%}", f"{width:.3g}")
