@@ -32,7 +32,7 @@ def absence(name: str) -> str:
 
 def load(folder: Path) -> Any:
     try:
-        import minari  # type: ignore[import-untyped]
+        import minari
 
         return minari.MinariDataset(folder / "data")
     except ImportError:
