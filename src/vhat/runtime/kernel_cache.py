@@ -35,8 +35,11 @@ class KernelCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError):
-            if self._on_disk and (compiled := self._on_disk.load_overload(signature, context)):
-                return compiled
+            try:
+                if self._on_disk and (compiled := self._on_disk.load_overload(signature, context)):
+                    return compiled
+            except (ImportError, AttributeError):  # An earlier version's index names types that have since moved.
+                self._on_disk.flush()
         while on_first_compile:
             on_first_compile.pop()()
         return None
