@@ -206,6 +206,19 @@ def test_no_interval_leaves_what_is_possible():
     assert (found.low.min() >= 0, found.high.max() <= 1) == (True, True)
 
 
+def test_features_cover_a_states_win_rate_although_wins_take_longer():
+    covered = []
+    for rng in map(np.random.default_rng, range(30)):
+        won, opened = rng.random(2000) < 0.5, rng.uniform(0, 365, 2000)
+        days = np.append(opened, opened + rng.gamma(4, np.where(won, 30, 5)))
+        rows = {"episode": np.tile(np.arange(2000), 2), "day": days, "won": np.append(0 * won, won)}
+        rows = pl.DataFrame(rows | {"state": np.append(rng.integers(6, size=2000), np.full(2000, 9))})
+        log = vhat.read(rows.filter(pl.col("day") < 365), order="day", time_unit="days", terminal=[9], outcome="won")
+        found = vhat.evaluate(log, features=lambda state: [1.0, state / 5])
+        covered.append(found.low[2] < 0.5 < found.high[2] < found.low[2] + 0.2)
+    assert np.mean(covered) > 0.85
+
+
 def test_compare_weighs_open_episodes():
     rng = np.random.default_rng(0)
     log = customers(rng.geometric(1 / 9, 3000), rng.integers(1, 13, 3000))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from vhat.data.episodes import Episodes
 from vhat.inference.batch.averages import Averages
@@ -11,7 +12,7 @@ from vhat.inference.batch.markov import compare
 from vhat.inference.batch.solving import Usable
 from vhat.inference.fit import Fit
 from vhat.inference.follow_up.landmark import Landmark
-from vhat.inference.follow_up.regression import allowing_for_open_episodes
+from vhat.inference.follow_up.regression import with_open_episodes
 from vhat.inference.linear import horizon
 from vhat.inference.linear.least_squares import Regression, least_squares
 from vhat.inference.off_policy.fitted_q import fitted_q
@@ -28,6 +29,8 @@ def fit(task: Task, rule: Rule) -> Fit:
     """MC at λ = 1, and batch TD below it."""
     if not task.features and not task.policies:
         return _in_a_table(task, rule)
+    if not task.policies and rule.lam == 1 and task.counts.are_open:
+        return with_open_episodes(partial(_linear, rule=rule), task)
     in_a_table = not task.features and (rule.lam == 0 or task.question.horizon)
     found = fitted_q(task.fitted_model) if in_a_table else _linear(task, rule)
     if task.policies:
@@ -36,7 +39,7 @@ def fit(task: Task, rule: Rule) -> Fit:
         return allowing_for_gaps(found, task.fitted_model)
     if rule.lam < 1:
         return replace(found, if_markov=found.within_the_possible().start)
-    return allowing_for_open_episodes(found, task) if task.counts.are_open else found
+    return found
 
 
 def returns_within_horizon(task: Task) -> Callable[[Episodes], Floats]:

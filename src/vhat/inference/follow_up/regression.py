@@ -25,7 +25,7 @@ def within_time_horizon(estimate: Callable[[Task], Fit], task: Task) -> Fit:
     fit = replace(estimate(_with_returns_as_rewards(task)), counts=task.counts, if_markov=None, completes_cuts=False)
     fit = fit.noting("Within a horizon in time, the values were fitted to whole returns, as Monte Carlo does.")
     has_intervals = not np.isnan(fit.low).all()
-    return replace(allowing_for_open_episodes(fit, task), if_markov=None) if task.counts.cut and has_intervals else fit
+    return _with_room_beyond(fit, task) if task.counts.cut and has_intervals else fit
 
 
 def _with_returns_as_rewards(task: Task) -> Task:
@@ -37,16 +37,31 @@ def _with_returns_as_rewards(task: Task) -> Task:
     pooled = log if log.steps >= _REPEATS * len(log.states) else _in_one_state(log)
     question = replace(task.question, of="states") if pooled is not log else task.question
     layout, counts = Layout.of(pooled, question), EpisodeCounts(pooled, question, pooled)
-    rests = TimedChain(pooled, layout, question, groups=1).completions
+    rests = Completions(np.zeros((1, layout.size)))
+    if question.has_time_horizon:
+        rests = TimedChain(pooled, layout, question, groups=1).completions
     tables, _ = lag_tables(pooled, counts, layout, _EVERY_VISIT, rests)
     visits = [pseudo_visits(tables, layout, _EVERY_VISIT, part())[0] for part in pooled.parts()]
     added = tables[0].extrapolated(tables[0].last)
     returns = np.concatenate([each.targets + added[each.cells] for each in visits])
     plain = replace(log, rewards=returns, ended=np.ones(len(log), bool), accrued=None, outcomes=None, waiting=None)
-    return replace(task, experience=plain, question=replace(task.question, gamma=0.0, timing=None))
+    return replace(task, experience=plain, question=replace(task.question, gamma=0.0, horizon=None, timing=None))
 
 
-def allowing_for_open_episodes(fit: Fit, task: Task) -> Fit:
+def with_open_episodes(estimate: Callable[[Task], Fit], task: Task) -> Fit:
+    """Intervals come from a fit to pseudo-values, and so do the values if the start contradicts completed returns."""
+    completed = estimate(task)
+    if Layout.of(task.experience, task.question).for_runs(task.counts).block:
+        return completed
+    followed = replace(estimate(_with_returns_as_rewards(task)), counts=task.counts, completes_cuts=False)
+    followed = replace(_with_room_beyond(followed, task), if_markov=completed.start)
+    if completed.start.high < followed.start.low or completed.start.low > followed.start.high:
+        return followed
+    intervals = {"low": followed.low, "high": followed.high, "measured": followed.measured}
+    return replace(completed, **intervals, if_markov=completed.start).moved_to(completed.values)  # type: ignore[arg-type]
+
+
+def _with_room_beyond(fit: Fit, task: Task) -> Fit:
     """The fit with the start's interval by Kaplan–Meier, and with room in each cell for what no visit has shown."""
     pooled, question = _in_one_state(task.log), replace(task.question, of="states")
     counts = EpisodeCounts(pooled, question, pooled)
@@ -57,7 +72,7 @@ def allowing_for_open_episodes(fit: Fit, task: Task) -> Fit:
     own, room = landmark.fit(landmark.values), room_beyond(landmark.tables[0], landmark.earnings)
     wider = fit.wider(room.below, room.above)
     low, high = np.append(wider.low[:-1], own.low[-1]), np.append(wider.high[:-1], own.high[-1])
-    return replace(wider, low=low, high=high, measured=own.measured, if_markov=fit.start)
+    return replace(wider, low=low, high=high, measured=own.measured)
 
 
 def _in_one_state(log: Episodes) -> Episodes:
