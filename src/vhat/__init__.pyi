@@ -40,10 +40,12 @@ from .results.estimate import MarkovTest as MarkovTest
 from .results.estimate import Support as Support
 from .results.estimates import Estimates as Estimates
 from .results.intervals import Interval as Interval
+from .results.ranking import Ranking as Ranking
 from .studies.compare import compare as compare
 from .verbs.difference import difference as difference
 from .verbs.evaluate import evaluate as evaluate
 from .verbs.learner import Learner as Learner
 from .verbs.optimize import optimize as optimize
+from .verbs.rank import rank as rank
 from .verbs.sample import sample as sample
 from .verbs.sample import tabulate as tabulate

@@ -122,6 +122,38 @@ def difference(
 
 @app.command()
 @flags.reading_logs
+def rank(
+    source: flags.Source,
+    log: dict[str, Any],
+    policy: Annotated[
+        list[str], flags.flag("[NAME=]FILE", "Repeat it for each policy. logged is the one that gathered the episodes.")
+    ],
+    method: _Method = "auto",
+    gamma: flags.Gamma = None,
+    episodes: flags.Episodes = None,
+    steps: flags.Steps = None,
+    start: flags.Start = None,
+    max_steps: flags.MaxSteps = None,
+    horizon: flags.Horizon = None,
+    behavior: flags.Behavior = None,
+    level: flags.Level = 0.95,
+    seed: flags.Seed = None,
+    format: flags.Format = "table",
+    out: flags.Out = None,
+    plot: flags.Plot = None,
+    report: flags.Report = None,
+    scheduler: flags.Scheduler = None,
+) -> None:
+    """Rank several policies, and say which of them may be the best."""
+    policies = parsing.named_policies(policy)
+    _begin(results.destinations(locals()), [source, *policies.values(), behavior])
+    settings = _passed(locals(), vhat.rank, method=parsing.method(method))
+    with cluster(scheduler) as executor:
+        results.deliver(vhat.rank(parsing.source(source, log), **settings, executor=executor), locals())
+
+
+@app.command()
+@flags.reading_logs
 def optimize(
     source: flags.Source,
     log: dict[str, Any],

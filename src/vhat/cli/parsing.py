@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import vhat
@@ -89,6 +90,17 @@ def source(text: str, log: dict[str, Any]) -> Any:
     if "terminal" in log and len(log.get("state", ())) < 2:
         log["terminal"] = [state for states in log["terminal"] for state in columns(states)]
     return vhat.read(text, **log)
+
+
+def named_policies(texts: list[str]) -> dict[str, str | None]:
+    """``new=a.csv`` has the name new, and ``a.csv`` the name a. The word logged is None."""
+    pairs = [
+        text.split("=", 1) if "=" in text and not os.path.exists(text) else [Path(text).stem, text] for text in texts
+    ]
+    names = [name for name, _ in pairs]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two policies have the name {repeated[0]!r}. Give each its own, as in --policy NAME=FILE.")
+    return {name: None if path == "logged" and not os.path.exists(path) else path for name, path in pairs}
 
 
 def columns(text: str) -> list[str]:

@@ -100,6 +100,14 @@ class Onward(NamedTuple):
         return episodes if np.array_equal(went_on, episodes.went_on) else replace(episodes, went_on=went_on)
 
 
+def with_onward(onward: Onward | None, values: Floats) -> Floats:
+    """From the values of the states, those of all that `Episodes.stops` may refer to."""
+    if onward is None:
+        return values
+    sources = np.arange(len(values)).repeat(np.diff(onward.offsets))
+    return np.append(values, np.bincount(sources, onward.shares * values[onward.states], len(values)))
+
+
 def _firsts_alike(arrays: dict[str, Any]) -> dict[str, str]:
     """For each array that is there, the first name under which it is held.
 
@@ -110,11 +118,6 @@ def _firsts_alike(arrays: dict[str, Any]) -> dict[str, str]:
         if name in firsts and arrays[name] is arrays[other]:
             firsts[name] = other
     return firsts
-
-
-def rarely_repeats(states: Labels, steps: int) -> bool:
-    """Whether nearly every step has a state of its own."""
-    return steps >= 20 and len(states) > 0.8 * steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -313,6 +316,11 @@ class Episodes:
         finals = np.append(codes.astype(np.int64), NOWHERE)
         return replace(self, states=states, state_codes=codes[self.state_codes], final=finals[self.final])
 
+    def as_one_state(self) -> Episodes:
+        """The same episodes with no state told from another, for a question about the start alone."""
+        together = self.relabelled(Labels(["state"], ["any"]), np.zeros(len(self.states), np.uint32))
+        return replace(together, are_markov=False)
+
     def parts(self, before: int = 0) -> Iterator[Callable[[], Episodes]]:
         """The episodes in order, about `CHUNK_STEPS` steps at a time, numbered as if some came `before`."""
         first = 0
@@ -349,6 +357,10 @@ class Episodes:
         assert self.action_codes is not None
         return frozen(self.state_codes * np.uint32(len(self.actions)) + self.action_codes, np.uint32)
 
+    def deciding_states(self) -> Codes:
+        """The state of each step, and then the last state of each cut episode: wherever an action is due."""
+        return np.append(self.state_codes, self.final[~self.ended].astype(np.uint32))
+
     def next_codes(self) -> Integers:
         """For each step, the state that it leads to; for an episode's last step that is its place in `stops`."""
         codes = np.empty(self.steps, np.int64)
@@ -377,10 +389,7 @@ class Episodes:
 
     def with_onward(self, values: Floats) -> Floats:
         """From the values of the states, those of all that `stops` may refer to."""
-        if (onward := self.onward) is None:
-            return values
-        sources = np.arange(len(values)).repeat(np.diff(onward.offsets))
-        return np.append(values, np.bincount(sources, onward.shares * values[onward.states], len(values)))
+        return with_onward(self.onward, values)
 
     def step_ids(self) -> tuple[Labels, Codes]:
         """The log's ids, or else numbers from 0, and the code among them of each step's episode."""

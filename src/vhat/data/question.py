@@ -9,7 +9,7 @@ from vhat.data.experience import Experience
 from vhat.data.labels import MOST_STATES, Labels
 from vhat.data.model import Model
 from vhat.data.timing import Timing
-from vhat.errors import InputError, choice, count, fraction
+from vhat.errors import InputError, choice, count, fraction, plural
 from vhat.runtime.kernels import Floats
 
 LONGEST_HORIZON = 100_000
@@ -43,6 +43,12 @@ class Question:
     @property
     def has_time_horizon(self) -> bool:
         return self.timing is not None and self.timing.horizon is not None
+
+    @property
+    def words(self) -> str:
+        """How far ahead the values look."""
+        words = self.timing.words if self.timing else f"γ = {self.gamma:g}"
+        return f"{words}, over the next {plural(self.horizon, 'step')}" if self.horizon else words
 
     @property
     def reach(self) -> float:

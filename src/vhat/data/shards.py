@@ -8,7 +8,8 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from vhat.data.episodes import CHUNK_STEPS, Episodes
-from vhat.data.experience import Experience
+from vhat.data.experience import Experience, in_one_piece
+from vhat.data.labels import Labels
 from vhat.data.model import Model
 from vhat.data.sharing import Sharing
 
@@ -88,6 +89,25 @@ def held(experience: Experience) -> Episodes | None:
     return source.log if isinstance(source, Kept) else source if isinstance(source, Episodes) else None
 
 
+def in_memory_log(experience: Experience) -> Episodes:
+    """All the episodes, which are gathered unless they are `held`."""
+    log = held(experience)
+    return in_one_piece(experience) if log is None else log
+
+
+def changed(experience: Experience, change: Callable[[Episodes], Episodes]) -> Experience:
+    """The experience with a change to its whole log, or to each chunk if the log is not in memory."""
+    log = held(experience)
+    return edited(experience, change) if log is None else with_log(experience, change(log))
+
+
+def sharing_of(experience: Experience) -> Sharing:
+    """The days and clusters of a log. A simulator's episodes have neither."""
+    if (log := held(experience)) is not None:
+        return Sharing.of(log)
+    return experience.sharing if isinstance(experience, Sharded) else Sharing()
+
+
 def with_log(experience: Experience, log: Episodes) -> Experience:
     """An experience whose episodes are `held`, with these in their place."""
     source = experience.source if isinstance(experience, Sharded) else experience
@@ -99,14 +119,15 @@ def _chunks_of(episodes: Episodes, first: int) -> Iterator[Episodes]:
     return (part() for part in episodes.parts(first))
 
 
-def edited(source: Experience, edit: Callable[[Episodes], Episodes]) -> Experience:
-    """Another experience, whose chunks pass through `edit` each time that they are read."""
+def edited(source: Experience, edit: Callable[[Episodes], Episodes], actions: Labels | None = None) -> Experience:
+    """Another experience, whose chunks pass through `edit` each time that they are read. It may add `actions`."""
 
     def after(part: Callable[[], Episodes]) -> Episodes:
         chunk = part()
         return edit(chunk) if len(chunk) else chunk
 
     view = View(source, lambda: (partial(after, part) for part in source.parts()))
+    view.actions = actions or source.actions
     if isinstance(source, Sharded):
         return Sharded(
             view, [partial(_edited_shard, shard, edit) for shard in source.shards], source.executor, source.sharing

@@ -1,5 +1,6 @@
 """Any regressor as a function of the observation."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -63,6 +64,14 @@ class Trainer:
         function = Regression(self._encoder, self._columns, regressor, width)
         return function, function.at(self._points).ravel()
 
+    def trained_with_actions(
+        self, states: Codes, actions: Floats, targets: Floats
+    ) -> Callable[[Codes, Floats], Floats]:
+        """The function of states and of continuous actions that fits these targets."""
+        regressor = _fresh(self._regressor)
+        regressor.fit(_beside(self._points[states], actions), targets)
+        return lambda states, actions: np.ravel(regressor.predict(_beside(self._points[states], actions))).astype(float)
+
 
 def _is_default(regressor: Any) -> bool:
     return isinstance(regressor, str) and regressor == "trees"
@@ -104,9 +113,10 @@ def _inputs(points: Any, columns: Integers | None) -> Any:
 
 
 def _with_actions(points: Any, actions: Any, width: int) -> Any:
+    return _beside(points, np.eye(width)[actions]) if width else points
+
+
+def _beside(points: Any, more: Floats) -> Any:
     from scipy import sparse
 
-    if not width:
-        return points
-    parts = [points, np.eye(width)[actions]]
-    return sparse.hstack(parts, format="csr") if sparse.issparse(points) else np.hstack(parts)
+    return sparse.hstack([points, more], format="csr") if sparse.issparse(points) else np.hstack([points, more])

@@ -17,12 +17,10 @@ from vhat.inference.linear import horizon
 from vhat.inference.linear.least_squares import Regression, least_squares
 from vhat.inference.off_policy.fitted_q import fitted_q
 from vhat.inference.off_policy.gaps import allowing_for_gaps
+from vhat.inference.possible import CONTRADICTED
 from vhat.inference.task import Task
 from vhat.inference.visits import Rule
 from vhat.runtime.kernels import Floats
-
-_CONTRADICTED = 1e-4
-"""Below this p-value, the data show that cut episodes do not go on like others in their state."""
 
 
 def fit(task: Task, rule: Rule) -> Fit:
@@ -36,9 +34,9 @@ def fit(task: Task, rule: Rule) -> Fit:
     if task.policies:
         if rule.lam and task.question.horizon:
             found = found.noting("lam was not used: within a horizon, another policy is judged by one-step targets.")
-        return allowing_for_gaps(found, task.fitted_model)
+        found = allowing_for_gaps(found, task.fitted_model)
     if rule.lam < 1:
-        return replace(found, if_markov=found.within_the_possible().start)
+        return replace(found, if_markov=(found if task.policies else found.within_the_possible()).start)
     return found
 
 
@@ -61,7 +59,7 @@ def _with_open_episodes(landmark: Landmark, completed: Averages) -> Fit:
     """The intervals are Kaplan–Meier's. Returns that are `completed` from their states give less noisy values."""
     followed = replace(landmark.measured, values=landmark.values)
     test = None if completed.counts.question.timing else compare(followed, completed)[0]
-    if completed.counts.question.timing or (test and test.p_value < _CONTRADICTED):
+    if completed.counts.question.timing or (test and test.p_value < CONTRADICTED):
         fit = landmark.fit(followed.values)
     else:
         fit = replace(landmark.fit(completed.values), completes_cuts=True)

@@ -1,6 +1,6 @@
 """Fit a task whose episodes may not be independent: those of one cluster, and those that began on nearby days."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.data.shards import Sharded, edited, held, with_log
-from vhat.data.sharing import Sharing
+from vhat.data.shards import changed, held, sharing_of
 from vhat.errors import plural
 from vhat.inference import periods
 from vhat.inference.fit import Fit
@@ -18,17 +17,27 @@ from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Floats
 
 
-def allowing_for_dependence(estimate: Callable[[Task], Fit], task: Task, burn_in: int = 0) -> Fit:
-    """The fit of a batch method, which skips the first `burn_in` episodes and heeds no order after those."""
-    task = _side_by_side(task, burn_in)
-    sharing = _sharing(task, burn_in)
+def allowing_for_dependence(
+    estimate: Callable[[Sequence[Task]], list[Fit]], tasks: Sequence[Task], burn_in: int = 0
+) -> list[Fit]:
+    """The fits of a batch method, for tasks that share their experience.
+
+    The method skips the first `burn_in` episodes, and heeds no order after those.
+    """
+    tasks = _side_by_side(tasks, burn_in)
+    log = held(tasks[0].experience)
+    sharing = sharing_of(log[burn_in:] if burn_in and log is not None else tasks[0].experience)
     if (edges := periods.edges_of(sharing.days)) is not None:
-        task = _changed(task, partial(_in_periods, edges))
-    fit = _noting_clusters(estimate(task), sharing.clusters)
-    if edges is None or not (fit.may_vary_by_period or task.is_paired):
-        return fit
-    by_periods = estimate(_changed(task, _by_periods))
-    if task.is_paired:
+        tasks = _changed(tasks, partial(_in_periods, edges))
+    fits = [_noting_clusters(fit, sharing.clusters) for fit in estimate(tasks)]
+    if edges is None or not (tasks[0].is_paired or any(fit.may_vary_by_period for fit in fits)):
+        return fits
+    by_periods = estimate(_changed(tasks, _by_periods))
+    return [_wider_if_needed(*both, len(edges) + 1, tasks[0].is_paired) for both in zip(fits, by_periods, strict=True)]
+
+
+def _wider_if_needed(fit: Fit, by_periods: Fit, count: int, is_paired: bool) -> Fit:
+    if is_paired:
         fit = replace(fit, alternatives=(fit, by_periods))
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(fit.variance > fit.counts.rounding(fit.values) ** 2, by_periods.variance / fit.variance, 0)
@@ -36,28 +45,20 @@ def allowing_for_dependence(estimate: Callable[[Task], Fit], task: Task, burn_in
         return fit
     return _covering(fit, by_periods).noting(
         "Episodes that began on nearby days are more alike than chance would make them, so the intervals "
-        f"treat {len(edges) + 1} runs of consecutive days as the independent units."
+        f"treat {count} runs of consecutive days as the independent units."
     )
 
 
-def _side_by_side(task: Task, burn_in: int) -> Task:
-    """The task with each cluster's episodes next to each other. Those of a streamed log are so already."""
-    log = held(task.experience)
+def _side_by_side(tasks: Sequence[Task], burn_in: int) -> Sequence[Task]:
+    """The tasks with each cluster's episodes next to each other. Those of a streamed log are so already."""
+    log = held(tasks[0].experience)
     if log is None or log.clusters is None:
-        return task
+        return tasks
     counted = log.clusters[burn_in:]
     if (counted[1:] >= counted[:-1]).all():
-        return task
+        return tasks
     order = np.append(np.arange(burn_in), burn_in + np.argsort(counted, kind="stable"))
-    return _changed(task, lambda log: log.bare().taken(order))
-
-
-def _sharing(task: Task, burn_in: int) -> Sharing:
-    """The days and clusters of a log. A simulator's episodes have neither."""
-    experience = task.experience
-    if (log := held(experience)) is not None:
-        return Sharing.of(log[burn_in:] if burn_in else log)
-    return experience.sharing if isinstance(experience, Sharded) else Sharing()
+    return _changed(tasks, lambda log: log.bare().taken(order))
 
 
 def _noting_clusters(fit: Fit, clusters: int) -> Fit:
@@ -77,15 +78,14 @@ def _by_periods(chunk: Episodes) -> Episodes:
     return replace(chunk, by_periods=True)
 
 
-def _changed(task: Task, change: Callable[[Episodes], Episodes]) -> Task:
-    """The task with a change to its whole log, or to each chunk if the log is not in memory."""
-    log = held(task.experience)
-    if log is None:
-        return replace(task, experience=edited(task.experience, change))
-    log = change(log)
-    experience = with_log(task.experience, log)
-    policies = task.policies and replace(task.policies, log=log, experience=experience)
-    return replace(task, experience=experience, policies=policies)
+def _changed(tasks: Sequence[Task], change: Callable[[Episodes], Episodes]) -> list[Task]:
+    """The tasks with a change to the episodes that they share."""
+    experience, shared = changed(tasks[0].experience, change), tasks[0].policies
+    logged: Any = shared and replace(shared.logged, experience=experience)
+    return [
+        replace(task, experience=experience, policies=task.policies and replace(task.policies, logged=logged))
+        for task in tasks
+    ]
 
 
 def _covering(fit: Fit, other: Fit) -> Fit:

@@ -1,6 +1,7 @@
 """Is the new policy better? Two fits on the same episodes share much of their error."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,12 +10,24 @@ from vhat.inference.fit import Fit
 from vhat.results.intervals import Interval
 
 
-def paired_difference(new: Fit, old: Fit) -> Interval:
-    """One start less another. Days that are good for both policies cancel, so the difference has its own test."""
+def may_be_best(fits: Sequence[Fit]) -> list[bool]:
+    """For each start, whether no other is shown to be higher (Gupta's subset selection, with Bonferroni's bound)."""
+    rivals = max(len(fits) - 1, 1)
+    return [
+        not any(paired_difference(other, fit, rivals).low > 0 for other in fits if other.start.value > fit.start.value)
+        for fit in fits
+    ]
+
+
+def paired_difference(new: Fit, old: Fit, among: int = 1) -> Interval:
+    """One start less another, with an interval that holds together with others if it is one `among` several.
+
+    Days that are good for both policies cancel, so the difference has its own test of whether days are alike.
+    """
     if not (new.alternatives and old.alternatives):
-        return _paired(new, old)
+        return _paired(new, old, among)
     by_episodes, by_periods = zip(new.alternatives, old.alternatives, strict=True)
-    gap, wider = _paired(*by_episodes), _paired(*by_periods)
+    gap, wider = _paired(*by_episodes, among), _paired(*by_periods, among)
     (within, _), (between, freedom) = _variance(*by_episodes), _variance(*by_periods)
     test = between / within if within else 0.0, freedom, new.counts.starts
     if not periods.differ(*(np.full(1, each) for each in test)):
@@ -30,14 +43,15 @@ def _variance(new: Fit, old: Fit) -> tuple[float, int]:
     return float(((new.influence - old.influence) ** 2).sum()) * groups / (groups - 1), groups - 1
 
 
-def _paired(new: Fit, old: Fit) -> Interval:
+def _paired(new: Fit, old: Fit, among: int) -> Interval:
     """Chance is paired by groups of episodes. What each interval allows beyond that is not."""
     from scipy.special import stdtrit
 
     of_both = of_new = of_old = math.inf
+    doubt, freedom = (1 - new.counts.question.level) / 2, math.inf
     if new.influence is not None and old.influence is not None and len(new.influence) == len(old.influence) > 1:
-        groups = len(new.influence)
-        scale = stdtrit(groups - 1, (1 + new.counts.question.level) / 2) * math.sqrt(groups / (groups - 1))
+        freedom = len(new.influence) - 1
+        scale = stdtrit(freedom, 1 - doubt) * math.sqrt(1 + 1 / freedom)
         parts = new.influence - old.influence, new.influence, old.influence
         of_both, of_new, of_old = (scale * float(np.linalg.norm(each)) for each in parts)
 
@@ -50,4 +64,7 @@ def _paired(new: Fit, old: Fit) -> Interval:
     above = of_both + beyond(own, own.high, of_new) + beyond(others, others.low, of_old)
     # Whatever the pairing, the two intervals bound the difference.
     low, high = np.fmax(value - below, own.low - others.high), np.fmin(value + above, own.high - others.low)
+    stretch = stdtrit(freedom, 1 - doubt / among) / stdtrit(freedom, 1 - doubt)
+    if among > 1 and math.isfinite(value):
+        low, high = value - stretch * (value - low), value + stretch * (high - value)
     return Interval(value, float(low), float(high))

@@ -19,6 +19,7 @@ _UNDETERMINED = 0.25
 """With this chance of meeting what the log happened to miss, the values that it did show are no guide."""
 _UNDETERMINED_IF_AVOIDED = 0.02
 """The same for actions that the behaviour avoids, which it may do because they are unlike the rest."""
+_BY_CELL = ("values", "low", "high", "visits", "variance", "freedom")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Fit:
         influence: how much of the start's error comes from each group of episodes. Differences are taken on this.
         function: gives the values of any observations, where features or a regressor do that.
         completes_cuts: whether a cut episode's return was completed from the state in which it stopped.
-        model_free: see `Support`.
+        is_model_free: whether another policy's start has an interval that needs no Markov assumption.
         covers_unvisited: whether values hold also where there was no visit, as those of a model or a function do.
     """
 
@@ -54,7 +55,7 @@ class Fit:
     curve: LateCurve | None = None
     markov: MarkovTest | None = None
     support: Support | None = None
-    model_free: Interval | None = None
+    is_model_free: bool = False
     verdict: str | None = None
     notes: tuple[str, ...] = ()
     freedom: Floats | None = None
@@ -107,6 +108,30 @@ class Fit:
         return replace(
             self, values=values, low=np.fmin(self.low, values - margins), high=np.fmax(self.high, values + margins)
         )
+
+    def with_start_at(self, value: float) -> Self:
+        """With another value for the start. Its interval stretches to contain it."""
+        low, high = self.low.copy(), self.high.copy()
+        low[-1], high[-1] = np.fmin(low[-1], value), np.fmax(high[-1], value)
+        return replace(self, values=np.append(self.values[:-1], value), low=low, high=high)
+
+    def with_start_of(self, other: "Fit") -> Self:
+        """With another fit's start, and the influences on it."""
+        arrays: dict[str, Any] = {
+            name: np.append(self._by_cell(name)[:-1], other._by_cell(name)[-1]) for name in _BY_CELL
+        }
+        may_vary = self.may_vary_by_period or other.may_vary_by_period
+        return replace(self, **arrays, influence=other.influence, may_vary_by_period=may_vary)
+
+    def after(self, cells: int) -> Self:
+        """A fit of the start alone, after some cells that have no value."""
+        blank = Fit.without_intervals(self.counts, np.full(cells, np.nan), np.nan, np.zeros(cells))
+        arrays: dict[str, Any] = {name: np.append(blank._by_cell(name)[:-1], self._by_cell(name)) for name in _BY_CELL}
+        return replace(self, **arrays)
+
+    def _by_cell(self, name: str) -> Floats:
+        found = getattr(self, name)
+        return np.full(len(self.values), np.nan) if found is None else found
 
     def wider(self, below: Floats, above: Floats) -> Self:
         """With room for a bias."""

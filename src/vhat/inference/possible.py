@@ -9,8 +9,10 @@ from vhat.data.question import Question
 from vhat.data.timing import discounted_time
 from vhat.runtime.kernels import Flags, Floats, Integers, kernel
 
-_ENOUGH = 20
+ENOUGH_EPISODES = 20
 """With this many episodes, a sign or a size that all rewards share is taken to be no accident."""
+CONTRADICTED = 1e-4
+"""Below this p-value, the data contradict a model that would otherwise give the less noisy value."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class RewardKind:
         timing = question.timing
         if self.are_time and episodes:
             return 0.0, float(discounted_time(timing.horizon or math.inf, timing.rate)) if timing else math.inf
-        if episodes < _ENOUGH or self.least == self.most:
+        if episodes < ENOUGH_EPISODES or self.least == self.most:
             return -math.inf, math.inf
         count = math.inf
         if self.are_alike and not timing:

@@ -6,13 +6,14 @@ from typing import Self
 
 from vhat.data.chain import Chain
 from vhat.data.episodes import Episodes
-from vhat.data.experience import Experience, in_one_piece
+from vhat.data.experience import Experience
 from vhat.data.question import Question
-from vhat.data.shards import Kept, NoEpisodes
+from vhat.data.shards import NoEpisodes, in_memory_log
 from vhat.features.encoder import Encoder
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.policies import Policies
+from vhat.runtime.kernels import Floats
 from vhat.targets.ratios import Ratios
 from vhat.targets.steps import Cells, Steps
 
@@ -26,6 +27,7 @@ class Task:
         policies: the target policy and the behaviour, if the question is about another policy than the episodes' own.
         chain: the model under the target policy, for a method that needs no episodes.
         is_paired: whether the fit will be compared with another on the same episodes, and so needs its influences.
+        chosen_actions: in place of `policies` where actions are continuous: the target's in each deciding state.
     """
 
     experience: Experience
@@ -34,6 +36,7 @@ class Task:
     policies: Policies | None = None
     chain: Chain | None = None
     is_paired: bool = False
+    chosen_actions: Floats | None = None
 
     @classmethod
     def of_chain(cls, chain: Chain, question: Question, features: Encoder | None = None) -> Self:
@@ -43,14 +46,12 @@ class Task:
     @cached_property
     def log(self) -> Episodes:
         """All the episodes in memory. Methods that can work a chunk at a time never ask for this."""
-        if self.policies:
-            return self.policies.log
-        return self.experience.log if isinstance(self.experience, Kept) else in_one_piece(self.experience)
+        return in_memory_log(self.experience)
 
     @cached_property
     def counts(self) -> EpisodeCounts:
         """The counts of `log`."""
-        return EpisodeCounts(self.experience, self.question, self.log)
+        return self.policies.counts if self.policies else EpisodeCounts(self.experience, self.question, self.log)
 
     @cached_property
     def cells(self) -> Cells:
@@ -65,7 +66,7 @@ class Task:
     def fitted_model(self) -> FittedModel:
         """For another policy: the model that counting fits, which also tells what the log never showed."""
         assert self.policies is not None
-        return FittedModel(self.policies, self.policies.pair_counts)
+        return FittedModel(self.policies, self.policies.logged.pair_counts)
 
     def asking(self, question: Question) -> Self:
         """The same task with another question."""

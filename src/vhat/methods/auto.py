@@ -1,5 +1,6 @@
 """The default method: batch TD where the states are Markov, and MC as far as they are not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from vhat.inference import averaging
@@ -7,7 +8,9 @@ from vhat.inference.batch.if_markov import if_markov
 from vhat.inference.batch.markov import LEAST_EPISODES, compare
 from vhat.inference.batch.solving import Usable
 from vhat.inference.fit import Fit
-from vhat.inference.off_policy.blend import blended
+from vhat.inference.off_policy.any_observation import beyond_the_features, by_regression
+from vhat.inference.off_policy.choice import chosen
+from vhat.inference.off_policy.logged import Logged
 from vhat.inference.task import Task
 from vhat.inference.visits import Rule
 from vhat.methods.method import Predictor
@@ -27,22 +30,39 @@ class Auto(Predictor):
     Every-visit MC estimates it whatever is hidden. Batch TD does so with less noise, but only for Markov
     states. `Auto` moves from TD toward MC as far as the two differ by more than chance. Its intervals are
     MC's, which hold either way, stretched if need be to contain the estimate. With open episodes, MC is Kaplan–Meier.
+
+    For another policy, the value is fitted Q evaluation's unless the data speak against its model, and the interval is
+    the doubly robust one.
     """
+
+    weighs_episodes = True
 
     @property
     def follows_up(self) -> bool:
         return True
 
+    def leans_on_weights(self, logged: Logged) -> bool:
+        return not logged.is_markov
+
     def estimate(self, task: Task) -> Fit:
         if task.features:
             return _with_features(task)
-        return blended(task.fitted_model) if task.policies else _in_a_table(task)
+        return self.estimate_each([task])[0] if task.policies else _in_a_table(task)
+
+    def estimate_each(self, tasks: Sequence[Task]) -> list[Fit]:
+        if tasks[0].features or not (policies := tasks[0].policies):
+            return super().estimate_each(tasks)
+        return by_regression(tasks) if policies.logged.is_continuous else chosen([task.fitted_model for task in tasks])
 
 
 def _with_features(task: Task) -> Fit:
-    used = "LSTD, which suits another policy's steps" if task.policies else "least-squares MC, which fits returns best"
-    verdict = f"Features blur the states, so there is no Markov test, and Auto used {used}."
-    return replace(averaging.fit(task, _TD if task.policies else _MC), verdict=verdict)
+    if task.policies:
+        verdict = "Auto used LSTD for the states. The start allows for what the features cannot express."
+        return replace(beyond_the_features(averaging.fit(task, _TD), task, assumes_markov=False), verdict=verdict)
+    verdict = (
+        "Features blur the states, so there is no Markov test, and Auto used least-squares MC, which fits returns best."
+    )
+    return replace(averaging.fit(task, _MC), verdict=verdict)
 
 
 def _in_a_table(task: Task) -> Fit:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from vhat.errors import fraction
 from vhat.inference import averaging
 from vhat.inference.fit import Fit
+from vhat.inference.off_policy.any_observation import beyond_the_features
 from vhat.inference.task import Task
 from vhat.inference.visits import Rule
 from vhat.methods.method import Predictor, Use
@@ -35,5 +36,10 @@ class BatchTD(Predictor):
     def follows_up(self) -> bool:
         return self.lam == 1
 
+    @property
+    def streams_other_policies(self) -> bool:
+        return self.lam == 0
+
     def estimate(self, task: Task) -> Fit:
-        return averaging.fit(task, Rule(lam=float(self.lam)))
+        fit = averaging.fit(task, Rule(lam=float(self.lam)))
+        return beyond_the_features(fit, task, assumes_markov=True) if task.policies and task.features else fit

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from vhat.data.episodes import Episodes
 from vhat.errors import InputError, count, fraction, plural
-from vhat.features.encoder import Encoder
-from vhat.features.kinds import Unchanged
-from vhat.features.regression import Regression, Trainer, require_regressor
+from vhat.features.columns import as_they_are
+from vhat.features.regression import Trainer, require_regressor
+from vhat.inference.continuous_actions import fitted_to_numbers
 from vhat.inference.fit import Fit
-from vhat.inference.linear.basis import mixtures
-from vhat.inference.stepwise.run import diverged, divergence_limit
+from vhat.inference.rounds import Rounds
+from vhat.inference.stepwise.run import diverged
 from vhat.inference.task import Task
 from vhat.methods.method import Predictor, Use
 from vhat.runtime.kernels import Flags, Floats
-from vhat.targets.returns import lambda_errors, lambda_returns
 from vhat.targets.windows import Windows
 
 _ALL_AT_ONCE = "A regressor learns from all steps at once, so the work cannot be shared out. Use BatchTD with features."
@@ -27,6 +27,7 @@ class Fitted(Predictor):
     """A fresh copy of `regressor`, which has `fit` and `predict`, learns values from observations or their features.
 
     For action values, or for another policy, it also gets the action, one-hot, and its targets are Retrace's.
+    Continuous actions go in as numbers, as in fitted Q evaluation.
     `"trees"` is scikit-learn's gradient-boosted trees. Every fifth episode is held out, and rounds stop once
     neither the error nor the bias on those falls. With a horizon, there may be a round for each step of it.
     """
@@ -37,6 +38,7 @@ class Fitted(Predictor):
 
     needs_discrete_states = False
     streams = False
+    takes_continuous_actions = True
 
     def __post_init__(self) -> None:
         fraction("lam", self.lam)
@@ -52,12 +54,16 @@ class Fitted(Predictor):
         return False
 
     def estimate(self, task: Task) -> Fit:
+        if task.chosen_actions is not None:
+            fit = fitted_to_numbers(task, self.regressor, self.rounds, self)
+            return self.noting_unused(
+                fit, ["lam"], "continuous actions have no ratios, so targets look one step ahead."
+            )
         log, policies = task.log, task.policies
-        encoder = task.features or Encoder.of(Unchanged(), log.states)
-        trainer = Trainer(self.regressor, encoder, log.states)
+        trainer = Trainer(self.regressor, task.features or as_they_are(log.states), log.states)
         # Another policy's values need a value for each action. The episodes' own follow from those of the states.
-        rounds = _Rounds(task.asking(replace(task.question, of="actions" if policies else "states")), trainer)
-        returns, note = rounds.within_horizon() if task.question.horizon else rounds.until_settled(self)
+        rounds = Rounds(task.asking(replace(task.question, of="actions" if policies else "states")), trainer)
+        returns, note = (_within_horizon(rounds), "") if task.question.horizon else self._until_settled(rounds)
 
         function, values = rounds.function, rounds.values[: rounds.task.cells.learned]
         firsts = returns[log.start_steps]
@@ -76,59 +82,32 @@ class Fitted(Predictor):
             return self.noting_unused(fit, ["lam", "rounds"], "the horizon sets the targets and the rounds.")
         return fit.noting(note)
 
-
-class _Rounds:
-    """The `function` that the regressor has learned so far, and the `values` that it gives all cells."""
-
-    function: Regression
-
-    def __init__(self, task: Task, trainer: Trainer) -> None:
-        self.task, self._trainer, self._steps = task, trainer, task.steps(task.log)
-        self._mixtures = mixtures(task, task.policies.target if task.policies else None)
-        self.values = np.zeros(task.cells.end + 1)
-
-    def until_settled(self, method: Fitted) -> tuple[Floats, str]:
+    def _until_settled(self, rounds: Rounds) -> tuple[Floats, str]:
         """Each step's return under the last values, and a note on how well those predict."""
-        steps, held = self._steps, self._held_out()
-        if self.task.policies:
-            steps = steps._replace(continues=np.minimum(steps.continues, 1))  # Retrace's clipped ratios.
-        last_error = last_bias = np.inf
-        for done in range(method.rounds + 1):
-            own, errors = self.values[steps.cells], lambda_errors(steps, self.values, 1.0)
-            error, bias = float(np.sqrt(np.mean(errors[held] ** 2))), abs(float(errors[held].mean()))
-            still_falls = error < 0.995 * last_error or 0.02 * error < bias < 0.999 * last_bias
-            if done == method.rounds or (done > 1 and not still_falls):
-                break
-            self._train(own + (lambda_errors(steps, self.values, method.lam) if done else errors), ~held)
-            if not np.abs(self.values).max() <= divergence_limit(self.task, 0):
-                raise diverged(method, self.task.policies is not None)
-            last_error, last_bias = error, bias
-        stop = "which was the limit" if done == method.rounds else "when that stopped falling"
-        return own + errors, f"The error on held-out returns was {error:.4g} after {plural(done, 'round')}, {stop}."
+        found = rounds.until_settled(self.lam, self.rounds, _held_out(rounds.task.log))
+        if found.has_diverged:
+            raise diverged(self, rounds.task.policies is not None)
+        stop = "which was the limit" if found.rounds == self.rounds else "when that stopped falling"
+        after = plural(found.rounds, "round")
+        return found.returns, f"The error on held-out returns was {found.error:.4g} after {after}, {stop}."
 
-    def within_horizon(self) -> tuple[Floats, str]:
-        """Each step's return. One round does, unless cuts or another policy call for backward induction."""
-        steps, horizon = self._steps, self.task.question.horizon or 0
-        windows, everything = Windows.of(steps, horizon), np.ones(len(steps.cells), bool)
-        rests = np.zeros(len(windows.left))
-        for left in range(1, horizon + 1 if self.task.policies else int(windows.left.max(initial=0)) + 1):
-            before = self.values
-            self._train(lambda_returns(steps._replace(continues=everything), before, 0.0), everything)
-            rests[windows.left >= left] = self.values[windows.stops[windows.left >= left]]
-            if np.allclose(self.values, before, rtol=1e-9, atol=0):
-                break
-        if not self.task.policies:
-            self._train(windows.completed(rests), everything)
-        return windows.completed(rests), ""
 
-    def _train(self, targets: Floats, used: Flags) -> None:
-        self.function, learned = self._trainer.trained(self._steps.cells[used], targets[used], self.task.cells.width)
-        self.values = np.concatenate([learned, self._mixtures @ learned, [0]])
+def _within_horizon(rounds: Rounds) -> Floats:
+    """Each step's return. One round does, unless cuts or another policy call for backward induction."""
+    horizon, is_other_policy = rounds.task.question.horizon or 0, rounds.task.policies is not None
+    windows, everything = Windows.of(rounds.steps, horizon), np.ones(len(rounds.steps.cells), bool)
+    rests = np.zeros(len(windows.left))
+    most_left = horizon if is_other_policy else int(windows.left.max(initial=0))
+    for left, values in enumerate(rounds.backwards(most_left, everything), 1):
+        rests[windows.left >= left] = values[windows.stops[windows.left >= left]]
+    if not is_other_policy:
+        rounds.train(windows.completed(rests), everything)
+    return windows.completed(rests)
 
-    def _held_out(self) -> Flags:
-        """Every fifth episode or, with few episodes, stretches of them."""
-        log = self.task.log
-        held = (log.numbers if len(log) >= 5 else np.arange(log.steps) * 10 // log.steps) % 5 == 4
-        if held.all() or not held.any():
-            raise InputError("There are too few steps to hold some out. Give more episodes.")
-        return held
+
+def _held_out(log: Episodes) -> Flags:
+    """Every fifth episode or, with few episodes, stretches of them."""
+    held = (log.numbers if len(log) >= 5 else np.arange(log.steps) * 10 // log.steps) % 5 == 4
+    if held.all() or not held.any():
+        raise InputError("There are too few steps to hold some out. Give more episodes.")
+    return held

@@ -7,15 +7,18 @@ import numpy as np
 
 from vhat.errors import InputError, flag
 from vhat.inference.fit import Fit
+from vhat.inference.off_policy.doubly_robust import guesses_of
+from vhat.inference.off_policy.first_visits import WeightedSums
 from vhat.inference.off_policy.fitted_model import FittedModel
-from vhat.inference.off_policy.per_decision import Guesses, per_decision
-from vhat.inference.off_policy.reweighting import reweighted
-from vhat.inference.off_policy.weights import Form, Weighted, at_stops
+from vhat.inference.off_policy.gaps import allowing_for_gaps
+from vhat.inference.off_policy.per_decision import per_decision
+from vhat.inference.off_policy.reweighting import reweighted, with_doubt_about_cuts
+from vhat.inference.off_policy.weights import Form, weighted_returns
 from vhat.inference.task import Task
 from vhat.methods.mc import MC
 from vhat.methods.method import Predictor, Use
 
-WITHIN_EACH_STATE = (
+_WITHIN_EACH_STATE = (
     "It weighs the episodes from each state against each other, so it has no weights to share between states. "
     "BatchTD(lam=1) is importance sampling by least squares."
 )
@@ -35,6 +38,8 @@ class ImportanceSampling(Predictor):
     per_decision: bool = False
     discounting_aware: bool = False
 
+    weighs_episodes = True
+
     def __post_init__(self) -> None:
         for name, setting in vars(self).items():
             flag(name, setting)
@@ -43,29 +48,27 @@ class ImportanceSampling(Predictor):
 
     @property
     def refusals(self) -> Mapping[Use, str]:
-        return {Use.FEATURES: WITHIN_EACH_STATE}
+        return {Use.FEATURES: _WITHIN_EACH_STATE}
 
     def estimate(self, task: Task) -> Fit:
         policies = task.policies
         # If the policies are the same, cut returns can be completed as MC does it, without a model.
-        if not policies or (task.counts.cut and np.allclose(policies.ratios(task.log), 1, 0, 1e-12)):
+        if not policies or (task.counts.cut and policies.are_the_same and not policies.generalises):
             return MC().estimate(replace(task, policies=None))
-        return self._reweighted(task.fitted_model)
-
-    def _reweighted(self, model: FittedModel) -> Fit:
-        policies = model.policies
-        rests = model.by_steps_left if policies.counts.cut else np.zeros((1, len(model.visits)))
-        form: Form = "per-decision" if self.per_decision else "discounting-aware" if self.discounting_aware else "whole"
-        weights = Weighted(policies, rests, form, self.weighted)
-        moments, returns = weights.moments, weights.start_returns
-        shares = np.full(1, 1 / max(policies.counts.starts, 1))
-        if self.weighted and self.per_decision:
-            moments, returns = per_decision(policies, Guesses.at_cuts(at_stops(policies, rests)))
-        elif self.weighted:
-            shares = np.exp(weights.start_logs - np.nan_to_num(weights.start_logs.max(initial=-np.inf)))
-            shares /= max(shares.sum(), 1e-300)
+        model = task.fitted_model
+        sums = self._weighted(model)
         with np.errstate(invalid="ignore"):
-            is_finite = np.abs(moments.means()).max() < 1e150
+            is_finite = np.abs((sums.moments or sums.of_start).means()).max() < 1e150
         if not is_finite:
             raise InputError("The importance weights are too large for floating point. Use weighted=True.")
-        return reweighted(model, moments, weights, shares * (returns - moments.means()[-1]), needs_weight=self.weighted)
+        fit, guessed = with_doubt_about_cuts(reweighted(policies, sums, needs_weight=self.weighted), model)
+        return allowing_for_gaps(fit, model, np.maximum(sums.shortfall(), guessed))
+
+    def _weighted(self, model: FittedModel) -> WeightedSums:
+        policies = model.policies
+        rests = model.by_steps_left if policies.counts.cut else np.zeros((1, len(model.visits)))
+        if self.weighted and self.per_decision:
+            nothing = np.zeros((len(rests), 2, *policies.target.shape))
+            return per_decision([policies], [guesses_of(policies, nothing, at_cuts=rests)])[0][0].sums
+        form: Form = "per-decision" if self.per_decision else "discounting-aware" if self.discounting_aware else "whole"
+        return weighted_returns(policies, rests, form, self.weighted)

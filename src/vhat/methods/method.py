@@ -1,13 +1,14 @@
 """What every method is: settings without state, what it cannot do, and one way to apply it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import MISSING, fields
 from enum import Enum
 from typing import Any, ClassVar
 
 from vhat.errors import InputError
 from vhat.inference.fit import Fit
+from vhat.inference.off_policy.logged import Logged
 from vhat.inference.task import Task
 
 
@@ -59,7 +60,10 @@ class Predictor(Method, ABC):
     needs_discrete_states: ClassVar[bool] = True
     """Whether, without features, it keeps a value for each state."""
     streams: ClassVar[bool] = True
-    """Whether, for a table of the episodes' own policy, it reads a chunk at a time."""
+    """Whether, for a table, it reads a chunk at a time."""
+    weighs_episodes: ClassVar[bool] = False
+    """Whether it judges another policy by products of importance ratios, which need no table of the states."""
+    takes_continuous_actions: ClassVar[bool] = False
 
     @property
     def refusals(self) -> Mapping[Use, str]:
@@ -81,6 +85,15 @@ class Predictor(Method, ABC):
         """Whether the values depend on the order of the episodes."""
         return not self.is_batch
 
+    @property
+    def streams_other_policies(self) -> bool:
+        """Whether it `streams` also where the policy is not the episodes' own."""
+        return self.streams
+
+    def leans_on_weights(self, logged: Logged) -> bool:
+        """Whether its answer from this log would be wrong if the propensities were."""
+        return self.weighs_episodes
+
     def require(self, uses: Collection[Use]) -> None:
         """Refuse a use that the method has no form for."""
         for use, reason in self.refusals.items():
@@ -95,6 +108,10 @@ class Predictor(Method, ABC):
     @abstractmethod
     def estimate(self, task: Task) -> Fit:
         """Answer the task's question."""
+
+    def estimate_each(self, tasks: Sequence[Task]) -> list[Fit]:
+        """Answer the same question about several target policies, from the same episodes."""
+        return [self.estimate(task) for task in tasks]
 
 
 def require_predictor(method: object) -> None:

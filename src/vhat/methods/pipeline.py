@@ -1,5 +1,6 @@
 """The one way from a method and a task to a fit."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from vhat.inference.follow_up.curve import curve_of
 from vhat.inference.follow_up.regression import within_time_horizon
 from vhat.inference.linear.as_table import are_a_table, with_weights
 from vhat.inference.off_policy.gaps import with_diagnostics
+from vhat.inference.off_policy.support import supports
 from vhat.inference.task import Task
 from vhat.methods.mc import MC
 from vhat.methods.method import Predictor
@@ -22,28 +24,56 @@ from vhat.results.curve import LateCurve
 
 def fitted(method: Predictor, task: Task) -> Fit:
     """The method's fit. For another policy, it has the same checks and diagnostics whatever the method."""
+    return fitted_each(method, [task])[0]
+
+
+def fitted_each(method: Predictor, tasks: Sequence[Task]) -> list[Fit]:
+    """The fits for several target policies on the same episodes, which share their passes where the method can."""
     if not method.is_batch or method.needs_model:
-        return _fitted(method, task)
-    return allowing_for_dependence(partial(_fitted, method), task, method.burn_in if isinstance(method, MC) else 0)
+        return _fitted(method, tasks)
+    return allowing_for_dependence(partial(_fitted, method), tasks, method.burn_in if isinstance(method, MC) else 0)
 
 
-def _fitted(method: Predictor, task: Task) -> Fit:
-    if task.features and method.is_batch and are_a_table(task):
-        policies = task.policies and replace(task.policies, generalises=False)
-        return with_weights(_fitted(method, replace(task, features=None, policies=policies)), task)
-    if task.policies:
-        task.fitted_model.require_finite_values()
+def _fitted(method: Predictor, tasks: Sequence[Task]) -> list[Fit]:
+    first = tasks[0]
+    if first.features and method.is_batch and are_a_table(first):
+        fits = _fitted(method, [_without_features(task) for task in tasks])
+        return [with_weights(fit, task) for fit, task in zip(fits, tasks, strict=True)]
+    if not first.policies:
+        return [_noting_level(_of_own_policy(method, task)) for task in tasks]
+
+    models = [task.fitted_model for task in tasks]
+    diagnostics = supports(models, must_be_right=method.leans_on_weights(first.policies.logged))
+    for model in models:
+        model.require_finite_values()
+    fits = []
+    for fit, model, support in zip(method.estimate_each(tasks), models, diagnostics, strict=True):
+        # Another policy may earn what the log never showed, unless the rewards only count time or events.
+        fit = fit.within_the_possible() if method.is_batch and fit.counts.rewards.are_counts else fit
+        fits.append(with_diagnostics(_noting_level(fit), model.policies, support))
+    return fits
+
+
+def _of_own_policy(method: Predictor, task: Task) -> Fit:
     is_batch_table = method.is_batch and method.needs_discrete_states and not task.features
     if task.question.has_time_horizon and not is_batch_table:
         fit = within_time_horizon(method.estimate, task)
     else:
         fit = method.estimate(task)
-    # Another policy may earn what the log never showed, unless the rewards only count time or events.
-    if method.is_batch and not task.chain and (not task.policies or fit.counts.rewards.are_counts):
-        fit = fit.within_the_possible()
-    if not (task.policies or task.chain) and (method.is_batch or isinstance(task.experience, Episodes | Kept)):
+    if task.chain or task.chosen_actions is not None:
+        return fit
+    fit = fit.within_the_possible() if method.is_batch else fit
+    if method.is_batch or isinstance(task.experience, Episodes | Kept):
         here = View(task.experience, task.experience.parts)  # By the time of the call, an executor may be gone.
         fit = replace(fit, curve=LateCurve(partial(curve_of, here, task.question)))
-    if task.question.level != Question.level and np.isnan(fit.low).all():
-        fit = fit.noting("level was not used: the method gives no intervals.")
-    return with_diagnostics(fit, task.fitted_model) if task.policies else fit
+    return fit
+
+
+def _without_features(task: Task) -> Task:
+    return replace(task, features=None, policies=task.policies and replace(task.policies, generalises=False))
+
+
+def _noting_level(fit: Fit) -> Fit:
+    if fit.counts.question.level != Question.level and np.isnan(fit.low).all():
+        return fit.noting("level was not used: the method gives no intervals.")
+    return fit

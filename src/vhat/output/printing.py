@@ -35,7 +35,7 @@ class Page:
             width = max(map(len, cells))
             aligned.append([cell.rjust(width) if dtype.is_numeric() else cell.ljust(width) for cell in cells])
         rows = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
-        blocks = [map(wrapped, self.lead), rows + omitted, map(wrapped, self.notes)]
+        blocks = [map(wrapped, self.lead), (rows + omitted) * bool(self.table.height), map(wrapped, self.notes)]
         return "\n\n".join(filter(None, map("\n".join, blocks)))
 
     def html(self) -> str:

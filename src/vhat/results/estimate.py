@@ -53,7 +53,9 @@ class Support:
         effective_sample_size: how many of the target's own episodes the weighted ones are worth.
         mean_weight, largest_weight: of whole episodes. A mean far from 1 shows that important ones are absent.
         unsupported: the share of the target's visits that fall on actions which the log never took there.
-        model_free: from `Auto`, the start's interval without the assumption that states are Markov.
+        model_free: from `Auto`, the start's interval, unless the states are known to be Markov.
+        distance: for continuous actions, which have no weights: how far the target's lie from the log's usual action in
+            the same state, in the log's standard deviations. `unsupported` is then the share beyond the log's range.
     """
 
     effective_sample_size: float
@@ -61,8 +63,14 @@ class Support:
     largest_weight: float
     unsupported: float
     model_free: Interval | None = None
+    distance: float | None = None
 
     def __str__(self) -> str:
+        if self.distance is not None:
+            return (
+                f"The policy's actions lie {self.distance:.2g} standard deviations from the log's usual ones in the "
+                f"same states, where the log's own lie 1; {self.unsupported:.1%} are beyond the log's range."
+            )
         return (
             f"Effective sample size {self.effective_sample_size:,.1f}; mean weight {self.mean_weight:.3g}, largest "
             f"weight {self.largest_weight:.4g}; {self.unsupported:.1%} of the policy's visits "
@@ -241,9 +249,7 @@ class Estimate(Result):
     @property
     def meaning(self) -> str:
         """Which values these are, in a few words."""
-        meaning = self.question.timing.words if self.question.timing else f"γ = {self.question.gamma:g}"
-        if self.question.horizon:
-            meaning += f", over the next {plural(self.question.horizon, 'step')}"
+        meaning = self.question.words
         return f"{meaning}, averaged over all visits" if self.verdict and not self.support else meaning
 
     def summary(self) -> list[str]:
@@ -253,8 +259,13 @@ class Estimate(Result):
             *self._on_the_start(),
             f"{'Action' if self.action_labels else 'State'} values ({self.meaning}) by {self.method}, "
             f"from {basis if self.episode_count else 'the model'}.",
-            *map(str, filter(None, [self.verdict, self.support])),
+            *map(str, filter(None, [self.verdict, self._if_markov_line(), self.support])),
         ]
+
+    def _if_markov_line(self) -> str | None:
+        if self.support and self.support.model_free and self.if_markov and self.if_markov.low < self.if_markov.high:
+            return f"If the states are Markov, the start is {self.if_markov.describe(self.question.level)}."
+        return None
 
     def _on_the_start(self) -> list[str]:
         """Where the data do not reach as far as the question, what was measured comes first."""
@@ -275,6 +286,8 @@ class Estimate(Result):
 
     def page(self) -> printing.Page:
         table = self.table()
+        if np.isnan(self.values).all():
+            table = table.clear()
         if not self.episode_count or not (self.low < self.high).any():
             table = table.drop("low", "high")
         if not self.episode_count:

@@ -17,6 +17,10 @@ class Interval:
     def __float__(self) -> float:
         return self.value
 
+    def within(self, least: float, most: float) -> "Interval":
+        """The interval with its ends in a range, unless its value lies outside."""
+        return Interval(self.value, min(max(self.low, least), self.value), max(min(self.high, most), self.value))
+
     def describe(self, level: float) -> str:
         """The value and its interval in words."""
         places = printing.decimals([self.value])

@@ -104,6 +104,11 @@ class Simulator:
         return ModelEnv(self.known_model("Stepping")) if self.env is None else self.env
 
     @property
+    def observation_space(self) -> Any:
+        """That of an environment which has to be stepped, or else None."""
+        return None if self.model else _spaces(self.env)[0]
+
+    @property
     def is_continuous(self) -> bool:
         return self.env is not None and part_names(_spaces(self.env)[0], "state") is None
 

@@ -146,18 +146,11 @@ def evaluate(
 
 
 def _of_log(request: Request, log: Episodes | LargeLog, by: str | Sequence[str] | None) -> Estimate | Estimates:
-    """A large log streams if the request allows that, and is loaded otherwise."""
     if isinstance(log, LargeLog) and request.executor is not None and _has_forked_workers(request.executor):
         return _of_log(replace(request, executor=None), log, by).noting(_FORKS)
     if by is not None:
         return by_group(request, log, by)
-    if isinstance(log, Episodes):
-        return request.of_log(log)
-    if request.streams(on_a_log=True):
-        stream = log.stream(request.executor)
-        if stream.in_order or not request.method.heeds_order:
-            return request.of_log(stream)
-    return request.of_log(log.load())
+    return request.of_log(log if isinstance(log, Episodes) else request.opened(log))
 
 
 def _has_forked_workers(executor: Executor) -> bool:

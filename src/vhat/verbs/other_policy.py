@@ -1,23 +1,27 @@
-"""Join a log, a target policy and a behaviour policy into `Policies`."""
+"""Join a log, some target policies and a behaviour policy into tasks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.data.experience import Experience
 from vhat.data.labels import Labels
-from vhat.data.named_parts import NamedParts
-from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.data.large_log import Stream
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, missing_entry
+from vhat.data.probabilities import numbers
+from vhat.data.shards import edited, held, with_log
 from vhat.errors import InputError
+from vhat.runtime.kernels import Codes, Floats
 from vhat.simulation.simulator import Simulator
+from vhat.verbs.function_policies import answers, require_steady, table_of
 from vhat.verbs.policies import as_policy
-from vhat.verbs.sample import table_of
-
-_CALLS_FOR_A_STATE = 20
 
 
-def require_actions(log: Episodes, world: Simulator | None) -> Labels:
+def require_actions(log: Episodes | Stream, world: Simulator | None) -> Labels:
     """The log's actions. `world` is the simulator that made it, if any."""
     if log.actions is not None:
         return log.actions
@@ -26,14 +30,17 @@ def require_actions(log: Episodes, world: Simulator | None) -> Labels:
     raise InputError("An off-policy estimate needs the log's actions. Name their column with action.")
 
 
-def as_table(policy: Any, log: Episodes, world: Simulator | None = None) -> TablePolicy:
+def as_table(policy: Any, log: Episodes | Stream, world: Simulator | None = None) -> TablePolicy:
     """Any form of policy as a table over a log's states. None is the simulator's own policy, or the uniform one."""
     actions = require_actions(log, world)
     found: Policy | None = as_policy(policy, world or log)
     if isinstance(found, TablePolicy):
         return found
     if isinstance(found, FunctionPolicy):
-        return _tabulated(found, log, actions)
+        codes, space = _acted_in(log), world and world.observation_space
+        table = table_of(found, log.states, codes, actions, space)
+        require_steady(found, table, codes, space)
+        return table
     if found is not None:
         raise InputError("A policy that depends on the steps left cannot be judged from another's episodes.")
     weights = np.ones((len(log.states), len(actions)))
@@ -42,37 +49,50 @@ def as_table(policy: Any, log: Episodes, world: Simulator | None = None) -> Tabl
     return TablePolicy(log.states, actions, weights / np.maximum(weights.sum(axis=1, keepdims=True), 1))
 
 
-def with_all_actions(log: Episodes, tables: list[TablePolicy | None]) -> Episodes:
-    """The log, with the actions that only these policies know among its own."""
-    assert log.actions is not None
-    actions = _with_untaken(log.actions, tables)
-    return log if actions is log.actions else replace(log, actions=actions)
+def as_numbers(policy: Any, log: Episodes, world: Simulator | None = None) -> Floats:
+    """A policy's continuous action in each of the log's `deciding_states`. A random policy draws one each time."""
+    found, states = as_policy(policy, world or log), log.deciding_states()
+    parts = len(require_actions(log, world).names)
+    if isinstance(found, FunctionPolicy) and not (found.probabilities or found.reset):
+        outputs = answers(found, log.states, states, world and world.observation_space)
+        chosen = numbers(outputs, "The policy's actions").reshape(len(states), -1)
+    elif isinstance(found, TablePolicy):
+        bounds = found.over(log.states, found.actions).cumsum(axis=1)[states]
+        if not bounds[:, -1].all():
+            raise missing_entry(log.states[states[bounds[:, -1].argmin()]])
+        draws = np.random.default_rng(0).random((len(states), 1)) * bounds[:, -1:]
+        chosen = found.actions.numbers[(bounds <= draws).sum(axis=1)]
+    else:
+        raise InputError("These actions are continuous, so the policy must be a function of the state that gives one.")
+    if chosen.shape[1] != parts or not np.isfinite(chosen).all():
+        raise InputError(f"The policy must give finite numbers, as many as the log's actions have: {parts}.")
+    return chosen
 
 
-def _with_untaken(actions: Labels, policies: list[TablePolicy | None]) -> Labels:
+def with_all_actions(experience: Experience, tables: Sequence[TablePolicy | None]) -> Experience:
+    """The experience, with the actions that only these policies know among its own."""
+    assert experience.actions is not None
+    actions = _with_untaken(experience.actions, tables)
+    if actions is experience.actions:
+        return experience
+    if (log := held(experience)) is not None:
+        return with_log(experience, replace(log, actions=actions))
+    return edited(experience, partial(replace, actions=actions), actions)
+
+
+def _with_untaken(actions: Labels, policies: Sequence[TablePolicy | None]) -> Labels:
     """The log's actions, and after them those that only the policies know."""
-    named = [action for policy in policies if policy for action in policy.actions]
-    untaken = dict.fromkeys(action for action in named if actions.find(action) is None)
-    if len(untaken) == len(set(named)) and all(actions.find_action(action) is not None for action in untaken):
-        return actions  # They are the numbers of the log's actions.
+    untaken: dict[Any, None] = {}
+    for policy in filter(None, policies):
+        unknown = [action for action in policy.actions if actions.find(action) is None]
+        are_numbers = len(unknown) == len(policy.actions) and None not in map(actions.find_action, unknown)
+        untaken |= {} if are_numbers else dict.fromkeys(unknown)  # Numbers stand for the log's actions.
     return Labels.of("action", [*actions, *untaken], actions.names) if untaken else actions
 
 
-def _tabulated(policy: FunctionPolicy, log: Episodes, actions: Labels) -> TablePolicy:
-    """Weights need the chance of each logged action, which only a function that always answers alike can give."""
-    visits = np.bincount(log.state_codes, minlength=len(log.states))
-    visits[log.final[~log.ended]] += 1
-    states = [log.states[code] for code in np.flatnonzero(visits)]
-    if len(log.states.names) > 1:
-        states = [NamedParts.of(state, log.states.names) for state in states]
-    table = table_of(policy, states, actions)
-    for calls in range(1, _CALLS_FOR_A_STATE):
-        again = table_of(policy, states[: max(len(states) // calls**2, 50)], actions)
-        own = np.array([table.actions.find(action) for action in again.actions], float)
-        rows = table.probabilities[: len(again.states)]
-        if policy.reset or np.isnan(own).any() or not np.allclose(rows[:, own.astype(int)], again.probabilities):
-            raise InputError(
-                "This policy is random or keeps state, so the chance that it would take a logged action is unknown. "
-                "Give its probabilities for each state, as a table or with Policy.from_function(f, probabilities=True)."
-            )
-    return table
+def _acted_in(log: Episodes | Stream) -> Codes:
+    """The states in which a policy must act: not those that episodes only end in."""
+    acts = np.zeros(len(log.states), bool)
+    for part in log.parts():
+        acts[part().deciding_states()] = True
+    return np.flatnonzero(acts).astype(np.uint32)

@@ -1,33 +1,37 @@
 """What the user asked for, made into a `Task` for each kind of source."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from vhat.data.chain import Chain
-from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
-from vhat.data.large_log import Stream
+from vhat.data.large_log import LargeLog, Stream
+from vhat.data.measurements import are_continuous_actions, are_continuous_states
 from vhat.data.policy import FunctionPolicy, TablePolicy
 from vhat.data.question import Question
-from vhat.data.shards import Kept, edited, sharded
+from vhat.data.shards import Kept, edited, in_memory_log, sharded, with_log
 from vhat.data.timing import priced
 from vhat.errors import InputError
 from vhat.features.encoder import Encoder
 from vhat.inference.fit import Fit
+from vhat.inference.off_policy.drift import allowing_for_drift
+from vhat.inference.off_policy.logged import Logged
 from vhat.inference.off_policy.policies import Policies
 from vhat.inference.task import Task
 from vhat.methods.method import Predictor, Use
-from vhat.methods.pipeline import fitted
+from vhat.methods.pipeline import fitted, fitted_each
 from vhat.results.estimate import Estimate
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.simulator import Simulator
-from vhat.verbs.other_policy import as_table, with_all_actions
+from vhat.verbs.other_policy import as_numbers, as_table, require_actions, with_all_actions
 from vhat.verbs.policies import as_policy
 from vhat.verbs.sample import gather
-from vhat.verbs.sources import refuse_continuous, refuse_measurements
+from vhat.verbs.sources import refuse_continuous, refuse_measurements, unused
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Request:
     features: Any = None
     executor: Executor | None = None
     is_paired: bool = False
+    is_start_only: bool = False
 
     def check(self, *, on_a_log: bool, shares_groups: bool = False) -> None:
         """Refuse what the method has no form for. With `shares_groups`, the executor gets whole groups of a log."""
@@ -70,24 +75,37 @@ class Request:
 
     def streams(self, *, on_a_log: bool) -> bool:
         """Whether the episodes can be read a chunk at a time, and need not be kept."""
-        is_own_policy = (self.policy if on_a_log else self.behavior) is None
-        return self.method.streams and self.features is None and is_own_policy
+        if self.features is not None or (self.behavior is not None and not on_a_log):
+            return False
+        return self.method.streams_other_policies if on_a_log and self.policy is not None else self.method.streams
+
+    def is_continuous(self, log: Episodes | Stream) -> bool:
+        """Whether another policy is to be judged on these states without a table of them."""
+        can_do_without = self.generalises or self.method.weighs_episodes
+        return can_do_without and log.actions is not None and are_continuous_states(log.states, log.actions, log.steps)
+
+    def opened(self, log: LargeLog) -> Episodes | Stream:
+        """A large log streams if the request allows that, and is loaded otherwise."""
+        if self.streams(on_a_log=True):
+            stream = log.stream(self.executor)
+            needs_regression = self.policy is not None and self.is_continuous(stream)
+            if (stream.in_order or not self.method.heeds_order) and not needs_regression:
+                return stream
+        return log.load()
 
     def of_log(self, log: Episodes | Stream) -> Estimate:
         """A `Stream` will do only if the request `streams`."""
         return self.fit_of_log(log).estimate(self.method).noting(*log.notes)
 
     def fit_of_log(self, log: Episodes | Stream) -> Fit:
+        if self.policy is not None:
+            return self.fits_of_others(log, [self.policy])[0]
         if not self.generalises:
             refuse_measurements(log.states, log.steps)
-        if not isinstance(log, Episodes):
-            stream = edited(log.sharded(self.executor), partial(priced, self.question.timing))
-            return fitted(self.method, Task(stream, self.question))
-        log = priced(self.question.timing, log)
-        if self.policy is None:
-            return self.fit_of_kept(log.settled())
-        behavior = None if self.behavior is None else as_table(self.behavior, log)
-        return self.fit_of_kept(log.settled(), as_table(self.policy, log), behavior)
+        if isinstance(log, Episodes):
+            return self.fit_of_kept(priced(self.question.timing, log))
+        stream = edited(log.sharded(self.executor), partial(priced, self.question.timing))
+        return fitted(self.method, Task(stream, self.question, is_paired=self.is_paired))
 
     def of_model(self, world: Simulator) -> Estimate:
         """For a method that needs no episodes."""
@@ -106,13 +124,13 @@ class Request:
 
     def of_simulator(self, world: Simulator, seed: Any, budget: Budget) -> Estimate:
         question, target = self.question, as_policy(self.policy, world)
-        if not self.generalises:
+        if not (self.generalises or (self.behavior is not None and self.method.weighs_episodes)):
             refuse_continuous(world)
         if self.behavior is not None:
             if world.model and question.needs_an_end and isinstance(target, TablePolicy):
                 Chain(world.model, target).require_finite_values()
-            kept, behavior = self.gathered(world, seed, budget)
-            fit = self.fit_of_kept(kept, as_table(self.policy, kept.log, world), behavior)
+            kept = self.gathered(world, seed, budget)
+            (fit,) = self.fits_of_others(kept, [self.policy], world)
             return fit.estimate(self.method).noting(*kept.log.notes)
 
         settings = {"with_actions": question.of == "actions", "must_end": question.needs_an_end}
@@ -129,36 +147,69 @@ class Request:
             estimate = estimate if seen is run else estimate.among(run.states)
         return estimate.noting(*run.budget.notes(estimate.longest_cut, not question.horizon))
 
-    def gathered(self, world: Simulator, seed: Any, budget: Budget) -> tuple[Kept, TablePolicy | None]:
-        """A simulator's episodes under the behaviour, and that policy's table unless it hides its chances."""
-        acting = as_policy(self.behavior, world)
-        run = world.run(acting, budget, seed, with_actions=True, executor=self.executor)
-        kept = Kept(gather(run), run.model, run.known_markov)
-        hides_its_chances = isinstance(acting, FunctionPolicy) and not acting.probabilities
-        return kept, None if hides_its_chances else as_table(self.behavior, kept.log, world)
+    def gathered(self, world: Simulator, seed: Any, budget: Budget) -> Kept:
+        """A simulator's episodes under the behaviour."""
+        run = world.run(as_policy(self.behavior, world), budget, seed, with_actions=True, executor=self.executor)
+        return Kept(gather(run), run.model, run.known_markov)
 
-    def fit_of_kept(
-        self, source: Episodes | Kept, target: TablePolicy | None = None, behavior: TablePolicy | None = None
-    ) -> Fit:
-        """For episodes in memory. With no target, the policy is the one that gathered them."""
+    def fit_of_kept(self, source: Episodes | Kept) -> Fit:
+        """For episodes in memory, and the policy that gathered them."""
+        task = Task(self._experience(source), self.question, self._encoder(source), is_paired=self.is_paired)
+        return fitted(self.method, task)
+
+    def fits_of_others(
+        self, source: Episodes | Kept | Stream, policies: Sequence[Any], world: Simulator | None = None
+    ) -> list[Fit]:
+        """For some other policies than the one that gathered the episodes. `world` is their simulator, if any."""
         log = source.log if isinstance(source, Kept) else source
-        log = replace(log, first=0) if log.first else log
-        if target is not None and source.model is None:
-            log = with_all_actions(log, [target, behavior])
-        source = Kept(log, source.model, source.known_markov) if isinstance(source, Kept) else log
-        experience: Experience = sharded(source, self.executor) if self.executor else source
-        encoder = None if self.features is None else Encoder.of(self.features, log.states)
-        policies = None if target is None else self._policies(log, experience, target, behavior)
-        return fitted(self.method, Task(experience, self.question, encoder, policies, is_paired=self.is_paired))
-
-    def _policies(
-        self, log: Episodes, experience: Experience, target: TablePolicy, behavior: TablePolicy | None
-    ) -> Policies:
-        actions = replace(self.question, of="actions").actions_of(log)
+        if are_continuous_actions(require_actions(log, world), log.steps):
+            return [self._with_continuous_actions(source, policy, world) for policy in policies]
+        is_continuous = source.model is None and self.is_continuous(log)
+        if not (self.generalises or is_continuous):
+            refuse_measurements(log.states, log.steps)
+        # A simulator's episodes have propensities, if its behaviour gave any.
+        behavior = None if self.behavior is None or world else as_table(self.behavior, log)
+        if world and not isinstance(acting := as_policy(self.behavior, world), FunctionPolicy):
+            behavior = as_table(acting or "uniform", log, world)
+        targets = [as_table(policy, log, world) for policy in policies]
+        experience = self._experience(source)
+        if source.model is None:
+            experience = with_all_actions(experience, [*targets, behavior])
+        actions = replace(self.question, of="actions").actions_of(experience)
         assert actions is not None
-        chances = None if behavior is None else behavior.over(log.states, actions)
-        policies = Policies(log, experience, self.question, target.over(log.states, actions), chances, self.generalises)
-        if self.generalises and policies.estimates_propensities and rarely_repeats(log.states, log.steps):
-            raise InputError("States this many cannot show how likely each action was. Give behavior, or propensity.")
-        policies.check()
-        return policies
+
+        logged = Logged(experience, behavior and behavior.over(log.states, actions), is_continuous)
+        logged.check()
+        if logged.counts_propensities and self.method.leans_on_weights(logged):
+            logged = allowing_for_drift(logged)
+        encoder, tasks = self._encoder(source), []
+        for target in targets:
+            table, generalises = target.over(log.states, actions), self.generalises or is_continuous
+            own = Policies(logged, self.question, table, generalises, self.is_start_only)
+            own.check()
+            tasks.append(Task(logged.experience, self.question, encoder, own, is_paired=self.is_paired))
+        return fitted_each(self.method, tasks)
+
+    def _with_continuous_actions(self, source: Episodes | Kept | Stream, policy: Any, world: Simulator | None) -> Fit:
+        if not self.method.takes_continuous_actions:
+            raise InputError(
+                f"{self.method} cannot take continuous actions, since another policy would hardly ever take one that "
+                "the log did. Use Fitted, which takes them as numbers, or group them into bins."
+            )
+        if self.question.of == "actions":
+            raise InputError("Continuous actions cannot be listed, each with a value. Leave out of.")
+        experience = self._experience(source)
+        chosen = as_numbers(policy, in_memory_log(experience), world)
+        fit = fitted(self.method, Task(experience, self.question, self._encoder(source), chosen_actions=chosen))
+        return fit.noting(*unused("continuous actions get no weights", behavior=None if world else self.behavior))
+
+    def _experience(self, source: Episodes | Kept | Stream) -> Experience:
+        if not isinstance(source, Episodes | Kept):
+            return source.sharded(self.executor)
+        log = source.log if isinstance(source, Kept) else source.settled()
+        kept = with_log(source, replace(log, first=0) if log.first else log)
+        assert isinstance(kept, Episodes | Kept)
+        return sharded(kept, self.executor) if self.executor else kept
+
+    def _encoder(self, source: Experience) -> Encoder | None:
+        return None if self.features is None else Encoder.of(self.features, source.states)

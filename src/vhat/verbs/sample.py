@@ -8,13 +8,13 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.experience import MOST_STEPS, in_one_piece, too_many_steps
-from vhat.data.labels import Labels, plain
 from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
 from vhat.errors import InputError
 from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.live import LiveRun
+from vhat.verbs.function_policies import table_of
 from vhat.verbs.policies import with_policy
 from vhat.verbs.sources import opened
 
@@ -56,19 +56,8 @@ def tabulate(function: Callable[[Any], Any], source: Any) -> TablePolicy:
     with opened(source) as world:
         if world.states is None:
             raise InputError("This environment's states cannot be listed. Pass the function itself as the policy.")
-        states, actions, model = list(world.states), world.actions, world.model
-        if model:
-            acting = model.observed[(model.available.sum(axis=1) > 1) & ~model.only_ends]
-            states = [states[code] for code in sorted(set(acting.tolist()))] or states
-        table = table_of(policy, states, actions)
+        codes, actions, model = np.arange(len(world.states)), world.actions, world.model
+        if model and len(acting := model.observed[(model.available.sum(axis=1) > 1) & ~model.only_ends]):
+            codes = np.unique(acting)
+        table = table_of(policy, world.states, codes.astype(np.uint32), actions)
         return table if actions is None else TablePolicy(world.states, actions, table.over(world.states, actions))
-
-
-def table_of(policy: FunctionPolicy, states: list[Any], actions: Labels | None) -> TablePolicy:
-    """What a function answers, once, in each of these states."""
-    outputs = {state: policy(state) for state in states}
-    if policy.probabilities:
-        if actions is None or any(np.size(row) != len(actions) for row in map(plain, outputs.values())):
-            raise InputError("The function must return one probability for each of the source's actions.")
-        outputs = {state: dict(zip(actions, np.ravel(plain(row)), strict=True)) for state, row in outputs.items()}
-    return TablePolicy.from_dict(outputs)

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any
 
 from vhat import problems
-from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog, in_memory
+from vhat.data.measurements import fractional_part, rarely_repeats
 from vhat.data.model import Model
 from vhat.errors import InputError, hint, listing
 from vhat.logs.formats import minari_store
@@ -108,14 +109,11 @@ def refuse_continuous(world: Simulator) -> None:
 
 
 def refuse_measurements(states: Labels, steps: int) -> None:
-    fractional = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
-    some = [states[code] for code in range(min(len(states), 100))] if rarely_repeats(states, steps) else []
-    for name, column in zip(states.names, zip(*some, strict=True) if len(states.names) > 1 else [some], strict=False):
-        if 2 * sum(bool(re.match(fractional, str(value))) for value in column) > len(column):
-            raise InputError(
-                f"The state column {name!r} looks continuous: nearly every value is distinct, so no state is "
-                "seen often enough to average. Group it into bins, or give features such as Tiles, or use Fitted."
-            )
+    if rarely_repeats(states, steps) and (name := fractional_part(states)):
+        raise InputError(
+            f"The state column {name!r} looks continuous: nearly every value is distinct, so no state is "
+            "seen often enough to average. Group it into bins, or give features such as Tiles, or use Fitted."
+        )
 
 
 def refuse_for_a_log(**arguments: Any) -> None:

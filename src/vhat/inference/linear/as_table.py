@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vhat.data.episodes import rarely_repeats
+from vhat.data.measurements import rarely_repeats
 from vhat.inference.fit import Fit
 from vhat.inference.linear.basis import Basis
 from vhat.inference.linear.solving import least_squares_weights

@@ -4,9 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from vhat.data.shards import in_memory_log
 from vhat.errors import InputError
 from vhat.inference.off_policy.pair_counts import PairCounts
 from vhat.inference.off_policy.policies import Policies
+from vhat.inference.off_policy.traps import without_false_traps
 from vhat.numerics import sweeps
 from vhat.numerics.graph import Sparse, endless, without_rows
 from vhat.numerics.solver import Solver
@@ -21,29 +23,40 @@ class FittedModel:
 
     An action that was never taken in a state is guessed to be like those that were. A state with no step of
     its own, or without discounting one in a loop that the log never leaves, is guessed to be average.
+    A loop that may be due to chance gets a way out: see `without_false_traps`.
     """
 
     def __init__(self, policies: Policies, counts: PairCounts) -> None:
-        self.policies, self.counts, self.question = policies, counts, policies.question
-        self.visits = counts.taken.sum(axis=1)
+        self.policies, self.logged, self.question = policies, policies.logged, policies.question
+        self._counted, self.visits = counts, counts.taken.sum(axis=1)
+
+    @cached_property
+    def _mended(self) -> tuple[PairCounts, Flags]:
+        if self.policies.generalises:
+            return self._counted, np.zeros(self.mix.shape, bool)
+        return without_false_traps(self._counted, self.mix)
+
+    @property
+    def counts(self) -> PairCounts:
+        return self._mended[0]
 
     @cached_property
     def mix(self) -> Floats:
         """The weight of each action that was taken, which is the target's where all of its actions were."""
-        taken, target = self.counts.taken > 0, self.policies.target
+        taken, target = self._counted.taken > 0, self.policies.target
         lacks_some = (target * ~taken).any(axis=1, keepdims=True)
         # A rare action that did turn up also stands for those that did not (Horvitz and Thompson).
-        turns_up = -np.expm1(self.visits[:, None] * np.log1p(-np.clip(self.policies.chances, 1e-12, 1 - 1e-12)))
+        turns_up = -np.expm1(self.visits[:, None] * np.log1p(-np.clip(self.logged.chances, 1e-12, 1 - 1e-12)))
         mix = target * taken / np.where(taken & lacks_some, turns_up, 1)
-        mix = np.where(mix.any(axis=1, keepdims=True), mix, self.counts.taken)
+        mix = np.where(mix.any(axis=1, keepdims=True), mix, self._counted.taken)
         return mix / np.maximum(mix.sum(axis=1, keepdims=True), 1e-300)
 
     @cached_property
     def missing_pairs(self) -> Flags:
         """The states and actions whose values are only guessed."""
         if self.policies.generalises:
-            return self.policies.avoided | ~self.counts.taken.any(axis=0)
-        return self.counts.taken == 0
+            return self.logged.avoided | ~self.counts.taken.any(axis=0)
+        return (self.counts.taken == 0) | self._mended[1]
 
     @cached_property
     def missing(self) -> Floats:
@@ -52,7 +65,7 @@ class FittedModel:
         if not self.policies.generalises:
             return np.where(self.blank, 1, missing)
         # Where states hardly repeat, only ratios that average under 1 can show that some actions are never taken.
-        ratios = self.policies.ratios(self.policies.log)
+        ratios = self.policies.ratios(in_memory_log(self.policies.experience))
         absent = 1 - ratios.mean() - _BEYOND_CHANCE * ratios.std() / np.sqrt(len(ratios))
         unexplained = absent - (missing * self.visits).sum() / self.visits.sum()
         return np.minimum(missing + (unexplained if unexplained > 1e-9 else 0), 1)
@@ -111,11 +124,11 @@ class FittedModel:
         if not policies.generalises and self.trapped.any():
             known = self.trapped & ((policies.target * (taken == 0)).sum(axis=1) == 0)
             evidence = (taken * (policies.target > 0)).sum(axis=1) * known
-            if (policies.start_shares * self.exposure(self.trapped.astype(float))).sum() > 0.9 and known[
+            if (self.logged.start_shares * self.exposure(self.trapped.astype(float))).sum() > 0.9 and known[
                 self.trapped
             ].all():
                 raise InputError(
-                    f"By the log, this policy never gets from the state {policies.log.states[evidence.argmax()]!r} "
+                    f"By the log, this policy never gets from the state {self.logged.states[evidence.argmax()]!r} "
                     "to an end, so with gamma = 1 it has no finite value. Use a gamma below 1."
                 )
 
@@ -131,13 +144,13 @@ class FittedModel:
         if not self.missing.any():
             return 0.0
         totals = self._total(self.chain, np.column_stack([self.missing, np.ones(len(self.missing))]))
-        unsupported, visits = (self.policies.start_shares[:, None] * totals).sum(axis=0)
+        unsupported, visits = (self.logged.start_shares[:, None] * totals).sum(axis=0)
         return float(unsupported / (visits or 1))
 
     def by_cell(self, by_state: Floats, by_pair: Floats) -> Floats:
         """What the question asks for, and after that the start's average of `by_state`."""
         asked = by_pair if self.question.of == "actions" else by_state
-        return np.append(asked, (self.policies.start_shares * by_state).sum())
+        return np.append(asked, (self.logged.start_shares * by_state).sum())
 
     def exposure_by_cell(self, missing: Floats) -> Floats:
         by_state, taken = self.exposure(missing), self.counts.taken

@@ -1,11 +1,13 @@
 """Fitted Q evaluation: the values of the model that counting fits, with intervals by episode."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
-from vhat.data.episodes import Episodes
+from vhat.data.episodes import Episodes, with_onward
 from vhat.data.question import Question
 from vhat.inference.batch.chain import GroupedChain
 from vhat.inference.fit import Fit
@@ -23,18 +25,23 @@ from vhat.targets.returns import lambda_returns
 
 def fitted_q(model: FittedModel) -> Fit:
     """The intervals cover chance alone. `allowing_for_gaps` adds what the log never showed."""
-    policies, question, taken = model.policies, model.question, model.counts.taken
-    log = policies.log
-    layout = Layout.of(policies.experience, question).for_runs(policies.counts)
-    start = (policies.start_shares * model.values).sum()
-    values = np.concatenate([log.with_onward(model.values), [start], model.action_values.ravel()])[: layout.size]
+    return fitted_qs([model])[0]
 
-    shares = model.mix * model.visits[:, None] / np.maximum(taken, 1)
-    advantages = model.action_values - model.values[:, None]
-    find = _Targets(layout, question, values, log.with_onward(model.next_values), shares.ravel(), advantages.ravel())
-    groups = groups_for(layout.unit_count(log), layout.size)
-    (residuals,), units = summarised(policies.experience, layout, partial(Residuals, find, values, groups))
-    moments, visited = residuals.moments, np.flatnonzero(model.visits)
+
+def fitted_qs(models: Sequence[FittedModel]) -> list[Fit]:
+    """The same for several target policies on one log, in one pass."""
+    policies = models[0].policies
+    layout = Layout.of(policies.experience, policies.question).for_runs(policies.counts)
+    units = summarised(policies.experience, layout)[1] if layout.block else policies.logged.units
+    groups, finders = groups_for(units, layout.size), [_Targets.of(model, layout) for model in models]
+    makers = [partial(Residuals, find, find.values, groups) for find in finders]
+    found, _ = summarised(policies.experience, layout, *makers)
+    return [_fit(*each, units) for each in zip(models, finders, found, strict=True)]
+
+
+def _fit(model: FittedModel, find: "_Targets", residuals: Residuals, units: int) -> Fit:
+    policies, question, layout, values = model.policies, model.question, find.layout, find.values
+    moments, visited, groups = residuals.moments, np.flatnonzero(model.visits), len(residuals.by_group.sums)
     # Where all is deterministic, the other actions show how different an outcome could be.
     moments.least[visited] = np.minimum(moments.least[visited], model.action_values[visited].min(axis=1))
     moments.most[visited] = np.maximum(moments.most[visited], model.action_values[visited].max(axis=1))
@@ -47,8 +54,15 @@ def fitted_q(model: FittedModel) -> Fit:
     fit = Fit.with_noise(
         policies.counts, values, moments.weight, noise, layout.asked, influence=influence[layout.start]
     )
-    only_guessed = model.by_cell((model.missing >= 1 - 1e-12).astype(float), (taken == 0).astype(float)) >= 1 - 1e-12
-    return replace(fit, values=np.where(only_guessed, np.nan, fit.values))
+    return replace(fit, values=fitted_values(model))
+
+
+def fitted_values(model: FittedModel) -> Floats:
+    """The values alone. One that is nothing but a guess is NaN."""
+    untaken = model.counts.taken == 0
+    guessed = np.where(model.blank, 1, (model.policies.target * untaken).sum(axis=1))
+    is_a_guess = model.by_cell(guessed, untaken.astype(float)) >= 1 - 1e-12
+    return np.where(is_a_guess, np.nan, model.by_cell(model.values, model.action_values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +75,15 @@ class _Targets:
     next_values: Floats
     shares: Floats
     advantages: Floats
+
+    @classmethod
+    def of(cls, model: FittedModel, layout: Layout) -> Self:
+        onward, start = model.logged.experience.onward, (model.logged.start_shares * model.values).sum()
+        values = np.concatenate([with_onward(onward, model.values), [start], model.action_values.ravel()])
+        shares = model.mix * model.visits[:, None] / np.maximum(model.counts.taken, 1)
+        advantages = model.action_values - model.values[:, None]
+        next_values = with_onward(onward, model.next_values)
+        return cls(layout, model.question, values[: layout.size], next_values, shares.ravel(), advantages.ravel())
 
     def __call__(self, chunk: Episodes) -> list[Visits]:
         layout, pairs = self.layout, chunk.pair_codes()
@@ -86,7 +109,7 @@ def _propagated(model: FittedModel, layout: Layout, direct: Floats, extra: Float
     """Each cell's influence, from its own and from those of the states that it leads to."""
     size, counts, influence = layout.states, model.counts, direct.copy()
     influence[:size] = model.solver.solve(direct[:size] + extra, 3e-3)
-    influence[layout.start] += (model.policies.start_shares[:, None] * influence[:size]).sum(axis=0)
+    influence[layout.start] += (model.logged.start_shares[:, None] * influence[:size]).sum(axis=0)
     if layout.width:
         onward = counts.onward @ influence[:size] / np.maximum(counts.taken, 1).reshape(-1, 1)
         influence[layout.start + 1 :] += model.question.gamma * onward

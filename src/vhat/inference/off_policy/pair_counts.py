@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from vhat.data.episodes import Episodes
+from vhat.data.episodes import Episodes, Onward
 from vhat.data.experience import Experience
 from vhat.data.question import Question
 from vhat.inference import links
@@ -15,6 +15,9 @@ from vhat.inference.visits import Layout
 from vhat.numerics.graph import Sparse
 from vhat.numerics.sparse_sum import SparseSum
 from vhat.runtime.kernels import Codes, Floats, frozen, kernel
+
+_ROUNDING = 0.01
+"""The share of a propensity that may be lost when it is written down."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +62,17 @@ def folds_of(chunk: Episodes) -> Codes:
 
 def count_by_fold(experience: Experience, question: Question) -> tuple[PairCounts, PairCounts]:
     """The counts from each half of the episodes."""
-    from scipy import sparse
-
-    size, width, layout = len(experience.states), len(experience.actions or ()), Layout.of(experience, Question())
-    (found,), _ = summarised(experience, layout, partial(_FoldSums, layout, width))
-    matrix = found.onward.matrix()
-    if experience.onward:
-        matrix = matrix @ sparse.vstack([sparse.eye_array(size), experience.onward.matrix()], format="csr")
-    taken, rewards, propensities = found.sums.T.reshape(3, 2, size, width)
-    halves = matrix[: size * width], matrix[size * width :]
-    first, second = map(PairCounts, taken, rewards, propensities, halves)
-    return first, second
+    layout = Layout.of(experience, Question())
+    (found,), _ = summarised(experience, layout, partial(FoldSums, layout, len(experience.actions or ())))
+    return found.halves(experience.onward)
 
 
-class _FoldSums:
+class FoldSums:
     """For each half, state and action: the steps, their rewards and propensities, and where they led."""
 
     def __init__(self, layout: Layout, width: int) -> None:
         self._layout, self._pairs = layout, layout.states * width
-        self.sums, self.onward = np.zeros((2 * self._pairs, 3)), SparseSum(2 * self._pairs, layout.start)
+        self.sums, self.onward = np.zeros((2 * self._pairs, 4)), SparseSum(2 * self._pairs, layout.start)
 
     def read(self, chunk: Episodes) -> Addition:
         cells = frozen(chunk.pair_codes() + folds_of(chunk) * np.uint32(self._pairs), np.uint32)
@@ -94,6 +89,23 @@ class _FoldSums:
         self.sums += later.sums
         self.onward.merge(later.onward)
 
+    def halves(self, onward: Onward | None) -> tuple[PairCounts, PairCounts]:
+        """The counts from each half. `onward` says where states lead, for steps that do not show that."""
+        from scipy import sparse
+
+        size, matrix = self._layout.states, self.onward.matrix()
+        if onward:
+            matrix = matrix @ sparse.vstack([sparse.eye_array(size), onward.matrix()], format="csr")
+        taken, rewards, propensities, _ = np.ascontiguousarray(self.sums.T).reshape(4, 2, size, -1)
+        first, second = map(PairCounts, taken, rewards, propensities, (matrix[: self._pairs], matrix[self._pairs :]))
+        return first, second
+
+    @property
+    def propensities_vary(self) -> bool:
+        """Whether those of some state and action differ by more than rounding."""
+        taken, _, totals, squares = self.sums.reshape(2, -1, 4).sum(axis=0).T
+        return bool((taken * squares > totals**2 * (1 + _ROUNDING**2)).any())
+
 
 @kernel
 def _add(sums: Floats, cells: Codes, rewards: Floats, propensities: Floats) -> None:
@@ -102,3 +114,4 @@ def _add(sums: Floats, cells: Codes, rewards: Floats, propensities: Floats) -> N
         sums[cells[t], 1] += rewards[t]
         if len(propensities):
             sums[cells[t], 2] += propensities[t]
+            sums[cells[t], 3] += propensities[t] ** 2

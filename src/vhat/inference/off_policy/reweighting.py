@@ -1,49 +1,53 @@
-"""From reweighted returns to a `Fit`, for the methods that need no Markov assumption but at cuts."""
+"""From reweighted returns to a `Fit`, for the methods that need no Markov assumption."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from vhat.inference import units
 from vhat.inference.fit import Fit
 from vhat.inference.intervals import Noise, Spread
+from vhat.inference.off_policy.first_visits import WeightedSums
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.fitted_q import fitted_q
-from vhat.inference.off_policy.gaps import allowing_for_gaps
-from vhat.inference.off_policy.weights import Weighted
-from vhat.inference.passes import groups_for
+from vhat.inference.off_policy.policies import Policies
+from vhat.inference.off_policy.weights import weighted_returns
 from vhat.inference.sums import Moments
 from vhat.runtime.kernels import Floats
 
 
-def reweighted(
-    model: FittedModel, moments: Moments, weights: Weighted, start_influence: Floats, needs_weight: bool = False
-) -> Fit:
-    """The fit whose values are these means. `start_influence` has each starting episode's part in the start's error.
+def reweighted(policies: Policies, sums: WeightedSums, needs_weight: bool = False) -> Fit:
+    """The fit whose values are these means. Its intervals cover chance alone.
 
     With `needs_weight`, a cell whose episodes all have the weight 0 has no value.
     """
-    policies, values = model.policies, moments.means()
-    log, counts = policies.log, policies.counts
-    noise = Noise.of_table(Spread(values, moments, counts, units.count(log)), None, counts)
-    groups = groups_for(units.count(log), len(values))
-    by_group = np.bincount(units.of_episodes(log)[log.starters] % groups, start_influence, groups).astype(np.float64)
-    fit = Fit.with_noise(counts, values, weights.visits, noise, influence=by_group)
-    fit = replace(fit, values=np.where((weights.sample_size if needs_weight else moments.weight) > 0, values, np.nan))
-    return _with_doubt_about_cuts(fit, model, weights.shortfall())
+
+    def averaged(moments: Moments, visits: Floats) -> Fit:
+        values, counts = moments.means(), policies.counts
+        noise = Noise.of_table(Spread(values, moments, counts, policies.logged.units), None, counts)
+        return Fit.with_noise(counts, values, visits, noise, influence=sums.start_influence)
+
+    start = averaged(sums.of_start, sums.visits[-1:])
+    fit = averaged(sums.moments, sums.visits).with_start_of(start) if sums.moments else start.after(policies.cells)
+    return replace(fit, values=np.where((sums.sample_size if needs_weight else sums.visits) > 0, fit.values, np.nan))
 
 
-def _with_doubt_about_cuts(fit: Fit, model: FittedModel, unseen: Floats) -> Fit:
-    """The fitted model completes cut episodes, so that part is as uncertain as the model is where they stopped."""
+def with_doubt_about_cuts(fit: Fit, model: FittedModel) -> tuple[Fit, Floats | float]:
+    """Where the fitted model completes cut episodes, that part is as uncertain as the model is where they stopped.
+
+    Returns the fit, and the share of each value that comes from the model's guesses in this way.
+    """
     policies = model.policies
     if not policies.counts.cut:
-        return allowing_for_gaps(fit, model, unseen)
+        return fit, 0.0
+
+    def carried(by_state: Floats) -> Floats:
+        sums = weighted_returns(policies, by_state[None], "whole", weighted=True, counts_rewards=False)
+        return sums.moments.means() if sums.moments else np.append(np.zeros(policies.cells), sums.of_start.means())
+
+    if policies.logged.is_continuous:  # No state repeats, so the model knows nothing of where an episode stopped.
+        return fit, carried(np.ones(len(model.visits)))
     of_states = model
     if policies.question.of == "actions":
         of_states = FittedModel(replace(policies, question=replace(policies.question, of="states")), model.counts)
-
-    def carried(by_state: Floats) -> Floats:
-        return Weighted(policies, by_state[None], "whole", weighted=True, counts_rewards=False).moments.means()
-
     fit = fit.with_doubt(carried(2 * np.sqrt(fitted_q(of_states).variance[:-1])))
-    return allowing_for_gaps(fit, model, np.maximum(unseen, carried(model.exposure(model.missing))))
+    return fit, carried(model.exposure(model.missing))

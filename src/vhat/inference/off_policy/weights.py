@@ -1,21 +1,21 @@
-"""Products of importance ratios from each first visit on. They live in log space, where 2¹¹⁰⁰ is no trouble."""
+"""Products of importance ratios from each first visit on. They live in log space, where 2⁻¹¹⁰⁰ is no trouble."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from vhat.data.episodes import Episodes
-from vhat.data.experience import Commit, read_chunks
+from vhat.data.episodes import Episodes, with_onward
 from vhat.data.question import Question
-from vhat.inference.off_policy.fitted_model import FittedModel
+from vhat.inference.off_policy.first_visits import FirstVisits, VisitFinder, WeightedSums
 from vhat.inference.off_policy.policies import Policies
-from vhat.inference.sums import Moments
-from vhat.inference.visits import EQUAL, visit_weights
-from vhat.results.estimate import Support
-from vhat.runtime.kernels import Codes, Floats, Integers, frozen, inlined, kernel, per_step
-from vhat.targets.steps import Cells, Steps
+from vhat.inference.passes import Addition, summarised
+from vhat.inference.visits import EQUAL
+from vhat.runtime.kernels import Floats, Integers, frozen, inlined, kernel, per_step
+from vhat.targets.ratios import Ratios
+from vhat.targets.steps import Steps
 
 Form: TypeAlias = Literal["whole", "discounting-aware", "per-decision"]
 FORMS = ("whole", "discounting-aware", "per-decision")
@@ -24,153 +24,108 @@ _SAFE_LOG = 300
 """Weights within e to this power can be squared."""
 
 
-class FirstVisits(NamedTuple):
-    """The first visits of a chunk to the cells of the question, and then its episodes' visits to the start.
-
-    For an action value, the first action is given, so its ratio does not count: `from_own` is then False.
-    """
-
-    steps: Integers
-    cells: Codes
-    from_own: bool
-
-
-def cell_count(policies: Policies) -> int:
-    return (policies.target.size if policies.question.of == "actions" else len(policies.target)) + 1
-
-
-def first_visits(policies: Policies, chunk: Episodes) -> list[FirstVisits]:
-    of_states, start = policies.question.of == "states", cell_count(policies) - 1
-    cells = chunk.state_codes if of_states else chunk.pair_codes()
-    steps = np.flatnonzero(visit_weights(cells, chunk.numbers, "first", start) > 0)
-    return [
-        FirstVisits(steps, frozen(cells.take(steps), np.uint32), of_states),
-        FirstVisits(chunk.start_steps, frozen(np.full(len(chunk.start_steps), start), np.uint32), True),
-    ]
-
-
 def at_stops(policies: Policies, values: Floats) -> Floats:
     """From rows of the states' values, rows for all stops, and last for the end."""
-    return np.array([np.append(policies.log.with_onward(row), 0) for row in values])
+    return np.array([np.append(with_onward(policies.experience.onward, row), 0) for row in values])
 
 
-class Weighted:
-    """Each cell's first-visit returns with their weights, in one of the `FORMS`.
+def weighted_returns(
+    policies: Policies, rests: Floats, form: Form, weighted: bool, counts_rewards: bool = True
+) -> WeightedSums:
+    """Each cell's first-visit returns: under their weights if `weighted`, and else times their weights.
 
-    Attributes:
-        moments: of the returns under the weights if `weighted`, or else of weight times return.
-        sample_size, mean_weight: for each cell. The latter would be 1 if the data were plenty.
-        start_returns, start_logs: for each episode, its return and the log of its weight.
+    `rests[steps left, state]` completes cut episodes. Its last row serves for any greater number of steps.
     """
+    finder, experience = VisitFinder.of(policies), policies.experience
+    returns = _Returns(finder, policies.question, policies.ratios, at_stops(policies, rests), form, counts_rewards)
+    (found,), _ = summarised(experience, finder.layout, partial(_Pass, returns, weighted, np.zeros(finder.cells + 1)))
+    if not found.is_safe:
+        (largest,), _ = summarised(experience, finder.layout, partial(_LargestLogs, returns))
+        scales = np.where(np.isfinite(largest.logs), largest.logs, 0) + 1e-300
+        (found,), _ = summarised(experience, finder.layout, partial(_Pass, returns, weighted, scales))
+    return found.sums
 
-    def __init__(
-        self, policies: Policies, rests: Floats, form: Form, weighted: bool, counts_rewards: bool = True
-    ) -> None:
-        """`rests[steps left, state]` completes cut episodes. Its last row serves for any greater number of steps."""
-        self._policies, self._rests, self._form, self._weighted = policies, at_stops(policies, rests), form, weighted
-        self._counts_rewards = counts_rewards
-        self._shifts = np.zeros(cell_count(policies))
-        if not self._read():
-            self._shifts = self._largest_logs()
-            self._read()
-        counts, totals, squares = self._weights.T
-        self.visits, self.sample_size = counts, totals**2 / np.maximum(squares, 1e-300)
-        with np.errstate(over="ignore", divide="ignore"):
-            self.mean_weight = np.exp(np.log(totals / np.maximum(counts, 1)) + self._shifts)
 
-    @classmethod
-    def of_rewards(cls, policies: Policies) -> "Weighted":
-        """The weights that bear on the rewards which were seen."""
-        return cls(policies, np.zeros((1, len(policies.target))), "discounting-aware", weighted=True)
+@dataclass(frozen=True, eq=False)
+class _Returns:
+    """Gives a chunk's first visits, their returns, and the logs of their weights."""
 
-    def shortfall(self) -> Floats:
-        """The share of the target's episodes that the weights show, beyond chance, to be absent from the log."""
-        relative_error = np.sqrt(np.maximum(1 / np.maximum(self.sample_size, 1) - 1 / np.maximum(self.visits, 1), 0))
-        found = np.maximum(1 - np.minimum(self.mean_weight, 1) * (1 + 2.5 * relative_error), 0)
-        return np.where((self.sample_size < 5) & (self.sample_size < self.visits / 2), 1, found)
+    finder: VisitFinder
+    question: Question
+    ratios: Ratios
+    rests: Floats
+    form: Form
+    counts_rewards: bool
 
-    def _returns(self, chunk: Episodes) -> Iterator[tuple[FirstVisits, Floats, Floats]]:
-        ratios = self._policies.ratios(chunk)
+    def __call__(self, chunk: Episodes) -> Iterator[tuple[FirstVisits, Floats, Floats]]:
+        ratios, horizon, form = self.ratios(chunk), self.question.horizon, FORMS.index(self.form)
         with np.errstate(divide="ignore"):
             logs = np.log(ratios)
-        question, form = self._policies.question, FORMS.index(self._form)
-        steps = Cells.of(self._policies.experience, Question()).steps(chunk, question.discounts(chunk))
-        steps = steps if self._counts_rewards else steps._replace(rewards=frozen(0 * steps.rewards, np.float64))
-        if not question.horizon:
+        steps = self.finder.layout.steps(chunk, self.question)
+        steps = steps if self.counts_rewards else steps._replace(rewards=frozen(0 * steps.rewards, np.float64))
+        if not horizon:
             returns, later = np.empty(chunk.steps), np.empty(chunk.steps)
-            _backward(steps, ratios, logs, self._rests[0], form, returns, later)
-        for visits in first_visits(self._policies, chunk):
-            if question.horizon:
+            _backward(steps, ratios, logs, self.rests[0], form, returns, later)
+        for visits in self.finder(chunk):
+            if horizon:
                 found, weights = np.empty((2, len(visits.steps)))
-                firsts = frozen(visits.steps, np.int64)
-                _within_horizon(steps, ratios, logs, self._rests, form, question.horizon, firsts, found, weights)
+                _within_horizon(steps, ratios, logs, self.rests, form, horizon, visits.steps, found, weights)
             else:
                 found, weights = returns.take(visits.steps), later.take(visits.steps)
             if visits.from_own:
                 weights += logs.take(visits.steps)
-                if self._form == "per-decision":
+                if self.form == "per-decision":
                     found *= ratios.take(visits.steps)
             yield visits, found, weights
 
-    def _read(self) -> bool:
-        """Sum everything up. Returns False if the weights need shifting first."""
-        size, shifted, safe = len(self._shifts), self._shifts.any(), True
-        self.moments, self._weights = Moments(size, self._policies.has_heavy_rewards), np.zeros((size, 3))
-        starts: list[Floats] = []
 
-        def read(chunk: Episodes) -> list[Commit]:
-            nonlocal safe
-            found = []
-            for visits, returns, logs in self._returns(chunk):
-                extreme = logs.max(initial=0) > _SAFE_LOG or (
-                    logs.min(initial=0) < -_SAFE_LOG and (logs[logs < -_SAFE_LOG] > -np.inf).any()
-                )
-                safe &= bool(shifted or not extreme)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    weights = np.exp(logs - self._shifts[visits.cells] if shifted else logs)
-                    if not self._weighted and self._form != "per-decision":
-                        returns = np.where(returns == 0, 0, returns * (np.exp(logs) if shifted else weights))
-                episodes = frozen(chunk.numbers.take(visits.steps) + np.uint32(chunk.first), np.uint32)
-                counted = weights if self._weighted else EQUAL
-                found.append((self._policies.visits(visits.cells, returns, counted, episodes), weights))
-            commits: list[Commit] = [partial(starts.append, np.stack([returns, logs]))]
-            commits += [partial(self.moments.add, visits, 0) for visits, _ in found]
-            return commits + [partial(_add_weights, self._weights, visits.cells, weights) for visits, weights in found]
+class _Pass:
+    """The `sums`. Unless it `is_safe`, some weights were too far from 1, and each cell's need a scale of their own."""
 
-        read_chunks(self._policies.log, read)
-        self.start_returns, self.start_logs = np.hstack(starts)
-        return safe
+    def __init__(self, returns: _Returns, weighted: bool, log_scales: Floats) -> None:
+        self._returns, self._weighted, self._scales = returns, weighted, log_scales if log_scales.any() else None
+        self.sums, self.is_safe = WeightedSums(returns.finder, log_scales), True
 
-    def _largest_logs(self) -> Floats:
-        largest = np.full(len(self._shifts), -np.inf)
+    def read(self, chunk: Episodes) -> Addition:
+        found = []
+        for visits, returns, logs in self._returns(chunk):
+            if np.abs(logs).max(initial=0, where=logs > -np.inf) > _SAFE_LOG:
+                self.is_safe = False
+            with np.errstate(over="ignore", invalid="ignore"):
+                weights = np.exp(logs if self._scales is None else logs - self._scales[visits.cells])
+                if not self._weighted and self._returns.form != "per-decision":
+                    returns = np.where(returns == 0, 0, returns * (weights if self._scales is None else np.exp(logs)))
+            averaged = self._returns.finder.averaged(chunk, visits, returns, weights if self._weighted else EQUAL)
+            found.append((averaged, weights))
 
-        def read(chunk: Episodes) -> list[Commit]:
-            return [partial(np.maximum.at, largest, visits.cells, logs) for visits, _, logs in self._returns(chunk)]
+        def add(first_unit: int) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                for visits, weights in found:
+                    self.sums.add(visits, weights, first_unit)
 
-        read_chunks(self._policies.log, read)
-        return np.where(np.isfinite(largest), largest, 0) + 1e-300
+        return add
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        self.is_safe &= later.is_safe
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.sums.merge(later.sums, first_unit)
 
 
-def support(fitted: FittedModel) -> Support:
-    """The diagnostics, from the weights of whole episodes, or of their steps within the horizon."""
-    policies, logs = fitted.policies, np.empty(len(fitted.policies.log))
+class _LargestLogs:
+    def __init__(self, returns: _Returns) -> None:
+        self._returns, self.logs = returns, np.full(returns.finder.cells + 1, -np.inf)
 
-    def read(chunk: Episodes) -> list[Commit]:
-        _log_products(
-            policies.ratios(chunk), chunk.offsets, policies.question.horizon or chunk.steps, logs[chunk.first :]
-        )
-        return []
+    def read(self, chunk: Episodes) -> Addition:
+        found = list(self._returns(chunk))
 
-    read_chunks(policies.log, read)
-    top = logs.max()
-    if top == -np.inf:
-        return Support(0.0, 0.0, 0.0, fitted.unsupported_share)
-    weights = np.exp(logs - top)
-    with np.errstate(over="ignore"):
-        mean, largest = np.exp([top + np.log(weights.mean()), top])
-    return Support(
-        float(weights.sum() ** 2 / (weights**2).sum()), float(mean), float(largest), fitted.unsupported_share
-    )
+        def add(first_unit: int) -> None:
+            for visits, _, logs in found:
+                np.maximum.at(self.logs, visits.cells, logs)
+
+        return add
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        self.logs = np.maximum(self.logs, later.logs)
 
 
 @kernel
@@ -228,22 +183,3 @@ def _step_back(
     if form == 2:
         passed_on = gamma * ratios[t + 1]  # Eq. 5.15.
     return steps.rewards[t] + (passed_on * following if passed_on else 0.0), later
-
-
-@kernel
-def _add_weights(sums: Floats, cells: Codes, weights: Floats) -> None:
-    for i in range(len(cells)):
-        sums[cells[i], 0] += 1
-        sums[cells[i], 1] += weights[i]
-        sums[cells[i], 2] += weights[i] ** 2
-
-
-@kernel
-def _log_products(ratios: Floats, offsets: Integers, most: int, logs: Floats) -> None:
-    for episode in range(len(offsets) - 1):
-        product, log = 1.0, 0.0
-        for t in range(offsets[episode], min(offsets[episode + 1], offsets[episode] + most)):
-            product *= ratios[t]
-            if product > 1e100 or 0 < product < 1e-100:
-                product, log = 1.0, log + np.log(product)
-        logs[episode] = log + np.log(product)

@@ -96,7 +96,7 @@ class Run:
             raise Diverged(f"The values grew without bound under {self.rule}. Use a smaller alpha.")
         table, starts, policies = self.table, self.starts, self.task.policies
         if policies and self.counts.actions:
-            starts = (policies.start_shares[:, None] * policies.target).ravel()
+            starts = (policies.logged.start_shares[:, None] * policies.target).ravel()
         start = float((starts * table).sum() / (starts.sum() or 1))
         if basis := self.basis:
             more = {"function": basis.function(self.values.weights), "covers_unvisited": True}

@@ -1,0 +1,71 @@
+"""Fitted value iteration: a regressor is trained, again and again, on targets that come from its last values."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from vhat.inference.linear.basis import mixtures
+from vhat.inference.stepwise.run import divergence_limit
+from vhat.inference.task import Task
+from vhat.runtime.kernels import Codes, Flags, Floats
+from vhat.targets.returns import lambda_errors, lambda_returns
+
+
+class Trains(Protocol):
+    def trained(self, cells: Codes, targets: Floats, width: int) -> tuple[Any, Floats]:
+        """The function that fits targets for these states, or with a `width` pairs, and its value for every one."""
+
+
+class Settled(NamedTuple):
+    """Each step's return under the last values, the error on held-out returns, and the number of rounds."""
+
+    returns: Floats
+    error: float
+    rounds: int
+    has_diverged: bool = False
+
+
+class Rounds:
+    """The `function` that the regressor has learned so far, and the `values` that it gives all cells."""
+
+    function: Any
+
+    def __init__(self, task: Task, trainer: Trains) -> None:
+        self.task, self._trainer, self.steps = task, trainer, task.steps(task.log)
+        self._mixtures = mixtures(task, task.policies.target if task.policies else None)
+        self.values = np.zeros(task.cells.end + 1)
+
+    def until_settled(self, lam: float, most_rounds: int, held: Flags) -> Settled:
+        """Train on λ-returns until neither the error nor the bias falls on the steps that are `held` out."""
+        steps, limit = self.steps, divergence_limit(self.task, 0)
+        if self.task.policies:
+            steps = steps._replace(continues=np.minimum(steps.continues, 1))  # Retrace's clipped ratios.
+        last_error = last_bias = np.inf
+        for done in range(most_rounds + 1):
+            own, errors = self.values[steps.cells], lambda_errors(steps, self.values, 1.0)
+            error, bias = float(np.sqrt(np.mean(errors[held] ** 2))), abs(float(errors[held].mean()))
+            still_falls = error < 0.995 * last_error or 0.02 * error < bias < 0.999 * last_bias
+            if done == most_rounds or (done > 1 and not still_falls):
+                break
+            before = self.values
+            self.train(own + (lambda_errors(steps, self.values, lam) if done else errors), ~held)
+            if not np.abs(self.values).max() <= limit:
+                self.values = before
+                return Settled(own + errors, error, done, has_diverged=True)
+            last_error, last_bias = error, bias
+        return Settled(own + errors, error, done)
+
+    def backwards(self, most_steps: int, used: Flags) -> Iterator[Floats]:
+        """The values with 1, 2, … steps to go, for as long as they change."""
+        one_step = self.steps._replace(continues=np.ones(len(used), bool))
+        for _ in range(most_steps):
+            before = self.values
+            self.train(lambda_returns(one_step, before, 0.0), used)
+            yield self.values
+            if np.allclose(self.values, before, rtol=1e-9, atol=0):
+                break
+
+    def train(self, targets: Floats, used: Flags) -> None:
+        self.function, learned = self._trainer.trained(self.steps.cells[used], targets[used], self.task.cells.width)
+        self.values = np.concatenate([learned, self._mixtures @ learned, [0]])

@@ -1,0 +1,67 @@
+"""Judge several policies on the same episodes, so that their shared luck cancels. `difference` and `rank` do that."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from vhat.data.episodes import Episodes
+from vhat.data.large_log import LargeLog, Stream
+from vhat.errors import InputError
+from vhat.inference.fit import Fit
+from vhat.methods.mc import MC
+from vhat.methods.method import Predictor, Use
+from vhat.simulation.budget import Budget
+from vhat.simulation.simulator import Simulator
+from vhat.verbs.questions import question_of
+from vhat.verbs.request import Request
+from vhat.verbs.sources import as_log, discount, is_log, opened, refuse_for_a_log, unused
+
+
+class Judged(NamedTuple):
+    """For each policy, its fit and the method that made it."""
+
+    fits: list[Fit]
+    methods: list[Predictor]
+    notes: list[str]
+
+
+def side_by_side(
+    source: Any, policies: Sequence[Any], request: Request, gamma: float | None, budget: Budget, start: Any, seed: Any
+) -> Judged:
+    """A policy that is None is the one that gathered the episodes."""
+    question = request.question
+    request.method.require([Use.OTHER_POLICY, *[Use.HORIZON] * (question.horizon is not None)])
+    request.method.require([Use.EXECUTOR] * (request.executor is not None))
+    if is_log(source):
+        refuse_for_a_log(episodes=budget.episodes, steps=budget.steps, start=start, max_steps=budget.max_steps)
+        request = replace(request, question=question_of(None, gamma, question.horizon, None, "states", question.level))
+        found = _on_a_log(as_log(source), policies, request)
+        found.notes.extend(unused("nothing is drawn from a log", seed=seed))
+    else:
+        with opened(source) as world:
+            assert isinstance(world, Simulator)
+            request = replace(request, question=replace(question, gamma=discount(gamma, world)))
+            found = _on_a_simulator(world.starting_from(start), policies, request, budget, seed)
+    if any(math.isnan(fit.start.low) for fit in found.fits):
+        raise InputError(
+            f"Comparing policies needs intervals, and {request.method} gives none. Use Auto, or another batch method."
+        )
+    return found
+
+
+def _on_a_log(given: Episodes | LargeLog, policies: Sequence[Any], request: Request) -> Judged:
+    others = [policy for policy in policies if policy is not None]
+    log: Episodes | Stream = given if isinstance(given, Episodes) else replace(request, policy=others).opened(given)
+    judged = iter(request.fits_of_others(log, others) if others else ())
+    # The log's own policy needs no model and no weights: its returns are there to be averaged.
+    own = replace(request, method=MC(), behavior=None)
+    plain = log.as_one_state() if isinstance(log, Episodes) and request.is_continuous(log) else log
+    fits = [own.fit_of_log(plain) if policy is None else next(judged) for policy in policies]
+    return Judged(fits, [own.method if policy is None else request.method for policy in policies], list(log.notes))
+
+
+def _on_a_simulator(world: Simulator, policies: Sequence[Any], request: Request, budget: Budget, seed: Any) -> Judged:
+    kept = request.gathered(world, seed, budget)
+    fits = request.fits_of_others(kept, [request.behavior if each is None else each for each in policies], world)
+    return Judged(fits, [request.method] * len(fits), list(kept.log.notes))
