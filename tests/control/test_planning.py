@@ -129,7 +129,8 @@ def test_a_mask_takes_actions_away():
 
 
 def test_planning_on_a_log_keeps_to_the_actions_that_it_took(file):
-    log = file("episode,state,action,reward\n1,A,left,-1\n1,B,right,-9\n2,A,right,-5\n3,B,up,-2\n")
+    rows = "{0}a,A,left,-1\n{0}a,B,right,-9\n{0}b,A,right,-5\n{0}c,B,up,-2\n"
+    log = file("episode,state,action,reward\n" + rows.format(1) + rows.format(2))
     solution = vhat.optimize(log, method=BatchTD())
     assert (solution.policy("A"), solution.policy("B"), solution.estimate["A", "left"]) == ("left", "up", -3)
 

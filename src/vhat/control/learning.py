@@ -6,6 +6,7 @@ from itertools import cycle
 import numpy as np
 
 from vhat.control import loops
+from vhat.control.behavior import counts_of, final_states, start_shares
 from vhat.control.method import Control
 from vhat.control.solution import Solution
 from vhat.control.training import Training
@@ -14,7 +15,6 @@ from vhat.data.episodes import Episodes
 from vhat.data.model import Model
 from vhat.data.question import Question
 from vhat.errors import InputError
-from vhat.inference.off_policy.policies import Policies
 from vhat.inference.stepwise.initial import initial_values
 from vhat.runtime.kernels import Flags, Integers
 from vhat.runtime.progress import progress
@@ -72,11 +72,11 @@ def on_model(method: Control, model: Model, question: Question, budget: Budget, 
 def on_log(
     method: Control, log: Episodes, question: Question, budget: Budget, mask: Flags | None, seed: int
 ) -> Solution:
-    """One pass over the log, or as many as the budget asks for."""
+    """One pass over the log, or as many as the budget asks for. The policy is greedy, however thin the log."""
     actions = question.actions_of(log)
     assert actions is not None
-    policies = Policies.uniform(log, question)
-    taken = policies.pair_counts.taken > 0
+    counts = counts_of(log)
+    taken, frequencies = counts > 0, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     # The log cannot correct the value of an action that it never takes, so that counts only if `init` gives one.
     available = taken | ~taken.any(axis=1, keepdims=True) | (not np.isscalar(method.init))
     if mask is not None:
@@ -101,7 +101,7 @@ def on_log(
             chunk.state_codes,
             chunk.action_codes,
             chunk.rewards,
-            1 / (len(actions) * policies.ratios(chunk)),
+            frequencies.ravel()[chunk.pair_codes()] if chunk.propensities is None else chunk.propensities.copy(),
             chunk.offsets,
             chunk.ended,
         )
@@ -116,12 +116,12 @@ def on_log(
         )
         returns.append(lambda_returns(state_steps(chunk, question), zeros, 1.0)[chunk.offsets[:-1]])
         episodes, steps = episodes + len(chunk), steps + chunk.steps
-    ends = policies.counts.ended_in[: len(log.states)]
+    ends = final_states(log, ended=True)
     solution = training.solution(
-        log.states, actions, slice(None), policies.start_shares, ends, np.concatenate(returns), steps
+        log.states, actions, slice(None), start_shares(log), ends, np.concatenate(returns), steps
     )
     note = f"{method} learns the log's own values, so this policy is only one step of improvement."
-    return solution.noting(*[note] * training.needs.on_policy, *log.notes)
+    return solution.noting(*[note] * training.needs.on_policy)
 
 
 def _drawn_finals(log: Episodes, chunk: Episodes, rng: np.random.Generator) -> Integers:

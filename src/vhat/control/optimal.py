@@ -1,4 +1,4 @@
-"""`DP` and `BatchTD` under `optimize`: plans, in the user's terms."""
+"""`DP` under `optimize`: plans, in the user's terms."""
 
 import numpy as np
 
@@ -9,13 +9,10 @@ from vhat.data.policy import Policy, TablePolicy
 from vhat.data.question import Question
 from vhat.data.timed_policy import MOST_ENTRIES, TimedPolicy
 from vhat.errors import InputError
-from vhat.inference.fit import Fit
-from vhat.inference.off_policy.fitted_model import FittedModel
-from vhat.inference.off_policy.policies import Policies
 from vhat.methods.dp import DP
 from vhat.results.estimate import Estimate
 from vhat.results.intervals import Interval
-from vhat.runtime.kernels import Flags, Floats, Integers
+from vhat.runtime.kernels import Floats, Integers
 
 
 def optimal(method: DP, model: Model, question: Question) -> tuple[Policy, Estimate]:
@@ -89,37 +86,4 @@ def _depends_on_the_hidden(state: object) -> InputError:
     return InputError(
         f"The best action in the state {state!r} depends on what is hidden, so DP cannot plan for it. "
         "Learn a policy instead, or let the model show more."
-    )
-
-
-def on_fitted_model(policies: Policies, mask: Flags | None) -> tuple[Policy, Estimate]:
-    """The best policy in the model that a log's counts fit, among the actions that the log took."""
-    from scipy import sparse
-
-    counts, size, width = policies.pair_counts, len(policies.log.states), len(policies.actions)
-    taken, rewards = counts.taken * (1 if mask is None else mask), counts.backed_up(np.zeros(size), 0)
-    # A state with no step of its own is worth the guess that evaluation makes, whatever is done there.
-    blank = taken.sum(axis=1) == 0
-    rewards[blank, 0] = FittedModel(policies, counts).values[blank]
-    onward = counts.onward * ((taken > 0) / np.maximum(taken, 1)).reshape(-1, 1)
-    ending = ((taken > 0) | (blank[:, None] & (np.arange(width) == 0))).reshape(-1, 1) - onward.sum(axis=1)[:, None]
-    outcomes = sparse.hstack([onward, sparse.csr_array(ending * (ending > 1e-12))], format="csr")
-    outcomes.eliminate_zeros()
-    model = Model(
-        states=policies.log.states,
-        actions=policies.actions,
-        offsets=outcomes.indptr.astype(np.int64),
-        probability=outcomes.data,
-        next_state=np.where(outcomes.indices == size, -1, outcomes.indices),
-        reward=rewards.ravel().repeat(np.diff(outcomes.indptr)),
-        ends=outcomes.indices == size,
-        start=policies.start_shares,
-        observed=np.arange(size),
-    )
-    policy, planned = optimal(DP(), model, policies.question)
-    estimate = Fit.without_intervals(policies.counts, planned.values, planned.start.value, taken).estimate("BatchTD()")
-    return policy, estimate.noting(
-        "Planning favours the actions that were lucky in the log, so these values are too high. "
-        "Evaluate the policy on other episodes.",
-        *policies.log.notes,
     )

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 class Policy:
     """A policy: a `TablePolicy` or a `FunctionPolicy`. The verbs make one from any other form."""
 
+    learned_from: str | None = None
+    """The fingerprint of the log that `optimize` learned this policy from. That log cannot judge it."""
+
     @staticmethod
     def from_function(
         f: Callable[[Any], Any],
@@ -76,7 +79,7 @@ class Listed(Policy, ABC):
 
     def write(self, path: PathLike) -> None:
         """Save `table` as ``.csv``, ``.parquet`` or ``.json``. The verbs take that path as a policy."""
-        export.write(self.table(), {}, path, loads_back=True)
+        export.write(with_origin(self.table(), self), {}, path, loads_back=True)
 
     def _page(self) -> printing.Page:
         return printing.Page([f"Policy over {plural(len(self.states), 'state')}"], self.table())
@@ -95,6 +98,7 @@ class TablePolicy(Listed):
     states: Labels
     actions: Labels
     probabilities: Floats
+    learned_from: str | None = None
 
     def __post_init__(self) -> None:
         table = np.array(self.probabilities, np.float64)
@@ -154,8 +158,7 @@ class TablePolicy(Listed):
         state = self.states.find(observation)
         if state is None or not self.probabilities[state].any():
             raise missing_entry(plain(observation))
-        row = self.probabilities[state]
-        return self.actions[row.argmax() if row.max() == 1 else np.random.default_rng().choice(len(row), p=row)]
+        return self.actions[drawn(self.probabilities[state])]
 
     def table(self) -> pl.DataFrame:
         """A row for each action that may be taken: the state's columns, `action` and `probability`."""
@@ -165,6 +168,20 @@ class TablePolicy(Listed):
         figures = self.action_columns(actions)
         figures.append(pl.Series("probability", self.probabilities[states, actions]))
         return printing.side_by_side(self.states.frame[states].get_columns(), figures)
+
+
+def drawn(row: Floats) -> int:
+    """The code of an action, drawn by these probabilities."""
+    return int(row.argmax() if row.max() == 1 else np.random.default_rng().choice(len(row), p=row))
+
+
+def with_origin(table: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+    """A policy's table for a file, with the fingerprint of the log that it was learned from, if there is one."""
+    import polars as pl
+
+    if policy.learned_from is None:
+        return table
+    return table.with_columns(pl.lit(policy.learned_from).alias(export.LEARNED_FROM_COLUMN))
 
 
 def _matches(some: Labels, among: Labels) -> tuple[list[int], list[int]]:

@@ -9,10 +9,10 @@ import numpy as np
 
 from vhat.data.labels import Labels, plain
 from vhat.data.model import Model
-from vhat.data.policy import Listed, TablePolicy, action_code, missing_entry
+from vhat.data.policy import Listed, TablePolicy, action_code, drawn, missing_entry
 from vhat.errors import InputError, count
 from vhat.output import printing
-from vhat.runtime.kernels import Integers
+from vhat.runtime.kernels import Floats, Integers
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,11 +22,27 @@ MOST_ENTRIES = 50_000_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TimedPolicy(Listed):
-    """``chosen[steps_left - 1, state]`` is the code of an action, or −1 for no entry."""
+    """``chosen[steps_left - 1, state]`` is the code of an action, or −1 for no entry.
+
+    A policy that is random somewhere also has ``probabilities[steps_left - 1, state, action]``.
+    `chosen` is then the likeliest action.
+    """
 
     states: Labels
     actions: Labels
     chosen: Integers
+    probabilities: Floats | None = None
+    learned_from: str | None = None
+
+    @classmethod
+    def from_probabilities(
+        cls, states: Labels, actions: Labels, probabilities: Floats, learned_from: str | None = None
+    ) -> TimedPolicy:
+        """From a (states, actions) table for each number of steps left, from 1 up."""
+        tables = np.array([TablePolicy(states, actions, table).probabilities for table in probabilities])
+        chosen = np.where(tables.any(axis=2), tables.argmax(axis=2), -1)
+        is_random = ((tables > 0).sum(axis=2) > 1).any()
+        return cls(states, actions, chosen, tables if is_random else None, learned_from)
 
     @property
     def horizon(self) -> int:
@@ -38,14 +54,24 @@ class TimedPolicy(Listed):
         state = self.states.find(observation)
         if state is None or self.chosen[left - 1, state] < 0:
             raise missing_entry(plain(observation))
+        if self.probabilities is not None:
+            return self.actions[drawn(self.probabilities[left - 1, state])]
         return self.actions[self.chosen[left - 1, state]]
 
     def table(self) -> pl.DataFrame:
-        """A row for each state and number of steps left: the state's columns, `steps_left` and `action`."""
+        """A row for each state and number of steps left: the state's columns, `steps_left` and `action`.
+
+        A random policy has a row for each action that may be taken, with its `probability`.
+        """
         import polars as pl
 
-        states, times = np.nonzero(self.chosen.T >= 0)
-        figures = [pl.Series("steps_left", times + 1), *self.action_columns(self.chosen[times, states])]
+        if self.probabilities is None:
+            states, times = np.nonzero(self.chosen.T >= 0)
+            actions, chances = self.chosen[times, states], []
+        else:
+            states, times, actions = np.nonzero(self.probabilities.swapaxes(0, 1))
+            chances = [pl.Series("probability", self.probabilities[times, states, actions])]
+        figures = [pl.Series("steps_left", times + 1), *self.action_columns(actions), *chances]
         return printing.side_by_side(self.states.frame[states].get_columns(), figures)
 
     def unrolled(self, model: Model, horizon: int | None) -> tuple[Model, TablePolicy]:
@@ -76,6 +102,10 @@ class TimedPolicy(Listed):
             policy=None,
             max_steps=None,
         )
+        if self.probabilities is not None:
+            tables = (TablePolicy(self.states, self.actions, table) for table in self.probabilities[:left])
+            stacked = np.vstack([table.over(model.states, model.actions) for table in tables])
+            return unrolled, TablePolicy(states, model.actions, stacked)
         rows = np.array([-1 if (row := self.states.find(state)) is None else row for state in model.states])
         codes = np.array([*(action_code(action, model.actions) for action in self.actions), -1])
         chosen = np.where(rows < 0, -1, codes[self.chosen[:left, rows]]).ravel()

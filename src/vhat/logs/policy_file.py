@@ -20,6 +20,8 @@ from vhat.logs.formats.own_files import without_guard
 from vhat.logs.formats.sources import open_tables
 from vhat.logs.formats.table import Table
 from vhat.logs.spellings.labelling import BLANK
+from vhat.output.export import LEARNED_FROM_COLUMN
+from vhat.runtime.kernels import Floats
 
 
 def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> TablePolicy | TimedPolicy:
@@ -67,7 +69,9 @@ def _from_tables(tables: Sequence[Table], own_names: tuple[str, ...]) -> TablePo
 
     action = starting("action")
     probability, timing = (starting(role) if role not in state_names else [] for role in ("probability", "steps_left"))
-    others = [name for name in table.header if name and name not in (*action, *probability, *timing)]
+    others = [
+        name for name in table.header if name and name not in (*action, *probability, *timing, LEARNED_FROM_COLUMN)
+    ]
     own = all(names.find(name, others, table.name) is not None for name in state_names)
     state = (
         list(state_names) if own and state_names else starting("state") or [name for name in others if name != "value"]
@@ -86,6 +90,8 @@ def _from_tables(tables: Sequence[Table], own_names: tuple[str, ...]) -> TablePo
     for role, (codes, _) in found.items():
         refuse_blank(rows, roles, role, codes == BLANK, "Fill it in or remove the row.")
     (state_codes, states), (action_codes, actions) = found.values()
+    learned_from = _learned_from(table)
+    chances = _chances(rows, probability[0]) if probability else np.ones(len(rows))
 
     if timing:
         left = values.numbers(rows, timing[0], None)
@@ -93,21 +99,19 @@ def _from_tables(tables: Sequence[Table], own_names: tuple[str, ...]) -> TablePo
         rows.refuse(
             unfit, "number of steps left", timing[0], "is not a whole number from 1, or is too large", "Correct it."
         )
+        if (chances < 1).any():
+            shape = int(left.max()), len(states), len(actions)
+            if np.prod(shape) > MOST_ENTRIES:
+                raise InputError(f"{table.name} makes a policy of over {MOST_ENTRIES:,} entries. Use fewer steps left.")
+            cells = np.ravel_multi_index((left.astype(np.int64) - 1, state_codes, action_codes), shape)
+            tables_by_time = np.bincount(cells, chances, int(np.prod(shape))).reshape(shape).astype(np.float64)
+            return TimedPolicy.from_probabilities(states, actions, tables_by_time, learned_from)
         chosen = np.full((int(left.max()), len(states)), -1)
         chosen[left.astype(np.int64) - 1, state_codes] = action_codes
         if (chosen >= 0).sum() < len(rows):
             raise InputError(f"{table.name} has two rows for one state and number of steps left. Keep one.")
-        return TimedPolicy(states, actions, chosen)
+        return TimedPolicy(states, actions, chosen, learned_from=learned_from)
 
-    chances = values.numbers(rows, probability[0], None) if probability else np.ones(len(rows))
-    if probability:
-        rows.refuse(
-            ~((chances >= 0) & (chances <= 1)),
-            "probability",
-            probability[0],
-            "is not in [0, 1]",
-            "Correct it.",
-        )
     keys = state_codes.astype(np.int64) * len(actions) + (action_codes if probability else 0)
     repeated = np.ones(len(rows), bool)
     repeated[np.unique(keys, return_index=True)[1]] = False
@@ -115,4 +119,17 @@ def _from_tables(tables: Sequence[Table], own_names: tuple[str, ...]) -> TablePo
     rows.refuse(repeated, "state", state[0], "has an entry already", remedy)
     probabilities = np.zeros((len(states), len(actions)))
     probabilities[state_codes, action_codes] = chances
-    return TablePolicy(states, actions, probabilities)
+    return TablePolicy(states, actions, probabilities, learned_from)
+
+
+def _chances(rows: Rows, column: str) -> Floats:
+    chances = values.numbers(rows, column, None)
+    rows.refuse(~((chances >= 0) & (chances <= 1)), "probability", column, "is not in [0, 1]", "Correct it.")
+    return chances
+
+
+def _learned_from(table: Table) -> str | None:
+    if LEARNED_FROM_COLUMN not in table.header:
+        return None
+    cells = table.frame.select(table.column(LEARNED_FROM_COLUMN).cast(pl.String)).collect().to_series()
+    return next(filter(None, cells), None)

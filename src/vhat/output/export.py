@@ -3,8 +3,8 @@
 A table that vhat loads back has a version, in a constant column that is left out for version 1:
 
 1. The cells are as they stand.
-2. Except in Parquet, text and column names bear the guard of `vhat.output.formula_guard`. A log may have
-   more columns, whose names begin with ``vhat_``.
+2. Except in Parquet, text and column names bear the guard of `vhat.output.formula_guard`. A log or a policy may
+   have more columns, whose names begin with ``vhat_``.
 
 A file has the lowest version that can hold its content.
 """
@@ -26,6 +26,8 @@ LOG_FORMATS = ("parquet", "csv", "csv.gz")
 
 VERSION_COLUMN = "vhat_format"
 NEWEST_VERSION = 2
+LEARNED_FROM_COLUMN = "vhat_learned_from"
+"""In a saved policy, the fingerprint of the log that it was learned from."""
 OWN_COLUMNS = {
     "began": "vhat_began",
     "cluster": "vhat_cluster",

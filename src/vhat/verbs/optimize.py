@@ -1,21 +1,26 @@
 """The verb `optimize`."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vhat.control import learning, live, semi_gradient_sarsa
+from vhat.control.from_log import LogLearner
+from vhat.control.log_model import LogModel
 from vhat.control.method import Control
-from vhat.control.optimal import on_fitted_model, optimal
-from vhat.control.solution import Solution
+from vhat.control.optimal import optimal
+from vhat.control.solution import Solution, Worth, exact_worth
 from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
+from vhat.data.model import Model
+from vhat.data.policy import FunctionPolicy
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.features.encoder import Encoder
 from vhat.features.kinds import Features
-from vhat.inference.off_policy.policies import Policies
 from vhat.methods.batch_td import BatchTD
 from vhat.methods.dp import DP
 from vhat.methods.method import Method
@@ -23,6 +28,9 @@ from vhat.runtime.kernels import Flags
 from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
+from vhat.verbs.fresh_episodes import played_worth
+from vhat.verbs.held_out import held_out_worth
+from vhat.verbs.sample import table_of
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
 
@@ -43,6 +51,9 @@ def optimize(
 ) -> Solution:
     """Find the best policy: by learning, with `DP` from a model, or with `BatchTD` from a log.
 
+    From a log, the policy acts as the log did wherever the evidence for a change is thin.
+    The solution's `value` says what the policy really earns.
+
     Args:
         episodes, steps: how much to learn from. By default, 10,000 simulated episodes or one pass over a log.
         mask: which actions are available: a (states, actions) array, a function of the state, or `"info"` for
@@ -55,7 +66,7 @@ def optimize(
         raise InputError(
             f"optimize needs a control method such as vhat.QLearning(), DP, or BatchTD on a log, not {method!r}."
         )
-    budget, (own_seed, _) = Budget(episodes, steps, max_steps), seeds(seed)
+    budget, (own_seed, fresh_seed) = Budget(episodes, steps, max_steps), seeds(seed)
     with opened(source) as world:
         question = Question(discount(gamma, world), horizon, "actions")
         if isinstance(world, Episodes):
@@ -65,14 +76,15 @@ def optimize(
         if features is not None:
             if mask is not None:
                 raise InputError("A mask cannot be combined with features. Leave one out.")
-            return _with_features(
-                world, method, own_features(features, world.model), question, budget.settled(world.time_limit), own_seed
-            )
+            budget = budget.settled(world.time_limit)
+            solution = _with_features(world, method, own_features(features, world.model), question, budget, own_seed)
+            return _judged(solution, source, world, budget, fresh_seed)
         refuse_continuous(world)
         if isinstance(method, BatchTD):
             raise InputError("BatchTD plans from a log. On a simulator use DP, or sample a log first.")
         if isinstance(method, Control) and (world.model is None or (isinstance(mask, str) and world.env)):
-            return _live(world, method, question, budget.settled(world.time_limit), mask, own_seed)
+            budget = budget.settled(world.time_limit)
+            return _judged(_live(world, method, question, budget, mask, own_seed), source, world, budget, fresh_seed)
         model = world.known_model("DP")
         question.actions_of(model)
         if mask is not None:
@@ -88,10 +100,24 @@ def _from_log(log: Episodes, method: Method, question: Question, budget: Budget,
     actions = question.actions_of(log)
     assert actions is not None
     table = None if mask is None else _table(mask, log.states, actions)
-    if isinstance(method, Control):
-        return learning.on_log(method, log, question, budget, table, seed)
-    refuse_for_a_log(episodes=budget.episodes, steps=budget.steps)
-    return Solution(*on_fitted_model(Policies.uniform(log, question), table), np.empty(0))
+    if not isinstance(method, Control):
+        refuse_for_a_log(episodes=budget.episodes, steps=budget.steps)
+    learner = LogLearner.of(log, method if isinstance(method, Control) else None, question, budget, table, seed)
+    solution, found = learner.solution(LogModel(log, question))
+    return replace(solution, judge=partial(held_out_worth, learner, log, found.policy))
+
+
+def _judged(solution: Solution, source: Any, world: Simulator, budget: Budget, seed: int) -> Solution:
+    """For a policy that was learned by stepping. Its value comes from the model if there is one, or else from play."""
+    policy, estimate = solution.policy, solution.estimate
+    if world.model is not None:
+        return replace(solution, judge=partial(_by_model, world.model, policy, estimate.question))
+    return replace(solution, judge=partial(played_worth, source, policy, estimate, budget.max_steps, seed))
+
+
+def _by_model(model: Model, policy: Any, question: Question) -> Worth:
+    table = table_of(policy, list(model.states), model.actions) if isinstance(policy, FunctionPolicy) else policy
+    return exact_worth(model, table, question)
 
 
 def _live(world: Simulator, method: Control, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.data.fingerprint import has_fingerprint
 from vhat.data.labels import Labels
+from vhat.data.large_log import Stream
 from vhat.data.named_parts import arranged
 from vhat.data.policy import Policy, TablePolicy
 from vhat.data.timed_policy import TimedPolicy
@@ -17,18 +19,34 @@ from vhat.methods.method import Method
 from vhat.results.result import Result
 from vhat.simulation.simulator import Simulator
 
+Source: TypeAlias = Episodes | Stream | Simulator
 
-def as_policy(policy: Any, source: Episodes | Simulator) -> Policy | None:
-    """Any form of policy as a `Policy`. None stays None unless the problem has a policy of its own."""
+
+def as_policy(policy: Any, source: Source) -> Policy | None:
+    """Any form of policy as a `Policy`. None stays None unless the problem has a policy of its own.
+
+    A policy that was learned from a log is refused for that very log.
+    """
     found = _from_any_form(policy, source)
+    if found is not None and not isinstance(source, Simulator):
+        _refuse_its_own_log(found, source)
     return _by_part_names(found, source) if isinstance(found, TablePolicy | TimedPolicy) else found
 
 
-def _by_part_names(policy: TablePolicy | TimedPolicy, source: Episodes | Simulator) -> TablePolicy | TimedPolicy:
+def _refuse_its_own_log(policy: Policy, log: Episodes | Stream) -> None:
+    if policy.learned_from and has_fingerprint(log, policy.learned_from):
+        raise InputError(
+            "This policy was learned from this very log, so the actions that were lucky in it would make the policy "
+            "look too good. Use solution.value, which optimize prints and which comes from held-out episodes, "
+            "or judge the policy on a log that it was not learned from."
+        )
+
+
+def _by_part_names(policy: TablePolicy | TimedPolicy, source: Source) -> TablePolicy | TimedPolicy:
     """The policy with the parts of its states and its actions in the source's order, where their names tell it."""
     states, actions = policy.states, policy.actions
     if len(states.names) > 1:
-        states = arranged(states, source.states.names if isinstance(source, Episodes) else source.members().names)
+        states = arranged(states, source.members().names if isinstance(source, Simulator) else source.states.names)
     if len(actions.names) > 1 and source.actions:
         actions = arranged(actions, source.actions.names)
     if states is policy.states and actions is policy.actions:
@@ -36,7 +54,7 @@ def _by_part_names(policy: TablePolicy | TimedPolicy, source: Episodes | Simulat
     return replace(policy, states=states, actions=actions)
 
 
-def _from_any_form(policy: Any, source: Episodes | Simulator) -> Policy | None:
+def _from_any_form(policy: Any, source: Source) -> Policy | None:
     states: Labels | None = source.states
     if policy is None:
         return source.model.policy if source.model else None
@@ -56,7 +74,7 @@ def _from_any_form(policy: Any, source: Episodes | Simulator) -> Policy | None:
         return read_policy(policy, states, source.actions)
     if by_parts := _by_parts(policy, source):
         return by_parts
-    if isinstance(source, Episodes) and (numbered := _by_number(policy, source)):
+    if not isinstance(source, Simulator) and (numbered := _by_number(policy, source)):
         return numbered
     if states is None or source.actions is None:
         raise InputError(
@@ -75,7 +93,7 @@ def with_policy(world: Simulator, policy: Any, horizon: int | None) -> tuple[Sim
     return Simulator.of_model(model), table, True
 
 
-def _by_parts(array: Any, source: Episodes | Simulator) -> TablePolicy | None:
+def _by_parts(array: Any, source: Source) -> TablePolicy | None:
     """An array with an axis for each part of the state, as in ``policy[player_sum, dealer_card, usable_ace]``."""
     states, actions = source.states, source.actions
     if not isinstance(array, np.ndarray) or not states or not actions or (parts := len(states.names)) < 2:
@@ -93,7 +111,7 @@ def _by_parts(array: Any, source: Episodes | Simulator) -> TablePolicy | None:
     return TablePolicy.from_array(array[tuple(np.transpose(list(states)))], states, actions)
 
 
-def _by_number(array: Any, log: Episodes) -> TablePolicy | None:
+def _by_number(array: Any, log: Episodes | Stream) -> TablePolicy | None:
     """An array whose rows and columns stand for a log's numbered states and actions, of which some may be unseen."""
 
     def numbered(labels: Labels | None, size: int) -> Labels | None:

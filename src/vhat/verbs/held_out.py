@@ -1,0 +1,104 @@
+"""What a policy that was learned from a log earns, by episodes that it was not learned from.
+
+The first half of the log is only learned from. Each block of the second half scores the policy that all the episodes
+before it give. Unlike in cross-fitting, no two blocks choose each other's policy, so their errors are uncorrelated.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from vhat.control.from_log import LogLearner
+from vhat.control.log_model import LogModel
+from vhat.control.solution import Worth
+from vhat.data.episodes import Episodes
+from vhat.data.labels import Labels
+from vhat.data.policy import TablePolicy
+from vhat.data.question import Question
+from vhat.errors import Diverged, InputError, plural
+from vhat.methods.doubly_robust import DoublyRobust
+from vhat.methods.mc import MC
+from vhat.results.intervals import Interval
+from vhat.runtime.kernels import Floats, Integers
+from vhat.verbs.request import Request
+
+_BLOCKS = 4
+
+
+def held_out_worth(learner: LogLearner, log: Episodes, final: Floats) -> Worth:
+    """`final` is the policy from the whole log, which no episode is left to score."""
+    blocks = _blocks(log)
+    held_out = np.flatnonzero(blocks >= 0)
+    if len(held_out) == len(log) or len(held_out) < 2:
+        return Worth.unknown("The log has too few independent episodes to hold any out. Gather more.")
+    used, places, sizes = np.unique(blocks[held_out], return_inverse=True, return_counts=True)
+    question = replace(learner.question, of="states")
+    try:
+        earlier = (LogModel(log.taken(np.flatnonzero(blocks < block)).settled(), question) for block in used)
+        found = [learner.improvement(model)[0] for model in earlier]
+        policies, choices = np.array([each.policy for each in found]), np.array([each.chosen for each in found])
+        scored = _scored(log.taken(held_out), places, policies, choices, question)
+    except (InputError, Diverged) as error:
+        return Worth.unknown(f"Held-out episodes could not score the policy. {error}")
+
+    # The last episodes taught the policy more. The model's view of how much may only widen the interval.
+    whole = LogModel(log, question)
+    progress = whole.start_value(final) - np.average([whole.start_value(each) for each in policies], weights=sizes)
+    value = Interval(scored.value, scored.low + min(float(progress), 0), scored.high + max(float(progress), 0))
+    basis = f"by {plural(len(held_out), 'held-out episode')}"
+    if math.isfinite(value.high - value.low):
+        return Worth(value, basis)
+    low, high = float(np.fmax(value.low, -np.inf)), float(np.fmin(value.high, np.inf))
+    note = (
+        "The held-out episodes set no limit on what the policy earns: too few of them act as it does, or end. "
+        "Gather episodes with the policy itself."
+    )
+    return Worth(Interval(value.value, low, high), basis, (note,))
+
+
+def _blocks(log: Episodes) -> Integers:
+    """For each episode, the block in which it is scored, or −1 in the first half. A cluster stays together.
+
+    Blocks go by date. With no dates they are drawn at random, since a file may be sorted by anything.
+    """
+    units = np.arange(len(log)) if log.clusters is None else np.unique(log.clusters, return_inverse=True)[1]
+    count = int(units.max()) + 1
+    order = np.random.default_rng(0).permutation(count)
+    if log.start_days is not None:
+        first_days = np.full(count, np.inf)
+        np.fmin.at(first_days, units, log.start_days)
+        order = order[first_days[order].argsort(kind="stable")]
+    return np.maximum(order.argsort() * 2 * _BLOCKS // count - _BLOCKS, -1)[units]
+
+
+def _scored(log: Episodes, blocks: Integers, policies: Floats, choices: Integers, question: Question) -> Interval:
+    """The doubly robust value of acting, in each episode, by the policy of its block.
+
+    A state is split in two wherever the blocks' policies differ in it. One table then holds them all.
+    """
+    assert log.actions is not None
+    if (choices < 0).all():  # Every policy is the log's own, whose returns need no weights.
+        return Request(MC(), question).fit_of_log(log).start
+    size, horizon = len(log.states), question.horizon
+    if horizon:
+        log = log.shortened(np.minimum(log.lengths, horizon))
+        log = replace(log, ended=log.ended | (log.lengths == horizon))
+        log = replace(log, went_on=None if log.went_on is None else log.went_on & ~log.ended)
+    else:
+        policies, choices = policies[:, None], choices[:, None]
+
+    # The steps come first, and then the states in which episodes were cut.
+    cut = ~log.ended
+    states = np.append(log.state_codes, log.final[cut])
+    in_block = np.append(blocks.repeat(log.lengths), blocks[cut])
+    ages = np.append(np.arange(log.steps) - log.offsets[:-1].repeat(log.lengths), log.lengths[cut])
+    times = horizon - 1 - ages if horizon else np.zeros_like(ages)
+    keys = ((choices[in_block, times, states] + 1) * (horizon or 1) + times) * size + states
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+
+    labels, final = Labels(["state"], range(len(firsts))), np.full(len(log), -1)
+    final[cut] = codes[log.steps :]
+    split = replace(log.bare(), states=labels, state_codes=codes[: log.steps], final=final)
+    target = TablePolicy(labels, log.actions, policies[in_block[firsts], times[firsts], states[firsts]])
+    return Request(DoublyRobust(), replace(question, horizon=None), target).fit_of_log(split).start
