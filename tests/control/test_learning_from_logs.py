@@ -148,3 +148,15 @@ def test_a_live_environment_is_played_again_under_its_time_limit():
     assert solution.value.low < exact < solution.value.high
     assert "under that time limit" in " ".join(solution.notes)
     assert pickle.loads(pickle.dumps(solution)).value == solution.value
+
+
+def test_a_mask_takes_away_an_action_that_the_log_took():
+    solution = vhat.optimize(offers(np.random.default_rng(0), RATES), method=BatchTD(), mask=lambda state: [1, 0])
+    assert solution.policy.probabilities[:, 0] == pytest.approx(1)
+    assert solution.value.low < RATES[:, 0].mean() < solution.value.high
+
+
+def test_a_mask_that_leaves_no_way_out_is_noted():
+    log = vhat.read([[("A", "stay", 1), ("A", "leave", 0)]] * 3)
+    mask = [[action == "stay" for action in log.actions]]
+    assert "No episode showed a way" in str(vhat.optimize(log, method=BatchTD(), mask=mask))

@@ -20,9 +20,7 @@ def probes(size: int) -> Floats:
     return np.random.default_rng(0).choice([-1.0, 1.0], (size, _PROBES)) / np.sqrt(_PROBES)
 
 
-def proven_actions(
-    model: LogModel, behavior: Floats, candidates: Flags, q: Floats, noise: Noise, value_errors: Floats
-) -> Integers:
+def proven_actions(model: LogModel, candidates: Flags, q: Floats, noise: Noise, value_errors: Floats) -> Integers:
     """For each state, the candidate with the highest lower bound on its advantage, or −1 if none is significant.
 
     The advantage is over the behaviour's mix of actions. Each gets Welch's one-sided t-test, and the procedure of
@@ -33,7 +31,7 @@ def proven_actions(
     """
     from scipy.special import stdtr, stdtrit
 
-    mix = model.mix(behavior)
+    mix = model.mix(model.behavior)
     advantages = q - (mix * q).sum(axis=1, keepdims=True)
     variance, freedom = _variance(model, mix, noise, value_errors)
     errors = np.sqrt(variance) + max(rounding(q), 1e-150)

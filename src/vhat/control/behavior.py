@@ -19,7 +19,7 @@ def behavior_of(log: Episodes, allowed: Flags) -> Floats:
     table = taken if log.propensities is None else _from_propensities(log, taken, allowed)
     table = _as_shares(table * allowed)
     usual = _as_shares(table.sum(axis=0) * allowed)
-    usual = np.where(usual.any(axis=1, keepdims=True), usual, _as_shares(1.0 * allowed))
+    usual = np.where(usual.any(axis=1, keepdims=True), usual, _as_shares(allowed.astype(np.float64)))
     table = np.where(table.any(axis=1, keepdims=True), table, usual)
     table[terminal_states(log)] = 0
     return table

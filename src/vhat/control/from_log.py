@@ -50,15 +50,20 @@ class LogLearner:
             method, question, budget, mask, seed, behavior_of(log, np.ones(shape, bool) if mask is None else mask)
         )
 
+    def model_of(self, log: Episodes) -> LogModel:
+        """The model that some of the log's episodes fit."""
+        return LogModel(log, self.question, self.behavior)
+
     def improvement(self, model: LogModel) -> tuple[Improvement, Solution | None]:
         """The policy from the episodes of a model, and what the control method made of them."""
         if self.method is None:
-            return improved(model, self.behavior, self.behavior > 0), None
+            return improved(model, self.behavior > 0), None
         trained = learning.on_log(self.method, model.log, self.question, self.budget, self.mask, self.seed)
-        return improved(model, self.behavior, (trained.policy.probabilities > 0) & (self.behavior > 0)), trained
+        return improved(model, (trained.policy.probabilities > 0) & (self.behavior > 0)), trained
 
-    def solution(self, model: LogModel) -> tuple[Solution, Improvement]:
-        log = model.log
+    def solution(self, log: Episodes) -> tuple[Solution, Improvement]:
+        """The policy from the whole log, for the user and as arrays."""
+        model = self.model_of(log)
         assert log.actions is not None
         if self.method is None and model.trapped.any() and not log.ended.any():
             raise InputError(

@@ -26,16 +26,18 @@ class LogModel:
     A *blank* state is one about which the log says too little. It is guessed to be worth what the average visit is.
 
     Attributes:
+        behavior: the policy that is to be improved.
         taken: how often each action was taken in each state.
         onward: from each state and action, the chance of going on to each state.
-        trapped: the states in a loop that the log never leaves, and that are blank for that reason.
+        trapped: the states in a loop that the behaviour was never seen to leave, and that are blank for that reason.
         idle: without discounting, the states in a loop that earns nothing.
     """
 
-    def __init__(self, log: Episodes, question: Question) -> None:
+    def __init__(self, log: Episodes, question: Question, behavior: Floats) -> None:
         from scipy import sparse
 
         self.log, self.question, self.taken = log, question, counts_of(log)
+        self.behavior = behavior
         self._pairs, self._following = log.pair_codes().astype(np.int64), log.going_on()
         size, cells = len(log.states), self.taken.size
 
@@ -44,7 +46,7 @@ class LogModel:
         self._shares = weights / np.bincount(self._pairs, weights, cells)[self._pairs]
         self.rewards = self._by_pair(self._shares * log.rewards)
         goes_on = self._following >= 0
-        self._may_end = self._by_pair(1.0 * ~goes_on) > 0
+        self._may_end = self._by_pair((~goes_on).astype(np.float64)) > 0
         stops = sparse.eye_array(size, format="csr")
         if log.onward is not None:
             stops = sparse.vstack([stops, log.onward.matrix()], format="csr")
@@ -57,12 +59,13 @@ class LogModel:
 
     def _loops(self) -> tuple[Flags, Flags]:
         """Staying in a state for no longer than episodes last anyway is no sign of a trap."""
-        graph, exits = self._moves(self.taken), self._may_end.any(axis=1) | (self.visits == 0)
+        used = self.mix(self.behavior) > 0
+        graph, exits = self._moves(self.behavior), (self._may_end & used).any(axis=1) | (self.visits == 0)
         usual_length = self.log.steps / ended if (ended := self.log.ended.sum()) else 0
         thin = ~leading_to(graph, exits) & (self.visits <= usual_length)
         if not self.question.needs_an_end:
             return np.zeros_like(thin), thin
-        idle, trapped = endless(without_rows(graph, thin), exits | thin, self.rewards.any(axis=1))
+        idle, trapped = endless(without_rows(graph, thin), exits | thin, np.abs(self.rewards * used).sum(axis=1) > 0)
         return idle, trapped | thin
 
     def mix(self, policy: Floats) -> Floats:
@@ -98,8 +101,8 @@ class LogModel:
         """The value of a blank state, which is the average over the log's visits if blank states have that value."""
         if not self.blank.any():
             return 0.0
-        earned = (self.mix(self.taken) * self.rewards).sum(axis=1) * ~self.blank
-        solved = Solver(self.chain(self.taken)).solve(np.column_stack([earned, 1.0 * self.blank]))
+        earned = (self.mix(self.behavior) * self.rewards).sum(axis=1) * ~self.blank
+        solved = Solver(self.chain(self.behavior)).solve(np.column_stack([earned, 1.0 * self.blank]))
         before, reaches_blank = self.visits @ solved / self.visits.sum()
         return float(before / (1 - reaches_blank)) if reaches_blank < 1 - 1e-9 else 0.0
 
@@ -135,7 +138,7 @@ class LogModel:
         parts, pairs = self._shares * errors, self._pairs
         if self.log.clusters is not None:
             units, pairs = self._clustered
-            parts = np.bincount(units, parts)
+            parts = np.bincount(units, parts).astype(np.float64)
         counts = np.bincount(pairs, minlength=self.taken.size).reshape(self.taken.shape)
         own = np.bincount(pairs, parts**2, counts.size).reshape(counts.shape) * counts / np.maximum(counts - 1, 1)
         return Noise(np.maximum(own, pooled[:, None] * self._by_pair(self._shares**2)), np.maximum(counts - 1.0, 0))

@@ -14,6 +14,7 @@ from vhat.control.optimal import optimal
 from vhat.data.chain import Chain
 from vhat.data.model import Model
 from vhat.data.policy import FunctionPolicy, TablePolicy, with_origin
+from vhat.data.question import Question
 from vhat.errors import InputError, plural
 from vhat.methods.dp import DP
 from vhat.output import export, printing
@@ -68,7 +69,8 @@ class Solution(Result):
         if self.judge is not None:
             return self.judge()
         if self.model is None or not self.estimate.episode_count:
-            return Worth(self.estimate.start)
+            planned = self.estimate.start.value
+            return Worth(Interval(planned, planned, planned))
         return exact_worth(self.model, self.policy, self.estimate.question)
 
     def __getstate__(self) -> dict[str, Any]:

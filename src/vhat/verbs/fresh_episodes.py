@@ -24,7 +24,7 @@ _STEPS_TO_SPARE = 200_000
 
 
 def played_worth(source: Any, policy: Policy, training: Estimate, limit: int | None, seed: int) -> Worth:
-    """The mean return of new episodes, each cut at the time `limit`. They take about as long as training did, at most."""
+    """The mean return of new episodes, each cut at the time `limit`."""
     # A greedy policy may go round for ever where an exploring one did not.
     limit = limit or max(ENDLESS_LENGTH, min(10 * training.step_count // max(training.episode_count, 1), 100_000))
     affordable = max(training.step_count, _STEPS_TO_SPARE) // limit

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from vhat.control.from_log import LogLearner
-from vhat.control.log_model import LogModel
 from vhat.control.solution import Worth
 from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
@@ -35,15 +34,19 @@ def held_out_worth(learner: LogLearner, log: Episodes, final: Floats) -> Worth:
     used, places, sizes = np.unique(blocks[held_out], return_inverse=True, return_counts=True)
     question = replace(learner.question, of="states")
     try:
-        earlier = (LogModel(log.taken(np.flatnonzero(blocks < block)).settled(), question) for block in used)
+        earlier = (learner.model_of(log.taken(np.flatnonzero(blocks < block)).settled()) for block in used)
         found = [learner.improvement(model)[0] for model in earlier]
         policies, choices = np.array([each.policy for each in found]), np.array([each.chosen for each in found])
-        scored = _scored(log.taken(held_out), places, policies, choices, question)
+        # Where every policy is the log's own, the returns need no weights.
+        if (choices < 0).all() and learner.behavior.ravel()[log.pair_codes()].all():
+            scored = Request(MC(), question).fit_of_log(log.taken(held_out)).start
+        else:
+            scored = _scored(log.taken(held_out), places, policies, choices, question)
     except (InputError, Diverged) as error:
         return Worth.unknown(f"Held-out episodes could not score the policy. {error}")
 
     # The last episodes taught the policy more. The model's view of how much may only widen the interval.
-    whole = LogModel(log, question)
+    whole = learner.model_of(log)
     progress = whole.start_value(final) - np.average([whole.start_value(each) for each in policies], weights=sizes)
     value = Interval(scored.value, scored.low + min(float(progress), 0), scored.high + max(float(progress), 0))
     basis = f"by {plural(len(held_out), 'held-out episode')}"
@@ -75,11 +78,11 @@ def _blocks(log: Episodes) -> Integers:
 def _scored(log: Episodes, blocks: Integers, policies: Floats, choices: Integers, question: Question) -> Interval:
     """The doubly robust value of acting, in each episode, by the policy of its block.
 
-    A state is split in two wherever the blocks' policies differ in it. One table then holds them all.
+    A state is split wherever the blocks' policies differ in it. One table then holds them all.
     """
     assert log.actions is not None
-    if (choices < 0).all():  # Every policy is the log's own, whose returns need no weights.
-        return Request(MC(), question).fit_of_log(log).start
+    assert log.actions is not None
+    actions = log.actions
     size, horizon = len(log.states), question.horizon
     if horizon:
         log = log.shortened(np.minimum(log.lengths, horizon))
@@ -90,7 +93,7 @@ def _scored(log: Episodes, blocks: Integers, policies: Floats, choices: Integers
 
     # The steps come first, and then the states in which episodes were cut.
     cut = ~log.ended
-    states = np.append(log.state_codes, log.final[cut])
+    states = np.append(log.state_codes, log.final[cut]).astype(np.int64)
     in_block = np.append(blocks.repeat(log.lengths), blocks[cut])
     ages = np.append(np.arange(log.steps) - log.offsets[:-1].repeat(log.lengths), log.lengths[cut])
     times = horizon - 1 - ages if horizon else np.zeros_like(ages)
@@ -99,6 +102,6 @@ def _scored(log: Episodes, blocks: Integers, policies: Floats, choices: Integers
 
     labels, final = Labels(["state"], range(len(firsts))), np.full(len(log), -1)
     final[cut] = codes[log.steps :]
-    split = replace(log.bare(), states=labels, state_codes=codes[: log.steps], final=final)
-    target = TablePolicy(labels, log.actions, policies[in_block[firsts], times[firsts], states[firsts]])
+    split = replace(log.bare(), states=labels, state_codes=codes[: log.steps].astype(np.uint32), final=final)
+    target = TablePolicy(labels, actions, policies[in_block[firsts], times[firsts], states[firsts]])
     return Request(DoublyRobust(), replace(question, horizon=None), target).fit_of_log(split).start

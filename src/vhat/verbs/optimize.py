@@ -8,7 +8,6 @@ import numpy as np
 
 from vhat.control import learning, live, semi_gradient_sarsa
 from vhat.control.from_log import LogLearner
-from vhat.control.log_model import LogModel
 from vhat.control.method import Control
 from vhat.control.optimal import optimal
 from vhat.control.solution import Solution, Worth, exact_worth
@@ -103,7 +102,7 @@ def _from_log(log: Episodes, method: Method, question: Question, budget: Budget,
     if not isinstance(method, Control):
         refuse_for_a_log(episodes=budget.episodes, steps=budget.steps)
     learner = LogLearner.of(log, method if isinstance(method, Control) else None, question, budget, table, seed)
-    solution, found = learner.solution(LogModel(log, question))
+    solution, found = learner.solution(log)
     return replace(solution, judge=partial(held_out_worth, learner, log, found.policy))
 
 
