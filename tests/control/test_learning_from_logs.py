@@ -156,6 +156,14 @@ def test_a_mask_takes_away_an_action_that_the_log_took():
     assert solution.value.low < RATES[:, 0].mean() < solution.value.high
 
 
+def test_a_plot_marks_no_action_where_the_policy_draws_one():
+    solution = vhat.optimize(vhat.sample("cliff-walking", steps=3, seed=0), method=BatchTD(), gamma=0.9)
+    solution = replace(
+        solution, policy=replace(solution.policy, probabilities=0.25 + 0 * solution.policy.probabilities)
+    )
+    assert not set("↑↓←→") & set("".join(each.get_text() for each in vhat.plot(solution).axes[0].texts))
+
+
 def test_a_mask_that_leaves_no_way_out_is_noted():
     log = vhat.read([[("A", "stay", 1), ("A", "leave", 0)]] * 3)
     mask = [[action == "stay" for action in log.actions]]

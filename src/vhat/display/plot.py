@@ -8,7 +8,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from vhat.control.solution import Solution
-from vhat.data.policy import Listed
+from vhat.data.policy import Listed, TablePolicy
+from vhat.data.timed_policy import TimedPolicy
 from vhat.display.maps import ARROWS, heat_map
 from vhat.display.style import canvas, text
 from vhat.errors import InputError
@@ -67,6 +68,15 @@ def curves(axes: Any, comparison: Comparison) -> None:
     axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
 
 
+def _sure_action(policy: TablePolicy | TimedPolicy, state: Any) -> Any:
+    """The action that a policy always takes in a state, with the whole horizon left, or None if it draws one."""
+    tables = policy.probabilities
+    if tables is None:
+        return policy(state)
+    row = (tables[-1] if isinstance(policy, TimedPolicy) else tables)[policy.states.code(state, "The estimate")]
+    return policy.actions[row.argmax()] if np.count_nonzero(row) == 1 else None
+
+
 def _of_values(estimate: Estimate, policy: Any) -> Figure:
     labels, actions = estimate.state_labels, estimate.action_labels
     states, values, low, high, quantity = list(labels), estimate.values, estimate.low, estimate.high, "value"
@@ -76,10 +86,12 @@ def _of_values(estimate: Estimate, policy: Any) -> Figure:
         best = np.nan_to_num(values, nan=-np.inf).argmax(axis=1)
         acts = np.nan_to_num(np.abs(values).sum(axis=1), nan=1) + estimate.visits.sum(axis=1) > 0
         chosen = [
-            policy(s) if is_listed and on else actions[a]
+            _sure_action(policy, s) if is_listed and on else actions[a]
             for s, a, on in zip(states, best, acts & ~np.isnan(values).all(axis=1), strict=True)
         ]
-        words = [actions.meanings[action] if actions.meanings else action for action in chosen]
+        words = [
+            "" if action is None else actions.meanings[action] if actions.meanings else action for action in chosen
+        ]
         values, low, high = (each[np.arange(len(best)), best] for each in (values, low, high))
         marks = [
             ARROWS.get(word, text(word, 6)) * int(on) for word, on in zip(words, acts & ~np.isnan(values), strict=True)
