@@ -12,6 +12,8 @@ from benchmarks.learning_from_logs import SHAPES, WIDEST, figures, offers, trial
 from vhat import DP, BatchTD, InputError, QLearning
 from vhat.data import episodes
 from vhat.data.fingerprint import fingerprint
+from vhat.logs.large import streaming
+from vhat.verbs.policies import as_policy
 
 METHODS = [BatchTD(), QLearning(alpha=None)]
 RATES = np.array([[0.2, 0.6], [0.5, 0.5], [0.7, 0.1]])
@@ -168,3 +170,11 @@ def test_a_mask_that_leaves_no_way_out_is_noted():
     log = vhat.read([[("A", "stay", 1), ("A", "leave", 0)]] * 3)
     mask = [[action == "stay" for action in log.actions]]
     assert "No episode showed a way" in str(vhat.optimize(log, method=BatchTD(), mask=mask))
+
+
+def test_a_policy_is_refused_on_a_stream_of_its_own_log(tmp_path, monkeypatch):
+    log = vhat.sample("blackjack", "uniform", episodes=3000, seed=0)
+    log.write(tmp_path / "log.parquet")
+    monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 100)
+    with pytest.raises(InputError, match="held-out"):
+        as_policy(vhat.optimize(log, method=BatchTD()), vhat.read(tmp_path / "log.parquet").stream())
