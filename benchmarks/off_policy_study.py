@@ -3,8 +3,9 @@
 Each repeat is given to vhat as a log with the behaviour policy, so Auto does not know which are Markov.
 """
 
+import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -77,7 +78,8 @@ class Setting:
         return vhat.evaluate(self.source, self.soft(0.1), method=vhat.DP(), gamma=self.gamma).start.value
 
     def log(self, episodes, seed):
-        return vhat.sample(self.source, self.soft(self.noise), episodes=episodes, max_steps=200, seed=seed)
+        log = vhat.sample(self.source, self.soft(self.noise), episodes=episodes, max_steps=200, seed=seed)
+        return replace(log, are_markov=False)
 
     def estimate(self, log, method):
         return vhat.evaluate(log, self.soft(0.1), behavior=self.soft(self.noise), method=method, gamma=self.gamma)
@@ -97,7 +99,7 @@ SETTINGS = [
 
 class Result(NamedTuple):
     covers: float
-    model_free_covers: float
+    if_markov_covers: float
     bounded: float
     rmse: dict
 
@@ -109,7 +111,7 @@ def study(setting, episodes, repeats):
         auto = setting.estimate(log, vhat.Auto())
         starts = [auto.start, *(setting.estimate(log, method).start for method in SINGLES.values())]
         errors.append([start.value - setting.truth for start in starts])
-        intervals = auto.start, auto.support.model_free
+        intervals = auto.start, auto.if_markov
         covered.append(
             [
                 *(each.low <= setting.truth <= each.high for each in intervals),
@@ -125,8 +127,11 @@ def _run(job):
 
 
 if __name__ == "__main__":
-    jobs = [(i, *size) for i in range(len(SETTINGS)) for size in ((100, 400), (1000, 200), (10_000, 60), (100_000, 4))]
-    header("setting", "episodes", "repeats", "covers", "model-free covers", "bounded", "RMSE", "÷ best single", "÷ WIS")
+    sizes = [int(size) for size in sys.argv[1:]] or [100, 1000, 10_000]
+    jobs = [(i, size, 400 if size <= 100 else 200) for i in range(len(SETTINGS)) for size in sizes]
+    header(
+        "setting", "episodes", "repeats", "covers", "`if_markov` covers", "bounded", "RMSE", "÷ best single", "÷ WIS"
+    )
     with ProcessPoolExecutor() as pool:
         for (i, episodes, repeats), found in zip(jobs, pool.map(_run, jobs), strict=True):
             own, best = found.rmse["Auto"], min(SINGLES, key=found.rmse.get)

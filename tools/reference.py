@@ -17,13 +17,14 @@ from vhat.cli.app import app
 from vhat.methods.method import Method, Predictor, Use
 
 DOCS = Path(__file__).parents[1] / "docs"
-VERBS = "read sample evaluate difference optimize compare tabulate plot report"
-RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Solution Comparison"
+VERBS = "read sample evaluate difference rank optimize compare tabulate plot report"
+RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Ranking Solution Comparison"
 DATA = "Episodes LargeLog Model Outcome Policy Learner InputError"
 MEMBERS = {
     "Estimate": "table steps predict states actions weights write",
     "Estimates": "table steps",
-    "Solution": "table gap",
+    "Ranking": "table",
+    "Solution": "table value gap",
     "Comparison": "table curves",
     "Episodes": "table write steps lengths observations",
     "LargeLog": "load table write",

@@ -102,9 +102,10 @@ def deliver(result: Any, given: dict[str, Any]) -> None:
 
 
 def _as_text(result: Any, form: str) -> str:
+    table = getattr(result, "saved_table", result.table)()
     if form == "json":
-        return export.as_json(result.table(), result.facts())
-    return export.as_csv(result.table(), loads_back=hasattr(result, "policy"))
+        return export.as_json(table, result.facts())
+    return export.as_csv(table, loads_back=hasattr(result, "policy"))
 
 
 def tell(*sentences: str) -> None:

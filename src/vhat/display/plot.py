@@ -18,6 +18,7 @@ from vhat.results.comparison import Comparison
 from vhat.results.difference import Difference
 from vhat.results.estimate import Estimate
 from vhat.results.estimates import Estimates
+from vhat.results.ranking import Ranking
 from vhat.runtime.kernels import Floats
 
 _MOST_LABELS = 50
@@ -35,9 +36,12 @@ def plot(result: Any) -> Figure:
         )
         values, low, high = np.array([[each.start.value, each.start.low, each.start.high] for each in named.values()]).T
         return _intervals(list(named), values, low, high, "", "expected return from the start")
+    if isinstance(result, Ranking):
+        values, low, high = result.table().select("value", "low", "high").to_numpy().T
+        return _intervals(list(result.starts), values, low, high, "", "expected return from the start")
     if not isinstance(result, Estimate | Solution):
         raise InputError(
-            f"plot takes what evaluate, optimize, compare or difference gives, not a {type(result).__name__}."
+            f"plot takes what evaluate, optimize, compare, difference or rank gives, not a {type(result).__name__}."
         )
     estimate = result.estimate if isinstance(result, Solution) else result
     figure = _of_values(estimate, result.policy if isinstance(result, Solution) else None)

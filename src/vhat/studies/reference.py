@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from vhat.data.chain import Chain
-from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
+from vhat.data.measurements import rarely_repeats
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.data.experience import in_one_piece
 from vhat.data.groups import Groups, split
 from vhat.data.large_log import LargeLog, Stream
 from vhat.errors import InputError
@@ -32,6 +33,8 @@ _Outcome = tuple[Estimate, InputError | None]
 
 def by_group(request: Request, log: Episodes | LargeLog, by: str | Sequence[str]) -> Estimates:
     """A group that cannot be estimated, such as one with only open episodes, gets NaN and a note that says why."""
+    if request.policy is not None:  # Only the whole log can show that the policy was learned from it.
+        as_policy(request.policy, log if isinstance(log, Episodes) else log.stream(request.executor))
     groups = split(log, by, request.executor, request.streams(on_a_log=True) and not request.method.heeds_order)
     outcomes = []
     for estimate, error in _outcomes(_by_label(request, groups), groups.parts()):
@@ -88,6 +91,8 @@ def _packed_outcome(request: bytes, part: Episodes) -> bytes:
 
 def _outcome(request: Request, part: Episodes | Stream) -> _Outcome:
     try:
+        if not isinstance(part, Episodes) and request.policy is not None and request.is_continuous(part):
+            part = in_one_piece(part)
         return request.of_log(part), None
     except InputError as error:
         counts = EpisodeCounts(part, request.question)

@@ -40,6 +40,6 @@ def difference(
     require_predictor(method)
     request = Request(method, Question(horizon=horizon, level=level), behavior=behavior, is_paired=True)
     found = side_by_side(source, [policy, baseline], request, gamma, Budget(episodes, steps, max_steps), start, seed)
-    gap = paired_difference(*found.fits)
+    gap = paired_difference(found.fits[0], found.fits[1])
     new, old = (fit.estimate(own).noting(*found.notes) for fit, own in zip(found.fits, found.methods, strict=True))
     return Difference(gap.value, gap.low, gap.high, new, old)

@@ -28,8 +28,8 @@ from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.verbs.fresh_episodes import played_worth
+from vhat.verbs.function_policies import table_of
 from vhat.verbs.held_out import held_out_worth
-from vhat.verbs.sample import table_of
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
 
@@ -115,8 +115,9 @@ def _judged(solution: Solution, source: Any, world: Simulator, budget: Budget, s
 
 
 def _by_model(model: Model, policy: Any, question: Question) -> Worth:
-    table = table_of(policy, list(model.states), model.actions) if isinstance(policy, FunctionPolicy) else policy
-    return exact_worth(model, table, question)
+    if isinstance(policy, FunctionPolicy):
+        policy = table_of(policy, model.states, np.arange(len(model.states), dtype=np.uint32), model.actions)
+    return exact_worth(model, policy, question)
 
 
 def _live(world: Simulator, method: Control, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:

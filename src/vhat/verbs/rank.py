@@ -56,12 +56,13 @@ def rank(
     names, fits = list(policies), found.fits
     order = np.argsort([-fit.start.value for fit in fits], kind="stable").tolist()
     unbeaten, counts = may_be_best(fits), fits[0].counts
+    size = plural(counts.episodes, "episode")
     return Ranking(
         starts={names[i]: fits[i].start for i in order},
         may_be_best=[names[i] for i in order if unbeaten[i]],
         support={name: fit.support for name, fit in zip(names, fits, strict=True) if fit.support},
         level=level,
-        basis=f"Values from the start ({counts.question.words}) by {method}, from {plural(counts.episodes, 'episode')}.",
+        basis=f"Values from the start ({counts.question.words}) by {method}, from {size}.",
         notes=(*_notes(names, found), *found.notes),
     )
 

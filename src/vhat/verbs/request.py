@@ -178,7 +178,7 @@ class Request:
         actions = replace(self.question, of="actions").actions_of(experience)
         assert actions is not None
 
-        logged = Logged(experience, behavior and behavior.over(log.states, actions), is_continuous)
+        logged = Logged(experience, None if behavior is None else behavior.over(log.states, actions), is_continuous)
         logged.check()
         if logged.counts_propensities and self.method.leans_on_weights(logged):
             logged = allowing_for_drift(logged)

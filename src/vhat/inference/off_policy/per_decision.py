@@ -134,7 +134,7 @@ class _Reader:
         lag_sums.find_places(*arrays, pair_count, stop_count, some.after.shape[1] > 2 * stop_count, places)
         for ratios, guesses in self.targets:
             steps = np.empty((chunk.steps, 2))
-            propensities = chunk.propensities if ratios.steps_have_propensities else frozen((), np.float64)
+            propensities: Any = chunk.propensities if ratios.steps_have_propensities else frozen((), np.float64)
             before, after = (0 * table[0] if self.horizon else table[0] for table in (guesses.before, guesses.after))
             tables = frozen(ratios.by_pair.ravel(), np.float64), before, after
             lag_sums.find_terms(pairs, propensities, chunk.rewards, places, *tables, self.gamma, steps)

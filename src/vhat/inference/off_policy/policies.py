@@ -65,7 +65,7 @@ class Policies:
 
     @cached_property
     def _lacking(self) -> Flags:
-        return self.logged.pair_counts.taken.any(axis=1) & ~self.target.any(axis=1)
+        return (self.logged.pair_counts.taken.sum(axis=1) > 0) & (self.target.sum(axis=1) == 0)
 
     @property
     def are_the_same(self) -> bool:

@@ -99,6 +99,8 @@ class _Repeats:
 
     def read(self, chunk: Episodes) -> Addition:
         chances = chunk.propensities if self._chances is None else self._chances.ravel().take(chunk.pair_codes())
+        assert chances is not None
+        assert chunk.action_codes is not None
         winnings = _bet_on_repeats(chunk.action_codes, chunk.numbers, chances)
 
         def add(first_unit: int) -> None:

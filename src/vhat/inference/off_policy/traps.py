@@ -5,6 +5,7 @@ Such an action gets one pseudo-count of the state's pooled moves, which is a Dir
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def _in_doubtful_loops(counts: PairCounts, policy: Floats) -> Flags:
     chain = counts.under(policy)
     loops, loop = connected_components(chain, connection="strong")
 
-    def staying(moves: Sparse) -> Floats:
+    def staying(moves: Sparse) -> Any:
         """For each state, the weight of its moves within its own loop."""
         moves = moves.tocoo()
         return np.bincount(moves.row, moves.data * (loop[moves.row] == loop[moves.col]), len(loop))

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, rarely_repeats
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
+from vhat.data.measurements import rarely_repeats
 from vhat.errors import InputError
 from vhat.logs.cells.columns import Coded
 from vhat.logs.cells.rows import Rows
