@@ -27,6 +27,7 @@ class Chooser:
 
     A table's draws run without any Python frame, which matters beside a fast environment. `states` gives
     the numbers, and `actions` lists the actions, or is None where their space has no such list.
+    With `keeps_propensities`, a function's probability for each action drawn is kept for `take_propensities`.
     """
 
     def __init__(
@@ -37,7 +38,10 @@ class Chooser:
         space: Any,
         model: Model | None,
         seed: int,
+        keeps_propensities: bool = False,
     ) -> None:
+        self.keeps_propensities = keeps_propensities
+        self._propensities: list[float] = []
         self._policy, self._states, self._actions, self._model = policy, states, actions, model
         self._rng = np.random.default_rng(seed)
         self._uniforms = uniforms(self._rng)
@@ -67,6 +71,11 @@ class Chooser:
             return {copy: self._interpret(outputs[copy]) for copy in acting}
         return {copy: self.call(observations[copy]) for copy in acting}
 
+    def take_propensities(self) -> list[float]:
+        """Those of the actions chosen since the last call, in order."""
+        taken, self._propensities = self._propensities, []
+        return taken
+
     def _drawing(self, policy: Policy | None, actions: Labels) -> Mapping[int, Iterator[Any]]:
         options = list(actions)
         if not isinstance(policy, TablePolicy):
@@ -92,7 +101,16 @@ class Chooser:
         function, interpret = policy if policy.batched else policy.function, self._interpret
         if not (forced := self._forced()):
             return lambda observation: interpret(function(observation))
-        return lambda seen: forced[seen] if seen in forced else interpret(function(seen))
+        if not self.keeps_propensities:
+            return lambda seen: forced[seen] if seen in forced else interpret(function(seen))
+
+        def choose(seen: Any) -> Any:
+            if seen not in forced:
+                return interpret(function(seen))
+            self._propensities.append(1.0)
+            return forced[seen]
+
+        return choose
 
     def _forced(self) -> dict[Any, Any]:
         """The action in each state that leaves no choice among the model's several."""
@@ -117,7 +135,10 @@ class Chooser:
         sums = list(accumulate(row))
         if not (abs(sums[-1] - 1) < TOLERANCE and min(row) >= 0):
             normalised(np.array(row), np.array([0, len(row)]), lambda _: "the policy's output")
-        return self._actions.values[bisect(sums, next(self._uniforms) * sums[-1], 0, len(sums) - 1)]
+        code = bisect(sums, next(self._uniforms) * sums[-1], 0, len(sums) - 1)
+        if self.keeps_propensities:
+            self._propensities.append(row[code] / sums[-1])
+        return self._actions.values[code]
 
     def _check(self, action: Any) -> Any:
         assert self._actions is not None

@@ -13,7 +13,7 @@ import numpy as np
 from vhat.data.episodes import NOWHERE
 from vhat.data.labels import Labels
 from vhat.data.model import Model
-from vhat.data.policy import Policy
+from vhat.data.policy import FunctionPolicy, Policy
 from vhat.errors import InputError
 from vhat.runtime.executors import packed, spread_out
 from vhat.simulation.action_sampling import Chooser
@@ -34,6 +34,13 @@ class Player:
     actions: Labels | None
     model: Model | None
     seeds: tuple[int, int]
+    with_actions: bool
+
+    @property
+    def keeps_propensities(self) -> bool:
+        """Only a function's must be kept step by step: called again, it might give others."""
+        gives_them = isinstance(self.policy, FunctionPolicy) and self.policy.probabilities
+        return self.with_actions and gives_them and len(self.actions or ()) > 1
 
     def played(self, budget: Budget, executor: Executor | None) -> Iterator[Played]:
         is_one_sequence = budget.steps or is_vector(self.env)
@@ -51,16 +58,18 @@ class Player:
     def block(self, number: int, budget: Budget) -> Iterator[Played]:
         world_seed, policy_seed = (seed + number for seed in self.seeds)
         space = getattr(self.env, "single_action_space" if is_vector(self.env) else "action_space", None)
-        chooser = Chooser(self.policy, self.states, self.actions, space, self.model, policy_seed)
+        chooser = Chooser(
+            self.policy, self.states, self.actions, space, self.model, policy_seed, self.keeps_propensities
+        )
         return (play_many if is_vector(self.env) else play)(self.env, chooser, self.states, budget, world_seed)
 
     def _packed(self) -> bytes:
         """Each job unpacks a copy of its own, even on a thread."""
         return packed(self, "The environment or the policy")
 
-    def _renumbered(self, blocks: Iterator[tuple[list[Played], list[Any]]]) -> Iterator[Played]:
-        for batches, labels in blocks:
-            numbers = np.array([*map(self.states.__getitem__, labels), NOWHERE])
+    def _renumbered(self, blocks: Iterator[tuple[list[Played], Any]]) -> Iterator[Played]:
+        for batches, seen in blocks:
+            numbers = np.array([*self.states.numbers_of(seen), NOWHERE])
             for batch in batches:
                 yield replace(batch, states=numbers[batch.states].tolist(), final=numbers[batch.final].tolist())
 
@@ -71,6 +80,6 @@ def _blocks(budget: Budget) -> list[Budget]:
     return [replace(budget, episodes=size) for size in np.diff([*firsts, budget.total]).tolist()]
 
 
-def _apart(packed: bytes, number: int, budget: Budget) -> tuple[list[Played], list[Any]]:
+def _apart(packed: bytes, number: int, budget: Budget) -> tuple[list[Played], Any]:
     player = pickle.loads(packed)
-    return list(player.block(number, budget)), player.states.labels
+    return list(player.block(number, budget)), player.states.seen()

@@ -3,8 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
+from dataclasses import replace
 from functools import partial
 from itertools import chain as joined
+
+import numpy as np
 
 from vhat.data.chain import Chain
 from vhat.data.episodes import CHUNK_STEPS, Episodes
@@ -28,6 +31,7 @@ class CompiledRun:
         self.known_markov, self.budget = chain.model.fully_observed, budget
         self._episodes = budget.episodes or budget.total
         self._sampler = Sampler(chain, key, budget.limit, with_actions)
+        self._choices = chain.choices if with_actions and len(self.actions) > 1 else None
         # The first chunk shows how long episodes are, and for a small run it is all there is.
         most = 1 if budget.limit > CHUNK_STEPS and chain.may_never_end else _MOST_EPISODES
         enough = min(CHUNK_STEPS, budget.steps or CHUNK_STEPS)
@@ -58,6 +62,21 @@ class CompiledRun:
         finally:
             after.set_result(spent)
         return chunk
+
+    def with_propensities(self, log: Episodes) -> Episodes:
+        """All of this run's episodes, with the probability of each action if there are several actions."""
+        if self._choices is None:
+            return log
+        acting = ~self.model.terminal
+        observed, choices = self.model.observed[acting], self._choices[acting]
+        table = np.zeros((len(self.states), len(self.actions)))
+        table[observed] = choices
+        if np.array_equal(table[observed], choices):
+            return replace(log, propensities=table[log.state_codes, log.action_codes])
+        # States that look alike offer different actions, so the hidden states must be drawn again.
+        draws = _draws(self._sampler.with_own_states(), range(0, len(log), self._size))
+        own_states = np.concatenate([draw().state_codes for draw in draws])[: log.steps]
+        return replace(log, propensities=self._choices[own_states, log.action_codes])
 
     def sharded(self, executor: Executor) -> Sharded:
         """The same episodes. With a budget of steps, a first pass finds how many each shard may take."""

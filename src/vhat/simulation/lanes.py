@@ -5,6 +5,7 @@ advance side by side, in lanes, so that the processor overlaps their waits for m
 its random numbers from (key, i) alone, so the result does not depend on lanes, chunks or threads.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -50,11 +51,19 @@ class Sampler:
         places[2:] -= 1
         self.actions = _Actions.of(chain, alike, firsts, places) if with_actions else None
         self.state = gathered(model.observed.astype(np.uint32)[chain.state[firsts]], places)
+        is_wanted = with_actions and not model.fully_observed
+        self._own_state = gathered(chain.state[firsts].astype(np.uint32), places) if is_wanted else self.state
         del alike, firsts
         picks = gathered(outcomes.view(np.uint32), places, out=places)  # From here on, the model's own outcomes.
         self.reward, self.ends = gathered(model.reward, picks), gathered(model.ends, picks)
         self.final = gathered(np.append(model.observed, NOWHERE).astype(np.int32)[model.next_state], picks)
         self.noise = None if model.noise is None else gathered(model.noise, picks)
+
+    def with_own_states(self) -> "Sampler":
+        """The same episodes, whose state codes are the model's own and not what is seen. Needs `with_actions`."""
+        other = copy(self)
+        other.state, other.actions, other.noise = self._own_state, None, None
+        return other
 
     def draw(self, first: int, most: int, enough_steps: int = _NEVER) -> Episodes:
         """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -13,12 +14,13 @@ import numpy as np
 from vhat.data.episodes import NOWHERE, Episodes
 from vhat.data.labels import Labels
 from vhat.data.model import Model
+from vhat.data.policy import Policy, TablePolicy
 from vhat.data.probabilities import numbers
 from vhat.errors import InputError
 from vhat.runtime.kernels import Codes, Flags, Floats, Integers
 from vhat.runtime.progress import progress
 from vhat.simulation.budget import Budget
-from vhat.simulation.spaces import Members
+from vhat.simulation.spaces import Members, member_count
 from vhat.simulation.stepping import Played
 
 _IN_MEMORY = 64 << 20
@@ -37,8 +39,9 @@ class LiveRun:
         actions: Members | None,
         budget: Budget,
         model: Model | None,
+        policy: Policy | None,
     ) -> None:
-        self.model, self.budget = model, budget
+        self.model, self.budget, self._policy = model, budget, policy
         self._numbered_states, self._numbered_actions = states, actions
         self._tape = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._tape.close)
@@ -71,7 +74,26 @@ class LiveRun:
         self.budget.check_cut(int(np.diff(offsets)[~ended].max(initial=0)))
         self._places.append((self._tape.tell(), self._episodes))
         self._episodes += len(ended)
-        pickle.dump((states, rewards, offsets, ended, final, actions), self._tape)
+        propensities = np.array(batch.propensities) if batch.propensities else None
+        pickle.dump((states, rewards, offsets, ended, final, actions, propensities), self._tape)
+
+    def with_propensities(self, log: Episodes) -> Episodes:
+        """All of this run's episodes, with the probability of each action if the policy tells it.
+
+        Those of a function are there already, since they were recorded as it gave them.
+        """
+        if self._numbered_actions is None or log.actions is None:
+            return log
+        if isinstance(self._policy, TablePolicy) and len(log.actions) > 1:
+            table = self._policy.over(self._policy.states, log.actions)
+            seen = np.flatnonzero(np.bincount(log.state_codes))
+            rows = np.zeros(len(log.states), np.uint32)
+            rows[seen] = [self._policy.states.find(log.states[code]) for code in seen]
+            return replace(log, propensities=table[rows[log.state_codes], log.action_codes])
+        count = member_count(self._numbered_actions.space) or 1
+        if self._policy is None and 0 < 1 / count < 1:  # In a vast space the share rounds to 0.
+            return replace(log, propensities=np.full(log.steps, 1 / count))
+        return log
 
     def seen_only(self) -> Self:
         """The same without the states that its space lists and its episodes never met, if those are most."""
@@ -99,6 +121,7 @@ class LiveRun:
         ended: Flags,
         final: Integers,
         actions: Codes,
+        propensities: Floats | None,
     ) -> Episodes:
         final = np.where(final < 0, NOWHERE, self._state_codes[final].astype(np.int64))
         taken = None if self._action_codes is None else self._action_codes[actions]
@@ -111,5 +134,6 @@ class LiveRun:
             final,
             self.actions,
             taken,
+            propensities,
             first=first,
         )

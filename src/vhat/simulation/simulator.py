@@ -88,10 +88,10 @@ class Simulator:
             if self.env is None and Chain(self.known_model("Sampling"), None).may_never_end:
                 budget = budget.for_endless_episodes()
             states, actions = self.members(), self._action_members() if with_actions else None
-            player = Player(self.stepped(), policy, states, self.actions, self.model, (world_seed, policy_seed))
-            return LiveRun(
-                player.played(budget, executor), states, actions, budget, self.model if states.known else None
-            )
+            both_seeds = world_seed, policy_seed
+            player = Player(self.stepped(), policy, states, self.actions, self.model, both_seeds, with_actions)
+            model = self.model if states.known else None
+            return LiveRun(player.played(budget, executor), states, actions, budget, model, policy)
         chain = Chain(self.model, policy if isinstance(policy, TablePolicy) else None)
         if must_end:
             chain.require_finite_values()

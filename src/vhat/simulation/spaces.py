@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,6 +52,24 @@ def part_names(space: Space[Any], noun: str) -> list[str] | None:
     return names if all(parts) else None
 
 
+def member_count(space: Space[Any] | None) -> int | None:
+    """How many members a space has, if its `sample` makes them all equally likely."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Discrete):
+        return int(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        return int(prod(space.nvec.ravel().tolist()))
+    if isinstance(space, spaces.MultiBinary):
+        return 1 << prod(space.shape)
+    if isinstance(space, spaces.Box) and space.low.dtype.kind in "iub" and space.is_bounded():
+        return prod(int(high) - int(low) + 1 for low, high in zip(space.low.flat, space.high.flat, strict=True))
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return prod(member_count(part) or 0 for part in parts) or None
+    return None
+
+
 def label_of(member: Any, space: Space[Any] | None) -> Any:
     """A member as a label. A dict's parts come in the space's order, whatever their own."""
     parts = getattr(space, "spaces", None)
@@ -83,6 +102,14 @@ class Members(Numbering):
     def label(self, number: int) -> Any:
         return self.labels[number]
 
+    def seen(self) -> Any:
+        """The members so far, in the form that `numbers_of` takes."""
+        return self.labels
+
+    def numbers_of(self, seen: Any) -> Sequence[int]:
+        """Number the members that a copy of this numbering has `seen`."""
+        return [self[label] for label in seen]
+
     def ordered(self) -> Labels:
         return self.known or super().ordered()
 
@@ -113,6 +140,14 @@ class Vectors(Members):
 
     def label(self, number: int) -> Any:
         return plain(np.frombuffer(self._bytes[number * self._width : (number + 1) * self._width]))
+
+    def seen(self) -> Any:
+        return self._bytes
+
+    def numbers_of(self, seen: Any) -> Sequence[int]:
+        first = len(self._bytes) // self._width
+        self._bytes += seen
+        return range(first, len(self._bytes) // self._width)
 
     def in_order(self) -> tuple[Labels, Codes]:
         import polars as pl

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,10 @@ BATCH_STEPS = 1 << 14
 
 @dataclass(slots=True)
 class Played:
-    """Episodes as they were played, with states as `Members` gave them out. `stops` are their offsets."""
+    """Episodes as they were played, with states as `Members` gave them out. `stops` are their offsets.
+
+    `propensities` is empty unless the `Chooser` keeps them.
+    """
 
     states: list[int] = field(default_factory=list)
     actions: list[Any] = field(default_factory=list)
@@ -27,9 +29,10 @@ class Played:
     stops: list[int] = field(default_factory=list)
     final: list[int] = field(default_factory=list)
     ended: list[Any] = field(default_factory=list)
+    propensities: list[float] = field(default_factory=list)
 
     def extend(self, episode: "Played") -> None:
-        for name in ("states", "actions", "rewards", "final", "ended"):
+        for name in ("states", "actions", "rewards", "final", "ended", "propensities"):
             getattr(self, name).extend(getattr(episode, name))
         self.stops.append(len(self.states))
 
@@ -44,7 +47,8 @@ def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: i
     while steps_left and episodes_left:
         taken, enough = 0, min(BATCH_STEPS, steps_left)
         batch = Played()
-        states, actions, rewards, stops, final, ended = attrgetter(*Played.__slots__)(batch)
+        states, actions, rewards = batch.states, batch.actions, batch.rewards
+        stops, final, ended = batch.stops, batch.final, batch.ended
         while taken < enough and episodes_left:
             if forget:
                 forget()
@@ -64,6 +68,7 @@ def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: i
             if episodes_left and taken < steps_left:
                 observation, _ = reset()
         steps_left -= taken
+        batch.propensities = chooser.take_propensities()
         yield batch
 
 
@@ -83,12 +88,16 @@ def play_many(env: Any, chooser: Chooser, numbering: Members, budget: Budget, se
         if chooser.reset and starting:
             chooser.reset(np.isin(np.arange(copies.count), starting))
         states = list(map(encode, copies.observations))
-        actions |= chooser.choose_many(states, copies.observations, copies.batch, np.array(copies.idle))
+        chosen = chooser.choose_many(states, copies.observations, copies.batch, np.array(copies.idle))
+        actions |= chosen
+        propensities = dict(zip(chosen, chooser.take_propensities(), strict=True)) if chooser.keeps_propensities else {}
         for copy, age, observation, reward, ended, last in copies.step(list(actions.values())):
             number, episode = playing[copy] = playing[copy] if age else (next(numbers), Played())
             episode.states.append(states[copy])
             episode.actions.append(actions[copy])
             episode.rewards.append(reward)
+            if propensities:
+                episode.propensities.append(propensities[copy])
             episode.final, episode.ended = [encode(observation)], [ended]
             if last:
                 finished[number] = playing.pop(copy)[1]
