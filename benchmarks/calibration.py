@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 import vhat
-from benchmarks import dependence_trials, open_trials
+from benchmarks import dependence_trials, open_trials, other_policy_trials
 from benchmarks.measure import header, row
 from benchmarks.settings import SETTINGS
 from vhat.data.question import Question
@@ -79,7 +79,7 @@ def tried(trial, repeats):
 
 
 def _print_trials(repeats):
-    trials = [*open_trials.WIDEST, *dependence_trials.TRIALS]
+    trials = [*open_trials.WIDEST, *dependence_trials.TRIALS, *other_policy_trials.WIDEST]
     header("log", "covers", "median width", "bias")
     with ProcessPoolExecutor() as pool:
         for trial, (covers, width, bias) in zip(trials, pool.map(partial(tried, repeats=repeats), trials), strict=True):

@@ -5,6 +5,7 @@ weighted per-decision methods take far longer for every state than for the start
 """
 
 import tracemalloc
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +27,8 @@ def world(episodes):
     transitions = [sparse.csr_array((chances, each.ravel(), offsets)) for each in to]
     model = vhat.Model.from_arrays(transitions, rng.normal(size=(STATES + 1, ACTIONS)), terminal=[STATES])
     target = rng.dirichlet(np.full(ACTIONS, 20), STATES + 1)
-    return vhat.sample(model, episodes=episodes, seed=0), target, np.full_like(target, 1 / ACTIONS)
+    log = replace(vhat.sample(model, episodes=episodes, seed=0), are_markov=False, propensities=None)
+    return log, target, np.full_like(target, 1 / ACTIONS)
 
 
 class WithNumPy:
@@ -128,3 +130,20 @@ if __name__ == "__main__":
         cells = [f"{figure(each)} ({ratio(each / own)})" for each in theirs] + ["–"]
         memory = " and ".join(figure(peak_megabytes(partial(ours, each))) for each in (tenth, log))
         row(f"`{method}`", figure(own), *cells[:2], memory)
+
+    header("`rank`, for the start alone", "one policy, s", "ten policies, s", "NumPy for one, s")
+    ten = dict(enumerate(np.random.default_rng(1).dirichlet(np.full(ACTIONS, 20), (10, STATES + 1))))
+    for name, method, source in [
+        ("`DoublyRobust()`", vhat.DoublyRobust(), log),
+        ("`Auto()`", vhat.Auto(), log),
+        ("`Auto()`, known to be Markov", vhat.Auto(), replace(log, are_markov=True)),
+    ]:
+        ours = partial(vhat.rank, source, behavior=behavior, method=method, gamma=GAMMA)
+        jobs = partial(ours, {0: target}), partial(ours, ten), partial(peer.doubly_robust, False)
+        one, all_ten, theirs = seconds(*jobs, repeats=2)
+        row(
+            name,
+            figure(one),
+            f"{figure(all_ten)} ({ratio(all_ten / one)})",
+            f"{figure(theirs)} ({ratio(theirs / one)})",
+        )

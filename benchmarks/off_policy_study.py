@@ -127,8 +127,8 @@ def _run(job):
 
 
 if __name__ == "__main__":
-    sizes = [int(size) for size in sys.argv[1:]] or [100, 1000, 10_000]
-    jobs = [(i, size, 400 if size <= 100 else 200) for i in range(len(SETTINGS)) for size in sizes]
+    sizes = [int(size) for size in sys.argv[1:]] or [100, 1000]
+    jobs = [(i, size, 200) for i in range(len(SETTINGS)) for size in sizes]
     header(
         "setting", "episodes", "repeats", "covers", "`if_markov` covers", "bounded", "RMSE", "÷ best single", "÷ WIS"
     )

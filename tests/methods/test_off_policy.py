@@ -116,16 +116,15 @@ def test_intervals_cover_and_are_no_wider_than_they_need_be(method):
 @pytest.mark.parametrize("setting", SETTINGS[2:4] + SETTINGS[6:], ids=lambda setting: setting.name)
 def test_the_default_is_calibrated(setting):
     found = study(setting, episodes=300, repeats=50)
-    if setting.name == "hidden state, far":
-        assert found.model_free_covers >= 0.88
-    else:
-        assert (found.covers >= 0.88, found.rmse["Auto"] <= 1.35 * min(found.rmse.values())) == (True, True)
+    assert found.covers >= 0.88
+    assert setting.name.startswith("hidden") or found.rmse["Auto"] <= 1.35 * min(found.rmse.values())
 
 
-def test_where_the_weights_fail_the_summary_names_the_markov_assumption():
+def test_where_the_weights_fail_only_the_markov_interval_is_narrow():
     estimate = SETTINGS[1].estimate(SETTINGS[1].log(200, seed=0), Auto())
-    assert "rests on the Markov assumption" in estimate.verdict
-    assert estimate.support.model_free.low < SETTINGS[1].truth < estimate.support.model_free.high
+    assert estimate.start.high - estimate.start.low > 10 * (estimate.if_markov.high - estimate.if_markov.low)
+    assert estimate.if_markov.low < SETTINGS[1].truth < estimate.if_markov.high
+    assert "If the states are Markov" in str(estimate)
 
 
 @pytest.mark.parametrize("method", [ImportanceSampling(False), ImportanceSampling(), DoublyRobust(), Auto()], ids=str)

@@ -43,7 +43,7 @@ def sample(
 
 def gather(run: CompiledRun | LiveRun) -> Episodes:
     """All of a run's episodes."""
-    whole = in_one_piece(run)
+    whole = run.with_propensities(in_one_piece(run))
     return replace(whole, notes=run.budget.notes(whole.longest_cut), are_markov=run.known_markov)
 
 

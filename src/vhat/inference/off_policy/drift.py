@@ -36,7 +36,8 @@ def allowing_for_drift(logged: Logged) -> Logged:
     (found,), _ = summarised(logged.experience, logged.layout, partial(_BlockCounts, block_of, (blocks, *shape)))
     counts = found.counts
     filled = np.flatnonzero(counts.any(axis=(1, 2)))
-    changes = filled[_changes(counts[filled], _dispersion(counts[filled]), _FALSE_ALARM)]
+    dispersion = _dispersion(counts[filled], logged.stops.steps / logged.stops.episodes)
+    changes = filled[_changes(counts[filled], dispersion, _FALSE_ALARM)]
     if not len(changes):
         return logged
     by_stretch = np.add.reduceat(counts, np.append(0, changes))
@@ -141,14 +142,20 @@ def _changes(counts: Floats, dispersion: Floats, alarm: float) -> list[int]:
     return [*before, split, *(split + each for each in after)]
 
 
-def _dispersion(counts: Floats) -> Floats:
-    """How much more than by chance neighbouring blocks differ, as they do if one episode's actions are alike."""
+def _dispersion(counts: Floats, mean_length: float) -> Floats:
+    """How much more than by chance neighbouring blocks differ, as they do if one episode's actions are alike.
+
+    If too few blocks can show that, it is as much as if each episode took one action throughout.
+    """
     from scipy.special import chdtri
 
-    if len(counts) < _MOST_BLOCKS / 4:
-        return np.ones(2)
     statistics, freedom = _chi_squares(counts[:-1], counts[1:])
-    return np.maximum(np.median(statistics / chdtri(np.maximum(freedom, 1), 0.5), axis=1), 1)
+    found = []
+    for own, own_freedom in zip(statistics, freedom, strict=True):
+        tested = own_freedom > 0
+        is_shown = tested.sum() >= _MOST_BLOCKS * 3 / 4
+        found.append(np.median(own[tested] / chdtri(own_freedom[tested], 0.5)) if is_shown else mean_length)
+    return np.maximum(found, 1)
 
 
 def _chi_squares(first: Floats, second: Floats) -> tuple[Floats, Floats]:
