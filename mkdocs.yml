@@ -14,7 +14,7 @@ nav:
       - mc-or-td.md
       - dependence.md
       - off-policy.md
-  - any-observation.md
+      - any-observation.md
       - control.md
       - features.md
       - returns.md

@@ -21,13 +21,18 @@ def reweighted(policies: Policies, sums: WeightedSums, needs_weight: bool = Fals
     With `needs_weight`, a cell whose episodes all have the weight 0 has no value.
     """
 
-    def averaged(moments: Moments, visits: Floats) -> Fit:
+    def averaged(moments: Moments, cells: slice) -> Fit:
         values, counts = moments.means(), policies.counts
         noise = Noise.of_table(Spread(values, moments, counts, policies.logged.units), None, counts)
-        return Fit.with_noise(counts, values, visits, noise, influence=sums.start_influence)
+        # Uneven weights leave the variance fewer degrees of freedom than there are visits.
+        sample = np.maximum(sums.sample_size[cells], 2)
+        is_fewer = sample < noise.freedom - 1
+        variance = noise.variance * np.where(is_fewer, sample / (sample - 1), 1)
+        noise = noise._replace(variance=variance, freedom=np.where(is_fewer, sample - 1, noise.freedom))
+        return Fit.with_noise(counts, values, sums.visits[cells], noise, influence=sums.start_influence)
 
-    start = averaged(sums.of_start, sums.visits[-1:])
-    fit = averaged(sums.moments, sums.visits).with_start_of(start) if sums.moments else start.after(policies.cells)
+    start = averaged(sums.of_start, slice(-1, None))
+    fit = averaged(sums.moments, slice(None)).with_start_of(start) if sums.moments else start.after(policies.cells)
     return replace(fit, values=np.where((sums.sample_size if needs_weight else sums.visits) > 0, fit.values, np.nan))
 
 
