@@ -78,8 +78,13 @@ class _Design:
 
     def __init__(self, features: Any) -> None:
         self.features = features.astype(np.float64)
-        sizes, self._directions = np.linalg.eigh(self.features.T @ self.features)
-        self._sizes = sizes.clip(0)
+        if len(features) < features.shape[1]:  # The rows' own inner products are the smaller matrix.
+            sizes, mixes = np.linalg.eigh(self.features @ self.features.T)
+            kept = sizes > 1e-12 * sizes.max(initial=0)
+            self._sizes, self._directions = sizes[kept], self.features.T @ mixes[:, kept] / np.sqrt(sizes[kept])
+        else:
+            sizes, self._directions = np.linalg.eigh(self.features.T @ self.features)
+            self._sizes = sizes.clip(0)
 
     def weights(self, targets: Floats) -> Floats:
         along = targets @ self.features @ self._directions

@@ -11,6 +11,9 @@ from vhat.inference.task import Task
 from vhat.runtime.kernels import Codes, Flags, Floats
 from vhat.targets.returns import lambda_errors, lambda_returns
 
+_MOVING = 0.005
+"""Values are still on their way while a round moves their mean by this share of their size."""
+
 
 class Trains(Protocol):
     def trained(self, cells: Codes, targets: Floats, width: int) -> tuple[Any, Floats]:
@@ -27,33 +30,40 @@ class Settled(NamedTuple):
 
 
 class Rounds:
-    """The `function` that the regressor has learned so far, and the `values` that it gives all cells."""
+    """The `function` that the regressor has learned so far, and the `values` that it gives all cells, within `bounds`."""
 
     function: Any
 
-    def __init__(self, task: Task, trainer: Trains) -> None:
+    def __init__(self, task: Task, trainer: Trains, bounds: tuple[float, float] = (-np.inf, np.inf)) -> None:
         self.task, self._trainer, self.steps = task, trainer, task.steps(task.log)
+        self._bounds = bounds
         self._mixtures = mixtures(task, task.policies.target if task.policies else None)
         self.values = np.zeros(task.cells.end + 1)
 
     def until_settled(self, lam: float, most_rounds: int, held: Flags) -> Settled:
-        """Train on λ-returns until neither the error nor the bias falls on the steps that are `held` out."""
+        """Train on λ-returns until neither the error nor the bias falls on the steps that are `held` out.
+
+        Clipped ratios cut another policy's returns short, so a round looks only a few steps further ahead.
+        Its errors then stay level while its values are far from settled, and the rounds go on while those move.
+        """
         steps, limit = self.steps, divergence_limit(self.task, 0)
         if self.task.policies:
             steps = steps._replace(continues=np.minimum(steps.continues, 1))  # Retrace's clipped ratios.
-        last_error = last_bias = np.inf
+        last_error, last_bias, last_mean = np.inf, np.inf, 0.0
         for done in range(most_rounds + 1):
             own, errors = self.values[steps.cells], lambda_errors(steps, self.values, 1.0)
             error, bias = float(np.sqrt(np.mean(errors[held] ** 2))), abs(float(errors[held].mean()))
             still_falls = error < 0.995 * last_error or 0.02 * error < bias < 0.999 * last_bias
-            if done == most_rounds or (done > 1 and not still_falls):
+            moved = abs(own.mean() - last_mean) if self.task.policies else 0
+            still_moves = moved > _MOVING * np.sqrt(np.mean(own**2))
+            if done == most_rounds or (done > 1 and not (still_falls or still_moves)):
                 break
             before = self.values
             self.train(own + (lambda_errors(steps, self.values, lam) if done else errors), ~held)
             if not np.abs(self.values).max() <= limit:
                 self.values = before
                 return Settled(own + errors, error, done, has_diverged=True)
-            last_error, last_bias = error, bias
+            last_error, last_bias, last_mean = error, bias, own.mean()
         return Settled(own + errors, error, done)
 
     def backwards(self, most_steps: int, used: Flags) -> Iterator[Floats]:
@@ -68,4 +78,5 @@ class Rounds:
 
     def train(self, targets: Floats, used: Flags) -> None:
         self.function, learned = self._trainer.trained(self.steps.cells[used], targets[used], self.task.cells.width)
+        learned = learned.clip(*self._bounds)
         self.values = np.concatenate([learned, self._mixtures @ learned, [0]])

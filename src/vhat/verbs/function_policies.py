@@ -53,11 +53,16 @@ def table_of(
     return TablePolicy(states, Labels.of("action", columns), table)
 
 
-def require_steady(policy: FunctionPolicy, table: TablePolicy, codes: Codes, space: Any = None) -> None:
-    """Weights need the chance of each logged action, which only a function that always answers alike can give."""
-    is_steady = policy.reset is None
-    if is_steady and not (policy.batched and policy.probabilities):
-        count = min(_ASKED_AGAIN, 20 * len(codes))
+def require_steady(policy: FunctionPolicy, table: TablePolicy, codes: Codes, steps: int, space: Any = None) -> None:
+    """Weights need the chance of each logged action, which only a function that always answers alike can give.
+
+    A batched policy is asked about no more rows than the log has `steps`. Where no state repeats, it is not asked
+    again: each step then has a draw of its own, which leaves the estimate unbiased even if the policy is random.
+    """
+    is_steady, count = policy.reset is None, min(_ASKED_AGAIN, 20 * len(codes))
+    if policy.batched:
+        count = 0 if policy.probabilities else min(count, steps - len(codes))
+    if is_steady and count > 0:
         again = np.resize(codes[:: max(len(codes) // count, 1)], count)
         outputs, rows = answers(policy, table.states, again, space), table.probabilities[again]
         if policy.probabilities:

@@ -39,7 +39,7 @@ def as_table(policy: Any, log: Episodes | Stream, world: Simulator | None = None
     if isinstance(found, FunctionPolicy):
         codes, space = _acted_in(log), world and world.observation_space
         table = table_of(found, log.states, codes, actions, space)
-        require_steady(found, table, codes, space)
+        require_steady(found, table, codes, log.steps, space)
         return table
     if found is not None:
         raise InputError("A policy that depends on the steps left cannot be judged from another's episodes.")

@@ -13,11 +13,11 @@ from vhat.inference.task import Task
 
 
 def by_regression(tasks: Sequence[Task]) -> list[Fit]:
-    """The start is doubly robust. Where the weights are not usable, its value is the regression's own."""
+    """The start is doubly robust. Where no episode keeps any weight, its value is the regression's own."""
     fits = []
     for robust, direct in regressed(tasks):
         fit, verdict = robust.fit, "Auto used the doubly robust estimate for the start, with kernel ridge regression."
-        if not robust.usable[-1]:
+        if direct is not None:
             fit = fit.with_start_at(direct)
             verdict = "Auto used kernel ridge regression, with the doubly robust interval for the start."
         fits.append(replace(fit, verdict=verdict + on_weights(robust), is_model_free=True))

@@ -28,14 +28,14 @@ _LAM, _MOST_ROUNDS = 0.95, 50
 _MOST_GUESSES = 20_000_000
 """Within a horizon, the guesses for many steps to go share one table beyond this size."""
 _MOST_BEYOND = 0.01
-"""If more of the value lies beyond the longest follow-up, the model is needed at its full scale."""
+"""If more of the value lies beyond the longest follow-up, or no episode keeps any weight, the model is needed at its full scale."""
 
 
 class Regressed(NamedTuple):
-    """The doubly robust estimate, and the regressor's own value of the start."""
+    """The doubly robust estimate, and the regressor's own value of the start if no episode keeps any weight."""
 
     robust: Robust
-    direct: float
+    direct: float | None
 
 
 def regressed(tasks: Sequence[Task], regressor: Any = None) -> list[Regressed]:
@@ -49,9 +49,10 @@ def regressed(tasks: Sequence[Task], regressor: Any = None) -> list[Regressed]:
         trainer = RidgeTrainer(encoder, log.states) if regressor is None else Trainer(regressor, encoder, log.states)
         q = [_cross_fitted(task, trainer, halves) for task in tasks]
     guesses = [guesses_of(model.policies, own) for model, own in zip(models, q, strict=True)]
-    found, _ = doubly_robust(models, _scaled(tasks, guesses))
+    scaled, have_weight = zip(*_scaled(tasks, guesses), strict=True)
+    found, _ = doubly_robust(models, scaled)
     answers = []
-    for task, robust, own in zip(tasks, found, q, strict=True):
+    for task, robust, own, has_weight in zip(tasks, found, q, have_weight, strict=True):
         policies = task.fitted_model.policies
         v = (own[-1] * policies.target).sum(axis=2)
         direct = np.clip(v.mean(axis=0) @ policies.logged.start_shares, *sure_range(policies))
@@ -59,7 +60,7 @@ def regressed(tasks: Sequence[Task], regressor: Any = None) -> list[Regressed]:
             with one_blas_thread():
                 values = own[-1].reshape(2, -1) if task.cells.width else v
                 robust = robust._replace(fit=_with_function(robust.fit, task, trainer, values.mean(axis=0)))
-        answers.append(Regressed(robust, float(direct)))
+        answers.append(Regressed(robust, None if has_weight else float(direct)))
     return answers
 
 
@@ -69,7 +70,7 @@ def _cross_fitted(task: Task, trainer: Trains, halves: Flags) -> Floats:
     pairs, rewards, found = task.cells.learned, task.fitted_model.logged.rewards, []
     looks_ahead = task.question.gamma > 0 and (task.counts.cut or task.counts.steps > task.counts.episodes)
     for held in (~halves, halves):
-        rounds, levels = Rounds(task, trainer), list[Floats]()
+        rounds, levels = Rounds(task, trainer, _bounds(task)), list[Floats]()
         if horizon or not looks_ahead:
             for left, values in enumerate(rounds.backwards(horizon if horizon and looks_ahead else 1, ~held), 1):
                 values.clip(left * min(rewards.least, 0), left * max(rewards.most, 0), out=values)
@@ -82,7 +83,16 @@ def _cross_fitted(task: Task, trainer: Trains, halves: Flags) -> Floats:
     return np.reshape(q, (len(q), 2, task.cells.states, -1))
 
 
-def _scaled(tasks: Sequence[Task], guesses: Sequence[Guesses]) -> list[Guesses]:
+def _bounds(task: Task) -> tuple[float, float]:
+    """Bootstrapping can feed errors back without limit, so values are held to what an episode can earn."""
+    gamma, rewards = task.question.gamma, task.fitted_model.logged.rewards
+    longest = task.question.horizon or (np.inf if task.counts.cut else int(task.log.lengths.max()))
+    steps = min(longest, 1 / (1 - gamma)) if gamma < 1 else longest
+    return steps * rewards.least if rewards.least < 0 else 0, steps * rewards.most if rewards.most > 0 else 0
+
+
+def _scaled(tasks: Sequence[Task], guesses: Sequence[Guesses]) -> list[tuple[Guesses, bool]]:
+    """For each target, its guesses at their best share, and whether any episode keeps weight to its end."""
     candidates = [replace(task.fitted_model.policies, is_start_only=True) for task in tasks]
     nothing = Guesses(*(0 * table[:1] for table in guesses[0]))
     found, _ = per_decision([*candidates, *candidates], [*guesses, *[nothing] * len(tasks)], follows_up=True)
@@ -91,7 +101,9 @@ def _scaled(tasks: Sequence[Task], guesses: Sequence[Guesses]) -> list[Guesses]:
         noise = plain.sums.start_influence
         removed = noise - whole.sums.start_influence
         share = np.clip(noise @ removed / (removed @ removed), 0, 1) if removed.any() else 1
-        scaled.append(own if whole.beyond[-1] > _MOST_BEYOND else Guesses(*(share * table for table in own)))
+        has_weight = bool(whole.sums.sample_size[-1] > 0)
+        share = share if has_weight and whole.beyond[-1] <= _MOST_BEYOND else 1
+        scaled.append((Guesses(*(share * table for table in own)), has_weight))
     return scaled
 
 
