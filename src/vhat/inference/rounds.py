@@ -30,7 +30,7 @@ class Settled(NamedTuple):
 
 
 class Rounds:
-    """The `function` that the regressor has learned so far, and the `values` that it gives all cells, within `bounds`."""
+    """The `function` learned so far, and the `values` that it gives all cells, held within `bounds`."""
 
     function: Any
 

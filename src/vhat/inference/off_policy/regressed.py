@@ -28,7 +28,7 @@ _LAM, _MOST_ROUNDS = 0.95, 50
 _MOST_GUESSES = 20_000_000
 """Within a horizon, the guesses for many steps to go share one table beyond this size."""
 _MOST_BEYOND = 0.01
-"""If more of the value lies beyond the longest follow-up, or no episode keeps any weight, the model is needed at its full scale."""
+"""If more of the value lies beyond the longest follow-up, the model is needed at its full scale."""
 
 
 class Regressed(NamedTuple):
