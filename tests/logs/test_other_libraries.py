@@ -63,13 +63,13 @@ def worth(source, policy):
 def test_a_minari_dataset_reads_as_it_was_played(minari, name):
     played, dataset = recorded(minari, gym.make(name, max_episode_steps=2))
     assert not played.ended.all()
-    assert vhat.read(dataset).table().rows() == played.table().rows()
+    assert vhat.read(dataset).table().rows() == played.table().drop("propensity").rows()
 
 
 @pytest.mark.parametrize("make", [Guess, NestedGuess])
 def test_the_parts_of_a_dict_observation_come_in_the_order_of_its_space(minari, make):
     played, dataset = recorded(minari, make())
-    assert vhat.read(dataset).table().rows() == played.table().rows()
+    assert vhat.read(dataset).table().rows() == played.table().drop("propensity").rows()
 
 
 def test_the_parts_of_a_dict_action_come_in_the_order_of_its_space(minari):

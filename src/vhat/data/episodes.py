@@ -353,6 +353,10 @@ class Episodes:
 
     def pair_codes(self) -> Codes:
         """For each step, ``state * len(actions) + action``."""
+        return self._pair_codes
+
+    @cached_property
+    def _pair_codes(self) -> Codes:
         assert self.actions is not None
         assert self.action_codes is not None
         return frozen(self.state_codes * np.uint32(len(self.actions)) + self.action_codes, np.uint32)

@@ -50,7 +50,11 @@ class Residuals:
     """How the targets that `find` gives vary: their `moments`, and their sums by `groups` beyond some values."""
 
     def __init__(
-        self, find: Callable[[Episodes], Sequence[Visits]], values: Floats, groups: int = 0, with_moments: bool = True
+        self,
+        find: Callable[[Episodes], Sequence[Visits]] | None,
+        values: Floats,
+        groups: int = 0,
+        with_moments: bool = True,
     ) -> None:
         self._find = find
         self.moments = Moments(len(values) * with_moments)
@@ -58,14 +62,13 @@ class Residuals:
         self._kept: list[Any] = [self.moments] * with_moments + [self.by_group] * bool(groups)
 
     def read(self, chunk: Episodes) -> Addition:
-        found = self._find(chunk)
+        assert self._find is not None
+        return partial(self.add, self._find(chunk))
 
-        def add(first_unit: int) -> None:
-            for sums in self._kept:
-                for visits in found:
-                    sums.add(visits, first_unit)
-
-        return add
+    def add(self, found: Sequence[Visits], first_unit: int) -> None:
+        for sums in self._kept:
+            for visits in found:
+                sums.add(visits, first_unit)
 
     def merge(self, later: Self, first_unit: int) -> None:
         self.moments.merge(later.moments)

@@ -43,14 +43,16 @@ def _fitted(method: Predictor, tasks: Sequence[Task]) -> list[Fit]:
         return [_noting_level(_of_own_policy(method, task)) for task in tasks]
 
     models = [task.fitted_model for task in tasks]
-    diagnostics = supports(models, must_be_right=method.leans_on_weights(first.policies.logged))
+    must_be_right = method.leans_on_weights(first.policies.logged)
+    are_idle = first.policies.is_start_only and not must_be_right  # Weights that are neither used nor shown.
+    diagnostics = [None] * len(models) if are_idle else supports(models, must_be_right)
     for model in models:
         model.require_finite_values()
     fits = []
     for fit, model, support in zip(method.estimate_each(tasks), models, diagnostics, strict=True):
         # Another policy may earn what the log never showed, unless the rewards only count time or events.
         fit = fit.within_the_possible() if method.is_batch and fit.counts.rewards.are_counts else fit
-        fits.append(with_diagnostics(_noting_level(fit), model.policies, support))
+        fits.append(with_diagnostics(_noting_level(fit), model.policies, support) if support else fit)
     return fits
 
 

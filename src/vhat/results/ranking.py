@@ -23,7 +23,7 @@ class Ranking(Result):
     Attributes:
         starts: each policy's value, from the highest down.
         may_be_best: the names of the policies that no other is shown to beat, allowing for their number.
-        support: each policy's diagnostics, where it was judged on another's episodes.
+        support: each policy's diagnostics, where it was judged by importance weights.
         basis: what the values mean and rest on, in a sentence.
     """
 

@@ -14,13 +14,15 @@ from vhat.inference.fit import Fit
 from vhat.inference.intervals import Coupling, Noise, Spread
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.pair_counts import mixing
-from vhat.inference.passes import Residuals, groups_for, summarised
+from vhat.inference.passes import Addition, Residuals, groups_for, summarised
 from vhat.inference.sums import Moments
-from vhat.inference.visits import ONE_STEP, Layout, Visits
-from vhat.numerics.arrays import gathered
+from vhat.inference.visits import ONE_STEP, Copies, Layout, Visits
 from vhat.numerics.sweeps import last
-from vhat.runtime.kernels import Floats
-from vhat.targets.returns import lambda_returns
+from vhat.runtime.kernels import Codes, Floats, kernel
+from vhat.runtime.threads import together
+from vhat.targets.steps import Steps
+
+_WORTH_THREADS = 1 << 16
 
 
 def fitted_q(model: FittedModel) -> Fit:
@@ -34,9 +36,8 @@ def fitted_qs(models: Sequence[FittedModel]) -> list[Fit]:
     layout = Layout.of(policies.experience, policies.question).for_runs(policies.counts)
     units = summarised(policies.experience, layout)[1] if layout.block else policies.logged.units
     groups, finders = groups_for(units, layout.size), [_Targets.of(model, layout) for model in models]
-    makers = [partial(Residuals, find, find.values, groups) for find in finders]
-    found, _ = summarised(policies.experience, layout, *makers)
-    return [_fit(*each, units) for each in zip(models, finders, found, strict=True)]
+    (found,), _ = summarised(policies.experience, layout, partial(_AllResiduals, finders, groups))
+    return [_fit(*each, units) for each in zip(models, finders, found.by_target, strict=True)]
 
 
 def _fit(model: FittedModel, find: "_Targets", residuals: Residuals, units: int) -> Fit:
@@ -82,15 +83,66 @@ class _Targets:
         values = np.concatenate([with_onward(onward, model.values), [start], model.action_values.ravel()])
         shares = model.mix * model.visits[:, None] / np.maximum(model.counts.taken, 1)
         advantages = model.action_values - model.values[:, None]
-        next_values = with_onward(onward, model.next_values)
+        next_values = np.append(with_onward(onward, model.next_values), 0)
         return cls(layout, model.question, values[: layout.size], next_values, shares.ravel(), advantages.ravel())
 
-    def __call__(self, chunk: Episodes) -> list[Visits]:
-        layout, pairs = self.layout, chunk.pair_codes()
-        targets = lambda_returns(layout.steps(chunk, self.question), self.next_values, 0.0)
-        own, *of_pairs = layout.visits(chunk, targets, ONE_STEP)
-        own = own._replace(targets=targets - gathered(self.advantages, pairs), weights=gathered(self.shares, pairs))
-        return [own, *of_pairs, *(each.at(self.values) for each in layout.copies(chunk, ONE_STEP))]
+    def visits(self, chunk: Episodes, steps: Steps, plain: list[Visits], copies: list[Copies]) -> list[Visits]:
+        """`plain` has the chunk's visits to states and pairs, without their targets."""
+        of_steps, of_states, weights = np.empty((3, chunk.steps))
+        _find_targets(
+            steps, chunk.pair_codes(), self.next_values, self.advantages, self.shares, of_steps, of_states, weights
+        )
+        own, *of_pairs = plain
+        found = [
+            own._replace(targets=of_states, weights=weights),
+            *(each._replace(targets=of_steps) for each in of_pairs),
+        ]
+        return found + [each.at(self.values) for each in copies]
+
+
+class _AllResiduals:
+    """The `Residuals` of each target policy. They share the work on a chunk that does not depend on the policy."""
+
+    def __init__(self, finders: Sequence[_Targets], groups: int) -> None:
+        self._finders = finders
+        self.by_target = [Residuals(None, find.values, groups) for find in finders]
+
+    def read(self, chunk: Episodes) -> Addition:
+        layout, question = self._finders[0].layout, self._finders[0].question
+        shared = (
+            layout.steps(chunk, question),
+            layout.visits(chunk, chunk.rewards, ONE_STEP),
+            layout.copies(chunk, ONE_STEP),
+        )
+        found = [find.visits(chunk, *shared) for find in self._finders]
+
+        def add(first_unit: int) -> None:
+            together(
+                [partial(own.add, visits, first_unit) for own, visits in zip(self.by_target, found, strict=True)],
+                chunk.steps > _WORTH_THREADS,
+            )
+
+        return add
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        for own, theirs in zip(self.by_target, later.by_target, strict=True):
+            own.merge(theirs, first_unit)
+
+
+@kernel
+def _find_targets(
+    steps: Steps,
+    pairs: Codes,
+    next_values: Floats,
+    advantages: Floats,
+    shares: Floats,
+    of_steps: Floats,
+    of_states: Floats,
+    weights: Floats,
+) -> None:
+    for t in range(len(pairs)):
+        of_steps[t] = steps.rewards[t] + steps.discounts * next_values[steps.next_cells[t]]
+        of_states[t], weights[t] = of_steps[t] - advantages[pairs[t]], shares[pairs[t]]
 
 
 def _unmet_outcomes(model: FittedModel, moments: Moments, groups: int) -> Floats:

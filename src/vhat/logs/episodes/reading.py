@@ -101,7 +101,7 @@ class Reading:
         if rarely_repeats(states, steps):
             notes.append(
                 "Nearly every state is distinct, as if its column were continuous or an id, so few are seen often "
-                "enough to average. Group the states into fewer."
+                "enough to average. For a table of values, group the states into fewer."
             )
         return tuple(notes)
 
