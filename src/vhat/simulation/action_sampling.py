@@ -14,7 +14,7 @@ from vhat.data.model import Model
 from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry
 from vhat.data.probabilities import TOLERANCE, normalised, numbers
 from vhat.errors import InputError
-from vhat.simulation.spaces import Members
+from vhat.simulation.spaces import Members, OneState, can_be_a_key, label_of
 
 
 def uniforms(rng: np.random.Generator) -> Iterator[float]:
@@ -51,8 +51,10 @@ class Chooser:
         self.call: Callable[[Any], Any] = lambda observation: space.sample()
         if isinstance(policy, FunctionPolicy) and (actions or not policy.probabilities):
             self.call = self._calling(policy)
+        elif actions and isinstance(policy, TablePolicy) and isinstance(states, OneState):
+            self.call = self._looking_up(policy, actions)
         elif actions:
-            self.draws = self._drawing(policy, actions)
+            self.draws = self._drawing(policy, actions, states)
         elif policy is None:
             space = deepcopy(space)
             space.seed(seed)
@@ -76,13 +78,19 @@ class Chooser:
         taken, self._propensities = self._propensities, []
         return taken
 
-    def _drawing(self, policy: Policy | None, actions: Labels) -> Mapping[int, Iterator[Any]]:
+    def _looking_up(self, policy: TablePolicy, actions: Labels) -> Callable[[Any], Any]:
+        """A table's action for an observation, in a run that does not tell its states apart."""
+        states = Members((), None, self._states.space)
+        draws = self._drawing(policy, actions, states)
+        return lambda seen: next(draws[states[seen if can_be_a_key(seen) else label_of(seen, states.space)]])
+
+    def _drawing(self, policy: Policy | None, actions: Labels, states: Members) -> Mapping[int, Iterator[Any]]:
         options = list(actions)
         if not isinstance(policy, TablePolicy):
             codes = (self._rng.integers(len(options), size=1024).tolist() for _ in repeat(None))
             uniform = chain.from_iterable([options[code] for code in some] for some in codes)
             return _Always(uniform)
-        table, labels = policy.over(policy.states, actions), self._states.label
+        table, labels = policy.over(policy.states, actions), states.label
         find, draws = policy.states.find, self._uniforms
 
         class Draws(dict[int, Iterator[Any]]):

@@ -1,7 +1,7 @@
 """Stepping in blocks of episodes. Each has seeds of its own, so it is the same wherever it is played."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -35,6 +35,8 @@ class Player:
     model: Model | None
     seeds: tuple[int, int]
     with_actions: bool
+    make: Callable[[], Any] | None = None
+    """Makes another copy of the environment. It is None if the user gave an instance."""
 
     @property
     def keeps_propensities(self) -> bool:

@@ -20,7 +20,7 @@ from vhat.errors import InputError
 from vhat.runtime.kernels import Codes, Flags, Floats, Integers
 from vhat.runtime.progress import progress
 from vhat.simulation.budget import Budget
-from vhat.simulation.spaces import Members, member_count
+from vhat.simulation.spaces import Members, OneState, member_count
 from vhat.simulation.stepping import Played
 
 _IN_MEMORY = 64 << 20
@@ -83,6 +83,8 @@ class LiveRun:
         Those of a function are there already, since they were recorded as it gave them.
         """
         if self._numbered_actions is None or log.actions is None:
+            return log
+        if isinstance(self._policy, TablePolicy) and isinstance(self._numbered_states, OneState):
             return log
         if isinstance(self._policy, TablePolicy) and len(log.actions) > 1:
             table = self._policy.over(self._policy.states, log.actions)

@@ -159,5 +159,22 @@ class Vectors(Members):
         )
 
 
+class OneState(Members):
+    """Every observation as the one state "any", for a run that wants only a score. Nothing is stored.
+
+    Give the `space` if its members are dicts, so that a table finds their parts in the space's order.
+    """
+
+    def __init__(self, space: Space[Any] | None = None) -> None:
+        super().__init__(["state"], None, space)
+        self.labels.append("any")
+
+    def encoder(self, example: Any) -> Callable[[Any], int]:
+        return lambda member: 0
+
+    def numbers_of(self, seen: Any) -> Sequence[int]:
+        return [0]
+
+
 def can_be_a_key(example: Any) -> bool:
     return all(map(can_be_a_key, example)) if isinstance(example, tuple) else isinstance(example, Hashable)
