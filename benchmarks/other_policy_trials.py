@@ -1,4 +1,4 @@
-"""Questions about other policies, as they come up in practice. A trial draws a log, and gives the truth and an interval."""
+"""Questions about other policies, as people ask them. A trial draws a log, and gives the truth and an interval."""
 
 import math
 from functools import cache

@@ -32,9 +32,9 @@ def plot(result: Any) -> Figure:
         return figure
     if isinstance(result, Estimates | Difference):
         named = (
-            dict(result) if isinstance(result, Estimates) else {"policy": result.policy, "baseline": result.baseline}
+            result.compared if isinstance(result, Difference) else {name: each.start for name, each in result.items()}
         )
-        values, low, high = np.array([[each.start.value, each.start.low, each.start.high] for each in named.values()]).T
+        values, low, high = np.array([[each.value, each.low, each.high] for each in named.values()]).T
         return _intervals(list(named), values, low, high, "", "expected return from the start")
     if isinstance(result, Ranking):
         values, low, high = result.table().select("value", "low", "high").to_numpy().T
@@ -44,6 +44,10 @@ def plot(result: Any) -> Figure:
             f"plot takes what evaluate, optimize, compare, difference or rank gives, not a {type(result).__name__}."
         )
     estimate = result.estimate if isinstance(result, Solution) else result
+    if estimate.is_only_a_score and isinstance(result, Estimate):
+        score = estimate.measured or estimate.start
+        values, low, high = np.array([[score.value], [score.low], [score.high]])
+        return _intervals(["policy"], values, low, high, "", "mean return of an episode")
     figure = _of_values(estimate, result.policy if isinstance(result, Solution) else None)
     figure.suptitle(text(f"{estimate.method} ({estimate.meaning})", 100), fontsize=10)
     return figure

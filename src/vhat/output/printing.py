@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 MOST_ROWS = 40
+_MOST_COLUMNS = 24
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,14 @@ class Page:
     rows: int | None = None
     figures: Sequence[str] = ()
     """The columns to round, which share their number of decimals."""
+
+    hidden_columns: int = 0
+
+    def __post_init__(self) -> None:
+        if self.table.width > _MOST_COLUMNS:  # As when each pixel of an image has one.
+            names = self.table.columns
+            object.__setattr__(self, "hidden_columns", len(names) - 10)
+            object.__setattr__(self, "table", self.table[names[:4] + names[-6:]])
 
     def text(self, most_rows: int | None = MOST_ROWS) -> str:
         """The page in plain text."""
@@ -60,7 +69,8 @@ class Page:
             for column in shown
         ]
         more = (self.rows or self.table.height) - shown.height
-        return columns, [f"… and {more:,} more rows"] * (more > 0)
+        omitted = [f"… and {more:,} more rows"] * (more > 0)
+        return columns, omitted + [f"… and {self.hidden_columns:,} more columns"] * (self.hidden_columns > 0)
 
 
 def side_by_side(labels: list[pl.Series], figures: list[pl.Series]) -> pl.DataFrame:

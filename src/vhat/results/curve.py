@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from vhat.results.intervals import Measured
+from vhat.results.late import Late
 from vhat.runtime.kernels import Floats
 
 if TYPE_CHECKING:
@@ -38,20 +38,4 @@ class Curve:
         return Measured(value, low, high, time, self.unit)
 
 
-class LateCurve:
-    """Keeps what it needs to make a curve, until it has done so. A pickle holds only the curve."""
-
-    def __init__(self, make: Callable[[], Curve] | Curve) -> None:
-        self._make = make
-
-    @property
-    def curve(self) -> Curve:
-        return self.let_go()
-
-    def let_go(self) -> Curve:
-        """Make the curve now, so that the episodes need not be kept."""
-        self._make = self._make if isinstance(self._make, Curve) else self._make()
-        return self._make
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LateCurve, (self.curve,)
+LateCurve = Late[Curve]

@@ -15,6 +15,7 @@ from vhat.errors import InputError, listing, plural
 from vhat.output import printing
 from vhat.results.curve import LateCurve
 from vhat.results.intervals import Interval, Measured
+from vhat.results.late import Late
 from vhat.results.result import Result
 from vhat.runtime.kernels import Codes, Floats, Integers
 
@@ -95,7 +96,8 @@ class Estimate(Result):
         episode_count, step_count: how much experience the answer rests on.
         other_states: for one group of a log, the whole log's states. Those that the group lacks look up as NaN.
         longest_cut: the most steps in an episode that was cut.
-        followed, late_curve: what `measured` and `curve` come from.
+        starts: for rollouts from snapshots, the expected return from each.
+        followed, late_curve, late_score: what `measured` and `curve` come from.
     """
 
     state_labels: Labels
@@ -114,6 +116,8 @@ class Estimate(Result):
     unit: str | None = None
     followed: Measured | None = None
     late_curve: LateCurve | None = None
+    late_score: Late[Measured] | None = None
+    starts: tuple[Interval, ...] = ()
     markov: MarkovTest | None = None
     support: Support | None = None
     function: Any = None
@@ -140,13 +144,16 @@ class Estimate(Result):
     def measured(self) -> Measured | None:
         """The start's return up to the longest follow-up, which is its `horizon`. With no cut episode, it is `start`.
 
-        It is None if episodes were cut and there is no `curve`.
+        On a simulator with a time limit, it is the usual score: the mean return of an episode under that limit.
+        It is None if episodes were cut in some other way, and there is no `curve`.
         """
+        if self.late_score:
+            return self.late_score.get()
         if self.followed:
             return self.followed
         if not self.longest_cut:
             return Measured(self.start.value, self.start.low, self.start.high)
-        return self.late_curve.curve.end if self.late_curve else None
+        return self.late_curve.get().end if self.late_curve else None
 
     @property
     def curve(self) -> pl.DataFrame | None:
@@ -154,7 +161,7 @@ class Estimate(Result):
 
         It is None for a model, for another policy, and for a simulator's episodes that were not kept.
         """
-        return self.late_curve.curve.table() if self.late_curve else None
+        return self.late_curve.get().table() if self.late_curve else None
 
     def predict(self, observations: Any) -> Floats | float:
         """What `values` would hold for some observations, or for one. With features or a regressor they may be new.
@@ -232,7 +239,8 @@ class Estimate(Result):
             **counts,
             **findings,
             "unit": self.unit,
-            "measured": self.followed and asdict(self.followed),
+            "measured": asdict(seen) if (seen := self.measured if self.late_score else self.followed) else None,
+            "starts": [asdict(each) for each in self.starts],
             "if_markov": self.if_markov and asdict(self.if_markov),
             "support": self.support and asdict(self.support),
         }
@@ -247,6 +255,11 @@ class Estimate(Result):
         return steps_table(self, episodes)
 
     @property
+    def is_only_a_score(self) -> bool:
+        """Whether the start is all that was estimated."""
+        return bool(np.isnan(self.values).all())
+
+    @property
     def meaning(self) -> str:
         """Which values these are, in a few words."""
         meaning = self.question.words
@@ -255,10 +268,10 @@ class Estimate(Result):
     def summary(self) -> list[str]:
         """What the values mean and what the policy is worth, in sentences."""
         basis = f"{plural(self.episode_count, 'episode')} ({plural(self.step_count, 'step')})"
+        kind = "Returns" if self.is_only_a_score else "Action values" if self.action_labels else "State values"
         return [
             *self._on_the_start(),
-            f"{'Action' if self.action_labels else 'State'} values ({self.meaning}) by {self.method}, "
-            f"from {basis if self.episode_count else 'the model'}.",
+            f"{kind} ({self.meaning}) by {self.method}, from {basis if self.episode_count else 'the model'}.",
             *map(str, filter(None, [self.verdict, self._if_markov_line(), self.support])),
         ]
 
@@ -272,6 +285,12 @@ class Estimate(Result):
         level, seen = self.question.level, self.followed
         unit = f", in {self.unit}" if self.unit else ""
         whole = f"Expected return from the start{unit}: {self.start.describe(level)}."
+        if self.late_score and (score := self.late_score.get()).horizon:
+            limit = plural(int(score.horizon), "step")
+            unlimited = f"Without that limit, the expected return from the start is {self.start.describe(level)}."
+            if self.is_only_a_score and math.isinf(self.start.high - self.start.low):
+                unlimited = "These episodes cannot say what they would have earned without that limit."
+            return [f"Mean return of an episode, under the time limit of {limit}: {score.describe(level)}.", unlimited]
         if not (seen and seen.falls_short and seen.horizon):
             return [whole]
         digits = 10.0 ** (math.floor(math.log10(seen.horizon)) - 2)
@@ -286,7 +305,7 @@ class Estimate(Result):
 
     def page(self) -> printing.Page:
         table = self.table()
-        if np.isnan(self.values).all():
+        if self.is_only_a_score:
             table = table.clear()
         if not self.episode_count or not (self.low < self.high).any():
             table = table.drop("low", "high")

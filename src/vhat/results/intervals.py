@@ -37,8 +37,10 @@ class Measured(Interval):
     Attributes:
         horizon, unit: how long that stretch is. The horizon is None where no episode was cut.
         falls_short: whether too much is still open after it to say what the rest will add.
+        is_score: whether it is the mean return of a simulator's episodes, as far as its time limit let each go.
     """
 
     horizon: float | None = None
     unit: str | None = None
     falls_short: bool = False
+    is_score: bool = False

@@ -39,7 +39,7 @@ def by_group(request: Request, log: Episodes | LargeLog, by: str | Sequence[str]
     outcomes = []
     for estimate, error in _outcomes(_by_label(request, groups), groups.parts()):
         if isinstance(log, LargeLog) and estimate.late_curve:
-            estimate.late_curve.let_go()
+            estimate.late_curve.get()
         outcomes.append((estimate, error))
     errors = [error for _, error in outcomes if error]
     if len(errors) == len(outcomes):

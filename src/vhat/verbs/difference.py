@@ -32,14 +32,15 @@ def difference(
     level: float = 0.95,
     seed: int | None = None,
 ) -> Difference:
-    """How much more `policy` would earn than `baseline`, judged on the same episodes.
+    """How much more `policy` would earn than `baseline`, with the same luck for both.
 
-    With no `baseline`, it is the policy that gathered them. On a simulator that is `behavior`, which is by
-    default the problem's own policy, or else the uniform one. The other arguments are those of `evaluate`.
+    On a log, the `baseline` is by default the policy that gathered it. On a simulator, both policies are played, on
+    common random numbers, and the baseline is by default the problem's own policy, or else the uniform one. With
+    `behavior`, both are judged on its episodes instead. The other arguments are those of `evaluate`.
     """
     require_predictor(method)
     request = Request(method, Question(horizon=horizon, level=level), behavior=behavior, is_paired=True)
     found = side_by_side(source, [policy, baseline], request, gamma, Budget(episodes, steps, max_steps), start, seed)
     gap = paired_difference(found.fits[0], found.fits[1])
-    new, old = (fit.estimate(own).noting(*found.notes) for fit, own in zip(found.fits, found.methods, strict=True))
-    return Difference(gap.value, gap.low, gap.high, new, old)
+    new, old = (make().noting(*found.notes) for make in found.estimates)
+    return Difference(gap.value, gap.low, gap.high, new, old, found.by_scores)

@@ -22,6 +22,7 @@ from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.verbs import sources
 from vhat.verbs.by_group import by_group
+from vhat.verbs.playing import of_simulator
 from vhat.verbs.policies import with_policy
 from vhat.verbs.precision import until_narrow
 from vhat.verbs.questions import question_of
@@ -132,11 +133,11 @@ def evaluate(
         request = Request(method, question, target or policy, behavior, features, executor)
         request.check(on_a_log=False)
         if method.needs_model:
-            exact = request.of_model(world)
+            exact = request.fit_of_model(world).estimate(method)
             exact = _at_first_step(exact, states) if unrolled and states else exact
             sampling = {"episodes": episodes, "steps": steps, "max_steps": max_steps, "precision": precision}
             return exact.noting(*unused("the method draws no episodes", **sampling, seed=seed))
-        simulated = partial(request.of_simulator, world, seed)
+        simulated = partial(of_simulator, request, world, seed)
         if precision is None:
             return simulated(budget)
         is_quick = (

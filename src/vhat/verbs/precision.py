@@ -22,7 +22,8 @@ def until_narrow(estimate_from: Callable[[Budget], Estimate], width: float, cap:
     while True:
         budget = replace(cap, episodes=min(episodes, cap.episodes or episodes))
         estimate = estimate_from(budget)
-        found = estimate.start.high - estimate.start.low
+        leading = estimate.late_score.get() if estimate.late_score and estimate.is_only_a_score else estimate.start
+        found = leading.high - leading.low
         if found <= width:
             return estimate
         if math.isnan(found):

@@ -26,7 +26,6 @@ from vhat.methods.method import Predictor, Use
 from vhat.methods.pipeline import fitted, fitted_each
 from vhat.results.estimate import Estimate
 from vhat.simulation.budget import Budget
-from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.other_policy import as_numbers, as_table, require_actions, with_all_actions
 from vhat.verbs.policies import as_policy
@@ -36,7 +35,10 @@ from vhat.verbs.sources import refuse_continuous, refuse_measurements, unused
 
 @dataclass(frozen=True)
 class Request:
-    """A method and what it is asked, apart from where the experience comes from."""
+    """A method and what it is asked, apart from where the experience comes from.
+
+    An `executor` shares out all the work that it can, and `workers` only the stepping of an environment.
+    """
 
     method: Predictor
     question: Question
@@ -44,6 +46,7 @@ class Request:
     behavior: Any = None
     features: Any = None
     executor: Executor | None = None
+    workers: Executor | None = None
     is_paired: bool = False
     is_start_only: bool = False
 
@@ -107,7 +110,7 @@ class Request:
         stream = edited(log.sharded(self.executor), partial(priced, self.question.timing))
         return fitted(self.method, Task(stream, self.question, is_paired=self.is_paired))
 
-    def of_model(self, world: Simulator) -> Estimate:
+    def fit_of_model(self, world: Simulator) -> Fit:
         """For a method that needs no episodes."""
         model, policy = world.known_model(str(self.method).partition("(")[0]), as_policy(self.policy, world)
         if isinstance(policy, FunctionPolicy):
@@ -117,39 +120,29 @@ class Request:
             )
         chain = Chain(model, policy if isinstance(policy, TablePolicy) else None)
         encoder = None if self.features is None else Encoder.of(self.features, model.states)
-        estimate = fitted(self.method, Task.of_chain(chain, self.question, encoder)).estimate(self.method)
+        fit = fitted(self.method, Task.of_chain(chain, self.question, encoder))
         if model.max_steps and not self.question.horizon:
-            return estimate.noting(f"These values ignore the time limit; horizon={model.max_steps} would count it.")
-        return estimate
+            return fit.noting(f"These values ignore the time limit; horizon={model.max_steps} would count it.")
+        return fit
 
-    def of_simulator(self, world: Simulator, seed: Any, budget: Budget) -> Estimate:
-        question, target = self.question, as_policy(self.policy, world)
-        if not (self.generalises or (self.behavior is not None and self.method.weighs_episodes)):
-            refuse_continuous(world)
-        if self.behavior is not None:
-            if world.model and question.needs_an_end and isinstance(target, TablePolicy):
-                Chain(world.model, target).require_finite_values()
-            kept = self.gathered(world, seed, budget)
-            (fit,) = self.fits_of_others(kept, [self.policy], world)
-            return fit.estimate(self.method).noting(*kept.log.notes)
-
-        settings = {"with_actions": question.of == "actions", "must_end": question.needs_an_end}
-        run = world.run(target, budget, seed, executor=self.executor, **settings)
-        question.actions_of(run)
-        if not self.streams(on_a_log=False):
-            estimate = self.fit_of_kept(Kept(gather(run), run.model, run.known_markov)).estimate(self.method)
-        elif isinstance(run, CompiledRun):
-            experience = run.sharded(self.executor) if self.executor else run
-            estimate = fitted(self.method, Task(experience, question)).estimate(self.method)
-        else:
-            seen = run.seen_only() if self.method.is_batch else run  # A batch method keeps many sums for each state.
-            estimate = fitted(self.method, Task(seen, question)).estimate(self.method)
-            estimate = estimate if seen is run else estimate.among(run.states)
-        return estimate.noting(*run.budget.notes(estimate.longest_cut, not question.horizon))
+    def of_behavior(self, world: Simulator, seed: Any, budget: Budget) -> Estimate:
+        """From the episodes that the behaviour gathers on a simulator."""
+        if (
+            world.model
+            and self.question.needs_an_end
+            and isinstance(target := as_policy(self.policy, world), TablePolicy)
+        ):
+            Chain(world.model, target).require_finite_values()
+        kept = self.gathered(world, seed, budget)
+        (fit,) = self.fits_of_others(kept, [self.policy], world)
+        return fit.estimate(self.method).noting(*kept.log.notes)
 
     def gathered(self, world: Simulator, seed: Any, budget: Budget) -> Kept:
         """A simulator's episodes under the behaviour."""
-        run = world.run(as_policy(self.behavior, world), budget, seed, with_actions=True, executor=self.executor)
+        if not (self.generalises or self.method.weighs_episodes):
+            refuse_continuous(world)
+        acting, executor = as_policy(self.behavior, world), self.executor or self.workers
+        run = world.run(acting, budget, seed, with_actions=True, executor=executor)
         return Kept(gather(run), run.model, run.known_markov)
 
     def fit_of_kept(self, source: Episodes | Kept) -> Fit:

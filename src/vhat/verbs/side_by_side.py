@@ -1,8 +1,9 @@
 """Judge several policies on the same episodes, so that their shared luck cancels. `difference` and `rank` do that."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from vhat.data.episodes import Episodes
@@ -10,20 +11,26 @@ from vhat.data.large_log import LargeLog, Stream
 from vhat.errors import InputError
 from vhat.inference.fit import Fit
 from vhat.methods.mc import MC
-from vhat.methods.method import Predictor, Use
+from vhat.methods.method import Use
+from vhat.results.estimate import Estimate
 from vhat.simulation.budget import Budget
-from vhat.simulation.simulator import Simulator
+from vhat.simulation.simulator import Simulator, seeds
+from vhat.verbs.playing import Playing
 from vhat.verbs.questions import question_of
 from vhat.verbs.request import Request
 from vhat.verbs.sources import as_log, discount, is_log, opened, refuse_for_a_log, unused
 
 
 class Judged(NamedTuple):
-    """For each policy, its fit and the method that made it."""
+    """For each policy, the fit whose start is compared, and what gives its whole estimate.
+
+    With `by_scores`, those starts are the mean returns under a time limit.
+    """
 
     fits: list[Fit]
-    methods: list[Predictor]
+    estimates: list[Callable[[], Estimate]]
     notes: list[str]
+    by_scores: bool = False
 
 
 def side_by_side(
@@ -31,8 +38,12 @@ def side_by_side(
 ) -> Judged:
     """A policy that is None is the one that gathered the episodes."""
     question = request.question
-    request.method.require([Use.OTHER_POLICY, *[Use.HORIZON] * (question.horizon is not None)])
-    request.method.require([Use.EXECUTOR] * (request.executor is not None))
+    uses = {
+        Use.OTHER_POLICY: is_log(source) or request.behavior is not None,
+        Use.HORIZON: question.horizon is not None,
+        Use.EXECUTOR: request.executor is not None,
+    }
+    request.method.require([use for use, is_used in uses.items() if is_used])
     if is_log(source):
         refuse_for_a_log(episodes=budget.episodes, steps=budget.steps, start=start, max_steps=budget.max_steps)
         request = replace(request, question=question_of(None, gamma, question.horizon, None, "states", question.level))
@@ -58,10 +69,29 @@ def _on_a_log(given: Episodes | LargeLog, policies: Sequence[Any], request: Requ
     own = replace(request, method=MC(), behavior=None)
     plain = log.as_one_state() if isinstance(log, Episodes) and request.is_continuous(log) else log
     fits = [own.fit_of_log(plain) if policy is None else next(judged) for policy in policies]
-    return Judged(fits, [own.method if policy is None else request.method for policy in policies], list(log.notes))
+    methods = [own.method if policy is None else request.method for policy in policies]
+    return Judged(fits, [partial(fit.estimate, each) for fit, each in zip(fits, methods, strict=True)], list(log.notes))
 
 
 def _on_a_simulator(world: Simulator, policies: Sequence[Any], request: Request, budget: Budget, seed: Any) -> Judged:
-    kept = request.gathered(world, seed, budget)
-    fits = request.fits_of_others(kept, [request.behavior if each is None else each for each in policies], world)
-    return Judged(fits, [request.method] * len(fits), list(kept.log.notes))
+    if request.method.needs_model:
+        fits = [replace(request, policy=policy).fit_of_model(world) for policy in policies]
+        notes = unused("the method draws no episodes", episodes=budget.episodes, steps=budget.steps, seed=seed)
+    elif request.behavior is not None:
+        kept = request.gathered(world, seed, budget)
+        fits = request.fits_of_others(kept, [request.behavior if each is None else each for each in policies], world)
+        notes = list(kept.log.notes)
+    else:
+        return _on_common_random_numbers(world, policies, request, budget, seeds(seed)[0])
+    return Judged(fits, [partial(fit.estimate, request.method) for fit in fits], notes)
+
+
+def _on_common_random_numbers(
+    world: Simulator, policies: Sequence[Any], request: Request, budget: Budget, seed: int
+) -> Judged:
+    plays = [Playing(replace(request, policy=policy), world, seed, budget) for policy in policies]
+    estimates: list[Callable[[], Estimate]] = [each.estimate for each in plays]
+    if world.model is not None or not any(each.was_cut for each in plays):
+        return Judged([each.fit for each in plays], estimates, [])
+    note = "A time limit cut episodes, so the policies are compared by the mean return of an episode under that limit."
+    return Judged([each.scores.fit() for each in plays], estimates, [note], by_scores=True)

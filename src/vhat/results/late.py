@@ -1,0 +1,22 @@
+"""A part of an answer that is worked out only if someone asks for it."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+Part = TypeVar("Part")
+
+
+class Late(Generic[Part]):
+    """Keeps what it needs to make the part, until it has done so. A pickle holds only the part."""
+
+    def __init__(self, make: Callable[[], Part] | Part) -> None:
+        self._make = make
+
+    def get(self) -> Part:
+        """The part. Once it is made, the episodes that it came from are let go."""
+        part: Part = self._make() if callable(self._make) else self._make
+        self._make = part
+        return part
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Late, (self.get(),)

@@ -1,0 +1,145 @@
+"""Play a policy on a simulator, and answer a request from its own episodes."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from vhat.data.experience import Experience
+from vhat.data.policy import Policy
+from vhat.data.shards import Kept
+from vhat.errors import InputError
+from vhat.inference.fit import Fit
+from vhat.inference.scores import Scores
+from vhat.inference.task import Task
+from vhat.methods.pipeline import fitted
+from vhat.results.estimate import Estimate
+from vhat.results.intervals import Measured
+from vhat.results.late import Late
+from vhat.simulation.budget import ENDLESS_LENGTH, Budget
+from vhat.simulation.live import LiveRun
+from vhat.simulation.simulator import Simulator
+from vhat.verbs.policies import as_policy
+from vhat.verbs.request import Request
+from vhat.verbs.sample import gather
+from vhat.verbs.sources import refuse_continuous
+
+_MOST_PARTS = 256
+"""An observation with more whole numbers than this, such as an image, is too rich for a table."""
+_ONLY_A_SCORE = "No table can hold these observations. For their values, give features such as Tiles, or use Fitted."
+
+
+def of_simulator(request: Request, world: Simulator, seed: Any, budget: Budget) -> Estimate:
+    """The answer from a simulator: by playing the policy, unless a behaviour gathers the episodes."""
+    if request.behavior is not None:
+        return request.of_behavior(world, seed, budget)
+    return Playing(request, world, seed, budget).estimate()
+
+
+@dataclass(frozen=True, eq=False)
+class Playing:
+    """One policy's episodes. The same seed gives each policy the same random numbers from the world."""
+
+    request: Request
+    world: Simulator
+    seed: Any
+    budget: Budget
+
+    @cached_property
+    def ignores_states(self) -> bool:
+        """Whether the scores are all that is wanted, or all that can be had."""
+        request, shape = self.request, getattr(self.world.observation_space, "shape", None) or ()
+        if request.generalises or not request.method.follows_up or request.question.of != "states":
+            return False
+        is_too_rich = self.world.is_continuous or math.prod(shape) > _MOST_PARTS
+        return is_too_rich or (request.is_start_only and self.world.model is None)
+
+    @cached_property
+    def run(self) -> Any:
+        request, world = self.request, self.world
+        if not (request.generalises or self.ignores_states):
+            refuse_continuous(world)
+        policy, question = as_policy(request.policy, world), request.question
+        run = world.run(
+            policy,
+            self._stopped_by_the_horizon(policy),
+            self.seed,
+            with_actions=question.of == "actions",
+            must_end=question.needs_an_end,
+            executor=request.executor or request.workers,
+            ignores_states=self.ignores_states,
+        )
+        question.actions_of(run)
+        return run
+
+    def _stopped_by_the_horizon(self, policy: Policy | None) -> Budget:
+        """Where nothing else would stop an episode. One that soon ends is played out, for its later states' sake."""
+        budget, horizon, world = self.budget, self.request.question.horizon, self.world
+        if horizon and self.ignores_states:
+            return replace(budget, max_steps=min(budget.max_steps or horizon, horizon))
+        if not horizon or world.model or world.time_limit or budget.max_steps or budget.steps:
+            return budget
+        trial = Budget(episodes=1, max_steps=max(ENDLESS_LENGTH, 10 * horizon))
+        ends = gather(world.run(policy, trial, self.seed, with_actions=False, ignores_states=True)).ended.all()
+        return replace(budget, max_steps=trial.max_steps if ends else horizon)
+
+    @cached_property
+    def scores(self) -> Scores:
+        scores, budget = Scores.of(self.run, self.request.question), self.run.budget
+        return scores.without_unfinished(budget.max_steps) if scores.lengths.sum() == budget.steps else scores
+
+    @cached_property
+    def fit(self) -> Fit:
+        if self.ignores_states:
+            return self.scores.beyond_the_limit().noting(*[_ONLY_A_SCORE] * (not self.request.is_start_only))
+        try:
+            return self._by_the_method()
+        except InputError as error:
+            # With no model, that no episode ended may be all that is wrong. The score then still stands.
+            if (
+                self.world.model
+                or not self.request.question.needs_an_end
+                or not self._has_limit
+                or self.scores.ended.any()
+            ):
+                raise
+            return self.scores.beyond_the_limit().noting(str(error))
+
+    def _by_the_method(self) -> Fit:
+        request, run = self.request, self.run
+        if not request.streams(on_a_log=False):
+            return request.fit_of_kept(Kept(gather(run), run.model, run.known_markov))
+        experience: Experience = run
+        if isinstance(run, LiveRun):  # A batch method keeps many sums for each state.
+            experience = run.seen_only() if request.method.is_batch else run
+        elif request.executor:
+            experience = run.sharded(request.executor)
+        return fitted(request.method, Task(experience, request.question, is_paired=request.is_paired))
+
+    @property
+    def _has_limit(self) -> bool:
+        """Whether cuts can be due to a limit of the task itself, and not only to the budget."""
+        budget = self.run.budget
+        return not budget.endless and (budget.max_steps is not None or budget.steps is None)
+
+    @property
+    def was_cut(self) -> bool:
+        """Whether a time limit stopped episodes before the question was answered."""
+        fit, budget, horizon = self.fit, self.run.budget, self.request.question.horizon
+        if fit.measured and fit.measured.is_score:
+            return self._has_limit
+        longest = fit.counts.longest_cut
+        is_by_limit = longest >= budget.max_steps if budget.steps and budget.max_steps else longest > 0
+        return self._has_limit and is_by_limit and not (horizon and longest >= horizon)
+
+    def estimate(self) -> Estimate:
+        fit, run = self.fit, self.run
+        estimate = fit.estimate(self.request.method)
+        if self.was_cut:
+            estimate = replace(estimate, late_score=Late[Measured](lambda: self.scores.measured()))
+        elif fit.measured and fit.measured.is_score:
+            estimate = replace(estimate, followed=replace(fit.measured, is_score=False))
+        if isinstance(run, LiveRun) and len(estimate.state_labels) < len(run.states) and fit.visits[:-1].any():
+            estimate = estimate if estimate.is_only_a_score else estimate.among(run.states)
+        notes = () if self.was_cut or self.request.question.horizon else run.budget.notes(fit.counts.longest_cut)
+        return estimate.noting(*notes, *getattr(run, "notes", ()))
