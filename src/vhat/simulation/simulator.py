@@ -16,6 +16,9 @@ from vhat.runtime.recording import fresh_seed
 from vhat.simulation.blocks import Player
 from vhat.simulation.budget import Budget
 from vhat.simulation.compiled import CompiledRun
+from vhat.simulation.functions.env import SimulationEnv
+from vhat.simulation.functions.rules import Rules, rules_of
+from vhat.simulation.functions.simulation import Simulation
 from vhat.simulation.live import LiveRun
 from vhat.simulation.model_env import ModelEnv
 from vhat.simulation.spaces import Members, Vectors, is_vector, listed, part_names
@@ -33,15 +36,24 @@ class Simulator:
     states: Labels | None
     actions: Labels | None
     time_limit: int | None
+    simulation: Simulation | None = None
 
     @classmethod
     def of_model(cls, model: Model, env: Any = None) -> Self:
         return cls(model, env, model.states, model.actions, model.max_steps)
 
     @classmethod
+    def of_simulation(cls, simulation: Simulation) -> Self:
+        actions = Labels(["action"], range(simulation.action_count)) if simulation.action_count else None
+        return cls(None, SimulationEnv(simulation), None, actions, simulation.max_steps, simulation)
+
+    @classmethod
     def of_env(cls, env: Any) -> Self:
         from vhat.simulation import toy_text
+        from vhat.simulation.functions.classic_control import simulation_of
 
+        if isinstance(env, SimulationEnv):
+            return cls.of_simulation(env.simulation)
         observations, actions = _spaces(env)
         try:
             inspect.signature(env.reset).bind(seed=0)
@@ -51,7 +63,12 @@ class Simulator:
             ) from None
         if model := toy_text.compiled(env):
             return cls.of_model(model, env)
-        return cls(None, env, listed(observations, "state"), listed(actions, "action"), toy_text.time_limit(env))
+        labels = listed(observations, "state"), listed(actions, "action")
+        return cls(None, env, *labels, toy_text.time_limit(env), simulation_of(env))
+
+    def rules(self) -> Rules | None:
+        """The `reset` and `step` of a simulation, compiled if they can be. `functions.rules` shows their use."""
+        return None if self.simulation is None else rules_of(self.simulation)
 
     def known_model(self, purpose: str) -> Model:
         """The model, which `purpose` cannot do without."""
@@ -75,6 +92,7 @@ class Simulator:
         *,
         with_actions: bool,
         must_end: bool = False,
+        ignores_states: bool = False,
         executor: Executor | None = None,
     ) -> CompiledRun | LiveRun:
         """Episodes under a policy. With `must_end`, refuse one that is known to earn rewards for ever.

@@ -25,14 +25,21 @@ def time_limit(env: Any) -> int | None:
     return min(limits, default=getattr(env.spec, "max_episode_steps", None) if is_vector(env) else None)
 
 
-def compiled(env: Any) -> Model | None:
-    """The model of this very instance, or None where only stepping it tells the truth."""
+def bare_core(env: Any) -> Any:
+    """The environment within the wrappers, or None if they, or a patched method, may change its rules."""
     if is_vector(env):
         return None
     *wrappers, core = _layers(env)
     if any(type(wrapper) not in _HARMLESS_WRAPPERS for wrapper in wrappers):
         return None
     if any({"step", "reset"} & vars(layer).keys() for layer in (*wrappers, core)):
+        return None
+    return core
+
+
+def compiled(env: Any) -> Model | None:
+    """The model of this very instance, or None where only stepping it tells the truth."""
+    if (core := bare_core(env)) is None:
         return None
     if type(core) is toy_text.BlackjackEnv:
         return replace(gymnasium_blackjack(sab=core.sab, natural=core.natural), max_steps=time_limit(env))

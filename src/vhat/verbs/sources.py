@@ -16,6 +16,7 @@ from vhat.data.measurements import fractional_part, rarely_repeats
 from vhat.data.model import Model
 from vhat.errors import InputError, hint, listing
 from vhat.logs.formats import minari_store
+from vhat.simulation.functions.simulation import Simulation
 from vhat.simulation.simulator import Simulator
 
 
@@ -26,7 +27,7 @@ def is_log(source: Any) -> bool:
             return False
         names_an_environment = re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+|[\w-]+", source)
         return os.path.exists(source) or not names_an_environment or _names_a_dataset(source)
-    return not (isinstance(source, Model) or callable(source) or _is_env(source))
+    return not (isinstance(source, Model | Simulation) or callable(source) or _is_env(source))
 
 
 def _names_a_dataset(name: str) -> bool:
@@ -59,6 +60,9 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
     if isinstance(world, Model):
         yield Simulator.of_model(world)
         return
+    if isinstance(world, Simulation):
+        yield Simulator.of_simulation(world)
+        return
     try:
         yield Simulator.of_env(world)
     except ValueError as error:
@@ -74,12 +78,12 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
 
 
 def _made(make: Callable[[], Any]) -> Any:
-    refusal = InputError(f"As a source, {make!r} must take no argument and make an environment or a Model.")
+    refusal = InputError(f"As a source, {make!r} must take no argument and make an environment, a Simulation or a Model.")
     try:
         inspect.signature(make).bind()
     except (TypeError, ValueError):
         raise refusal from None
-    if isinstance(world := make(), Model) or _is_env(world):
+    if isinstance(world := make(), Model | Simulation) or _is_env(world):
         return world
     raise refusal
 

@@ -1,0 +1,1 @@
+"""Simulators that are two plain functions, compiled where Numba can compile them."""
