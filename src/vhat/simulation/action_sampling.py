@@ -1,7 +1,7 @@
 """Any policy as one fast call per step, for environments that are stepped from Python."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from copy import deepcopy
 from functools import cache, partial
 from itertools import accumulate, chain, repeat
@@ -41,11 +41,13 @@ class Chooser:
         keeps_propensities: bool = False,
     ) -> None:
         self.keeps_propensities = keeps_propensities
+        self.lists_actions = actions is not None
         self._propensities: list[float] = []
         self._policy, self._states, self._actions, self._model = policy, states, actions, model
         self._rng = np.random.default_rng(seed)
         self._uniforms = uniforms(self._rng)
         self._checked = cache(self._check)
+        self._forced = self._without_choice() if isinstance(policy, FunctionPolicy) else {}
         self.reset = policy.reset if isinstance(policy, FunctionPolicy) else None
         self.draws: Mapping[int, Iterator[Any]] | None = None
         self.call: Callable[[Any], Any] = lambda observation: space.sample()
@@ -67,11 +69,31 @@ class Chooser:
         if self.draws is not None:
             return {copy: next(self.draws[states[copy]]) for copy in acting}
         if isinstance(self._policy, FunctionPolicy) and self._policy.batched:
-            outputs = self._policy.function(batch)
-            if len(outputs) != len(states):
-                raise InputError(f"A batched policy gave {len(outputs)} rows for {len(states)} observations.")
+            outputs = self._rows(batch, len(states))
             return {copy: self._interpret(outputs[copy]) for copy in acting}
         return {copy: self.call(observations[copy]) for copy in acting}
+
+    def choose_batch(self, observations: Sequence[Any]) -> list[Any]:
+        """An action for each observation, from one call of a batched policy."""
+        if not (forced := self._forced):
+            return list(map(self._interpret, self._rows(_stacked(observations), len(observations))))
+        asked = [seen for seen in observations if seen not in forced]
+        rows = iter(self._rows(_stacked(asked), len(asked)) if asked else ())
+        return [self._take_forced(seen) if seen in forced else self._interpret(next(rows)) for seen in observations]
+
+    def _rows(self, batch: Any, size: int) -> Any:
+        """What a batched policy gives for each of `size` stacked observations."""
+        assert isinstance(self._policy, FunctionPolicy)
+        outputs = self._policy.function(batch)
+        rows = len(outputs) if isinstance(outputs, Sized) and getattr(outputs, "ndim", 1) else 0
+        if rows != size:
+            raise InputError(f"A batched policy gave {rows} rows for {size} observations. Return a row for each.")
+        return outputs.tolist() if self.lists_actions and hasattr(outputs, "tolist") else outputs
+
+    def _take_forced(self, seen: Any) -> Any:
+        if self.keeps_propensities:
+            self._propensities.append(1.0)
+        return self._forced[seen]
 
     def take_propensities(self) -> list[float]:
         """Those of the actions chosen since the last call, in order."""
@@ -107,20 +129,11 @@ class Chooser:
 
     def _calling(self, policy: FunctionPolicy) -> Callable[[Any], Any]:
         function, interpret = policy if policy.batched else policy.function, self._interpret
-        if not (forced := self._forced()):
+        if not (forced := self._forced):
             return lambda observation: interpret(function(observation))
-        if not self.keeps_propensities:
-            return lambda seen: forced[seen] if seen in forced else interpret(function(seen))
+        return lambda seen: self._take_forced(seen) if seen in forced else interpret(function(seen))
 
-        def choose(seen: Any) -> Any:
-            if seen not in forced:
-                return interpret(function(seen))
-            self._propensities.append(1.0)
-            return forced[seen]
-
-        return choose
-
-    def _forced(self) -> dict[Any, Any]:
+    def _without_choice(self) -> dict[Any, Any]:
         """The action in each state that leaves no choice among the model's several."""
         model = self._model
         if model is None or len(model.actions) == 1:
@@ -161,6 +174,18 @@ class _Always(dict[int, Iterator[Any]]):
 
     def __missing__(self, number: int) -> Iterator[Any]:
         return self.setdefault(number, self._draws) if len(self) < 1 << 16 else self._draws
+
+
+def _stacked(observations: Sequence[Any]) -> Any:
+    """Observations along a first axis. Dicts become a dict of such arrays."""
+    if isinstance(observations[0], Mapping):
+        return {key: _stacked([each[key] for each in observations]) for key in observations[0]}
+    try:
+        return np.array(observations)
+    except ValueError:
+        raise InputError(
+            "These observations differ in shape, so they cannot be stacked for a batched policy. Leave out batched."
+        ) from None
 
 
 def _bounds(probabilities: Any) -> list[float]:

@@ -1,12 +1,13 @@
 """Stepping in blocks of episodes. Each has seeds of its own, so it is the same wherever it is played."""
 
-import pickle
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count, takewhile
-from typing import Any
+from itertools import count, pairwise, takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,23 @@ from vhat.data.labels import Labels
 from vhat.data.model import Model
 from vhat.data.policy import FunctionPolicy, Policy
 from vhat.errors import InputError
-from vhat.runtime.executors import packed, spread_out
+from vhat.runtime.executors import spread_out
 from vhat.simulation.action_sampling import Chooser
 from vhat.simulation.budget import Budget
+from vhat.simulation.lockstep import copies_of, play_together
+from vhat.simulation.randomness import pack, unpack
 from vhat.simulation.spaces import Members, is_vector
 from vhat.simulation.stepping import Played, play, play_many
 
 _FIRST_BLOCK = 16
+
+
+class Block(NamedTuple):
+    """The episodes from the `first` on, as many as the `budget` allows."""
+
+    number: int
+    first: int
+    budget: Budget
 
 
 @dataclass(frozen=True)
@@ -44,30 +55,55 @@ class Player:
         gives_them = isinstance(self.policy, FunctionPolicy) and self.policy.probabilities
         return self.with_actions and gives_them and len(self.actions or ()) > 1
 
+    @property
+    def takes_batches(self) -> bool:
+        """Whether copies are to be made for the policy. One with a memory has room only for the copies it was given."""
+        is_batched = isinstance(self.policy, FunctionPolicy) and self.policy.batched and self.policy.reset is None
+        return is_batched and self.make is not None and not is_vector(self.env)
+
     def played(self, budget: Budget, executor: Executor | None) -> Iterator[Played]:
         is_one_sequence = budget.steps or is_vector(self.env)
-        blocks = list(enumerate([budget] if is_one_sequence else _blocks(budget)))
+        blocks = [Block(0, 0, budget)] if is_one_sequence else _blocks(budget)
         if executor is None:
-            return (batch for block in blocks for batch in self.block(*block))
+            return _timed(self.play(blocks)) if len(blocks) > 1 else self.play(blocks)
         if is_one_sequence:
             raise InputError(
-                "To step an environment on an executor, give a single one and a number of episodes: a vector "
-                "environment, or a number of steps, is one sequence that cannot be shared out."
+                "To step an environment on workers or an executor, give a single one and a number of episodes: a "
+                "vector environment, or a number of steps, is one sequence that cannot be shared out."
             )
         packed = self._packed()
-        return self._renumbered(spread_out([partial(_apart, packed, *block) for block in blocks], executor, "Stepping"))
+        jobs = [partial(_apart, packed, self.seeds, block) for block in blocks]
+        return self._renumbered(spread_out(jobs, executor, "Stepping"))
 
-    def block(self, number: int, budget: Budget) -> Iterator[Played]:
-        world_seed, policy_seed = (seed + number for seed in self.seeds)
+    def play(self, blocks: list[Block]) -> Iterator[Played]:
+        """Some blocks, one after another, in this process."""
+        if not (self.takes_batches and self.make):
+            loop = play_many if is_vector(self.env) else play
+            for number, first, budget in blocks:
+                seed = self.seeds[0] + (first if budget.is_paired else number)
+                yield from loop(self.env, self._chooser(number), self.states, budget, seed)
+            return
+        largest = max((block.budget for block in blocks), key=lambda budget: budget.total)
+        with copies_of(self.env, self.make, largest) as envs:
+            for number, first, budget in blocks:
+                yield from play_together(envs, self._chooser(number), self.states, budget, self.seeds[0] + first)
+
+    def _chooser(self, block: int) -> Chooser:
         space = getattr(self.env, "single_action_space" if is_vector(self.env) else "action_space", None)
-        chooser = Chooser(
-            self.policy, self.states, self.actions, space, self.model, policy_seed, self.keeps_propensities
-        )
-        return (play_many if is_vector(self.env) else play)(self.env, chooser, self.states, budget, world_seed)
+        seed = self.seeds[1] + block
+        return Chooser(self.policy, self.states, self.actions, space, self.model, seed, self.keeps_propensities)
 
     def _packed(self) -> bytes:
-        """Each job unpacks a copy of its own, even on a thread."""
-        return packed(self, "The environment or the policy")
+        """Each job unpacks a copy of its own, even on a thread. It makes an environment that cannot be sent."""
+        function = self.policy.function if isinstance(self.policy, FunctionPolicy) else None
+        try:
+            if not self.takes_batches:
+                return pack((replace(self, make=None), {}), function)
+            return pack((self, _registration(self.env)), function)
+        except InputError:
+            if self.make is None:
+                raise
+            return pack((replace(self, env=None), _registration(self.env)), function)
 
     def _renumbered(self, blocks: Iterator[tuple[list[Played], Any]]) -> Iterator[Played]:
         for batches, seen in blocks:
@@ -76,12 +112,37 @@ class Player:
                 yield replace(batch, states=numbers[batch.states].tolist(), final=numbers[batch.final].tolist())
 
 
-def _blocks(budget: Budget) -> list[Budget]:
+def _blocks(budget: Budget) -> list[Block]:
     """Blocks grow, so that a short run has several and a long one not too many."""
     firsts = list(takewhile(lambda first: first < budget.total, (_FIRST_BLOCK * k**2 for k in count())))
-    return [replace(budget, episodes=size) for size in np.diff([*firsts, budget.total]).tolist()]
+    bounds = enumerate(pairwise([*firsts, budget.total]))
+    return [Block(number, first, replace(budget, episodes=stop - first)) for number, (first, stop) in bounds]
 
 
-def _apart(packed: bytes, number: int, budget: Budget) -> tuple[list[Played], Any]:
-    player = pickle.loads(packed)
-    return list(player.block(number, budget)), player.states.seen()
+def _timed(batches: Iterator[Played]) -> Iterator[Played]:
+    began = time.perf_counter()
+    for batch in batches:
+        yield replace(batch, seconds=time.perf_counter() - began)
+        began = time.perf_counter()
+
+
+def _registration(env: Any) -> dict[str, Any]:
+    """An environment's entry in Gymnasium's registry. A worker lacks those that the user's script added."""
+    import gymnasium as gym
+
+    name = getattr(getattr(getattr(env, "unwrapped", env), "spec", None), "id", None)
+    return {name: gym.registry[name]} if name in gym.registry else {}
+
+
+def _apart(packed: bytes, seeds: tuple[int, int], block: Block) -> tuple[list[Played], Any]:
+    player, registration = unpack(packed, [*seeds, block.number])
+    if registration:
+        import gymnasium as gym
+
+        gym.registry.update(registration)
+    with ExitStack() as stack:
+        if player.env is None:
+            player = replace(player, env=player.make())
+            if hasattr(player.env, "close"):
+                stack.callback(player.env.close)
+        return list(player.play([block])), player.states.seen()

@@ -24,6 +24,8 @@ class Budget:
     max_steps: int | None = None
     endless: bool = False
     """Whether `max_steps` was chosen here, because episodes might not end."""
+    is_paired: bool = False
+    """Whether each episode of a stepped environment gets a seed of its own, so that policies meet the same luck."""
 
     def __post_init__(self) -> None:
         for name, most in (("episodes", 10**15), ("steps", 10**15), ("max_steps", LONGEST_EPISODE)):

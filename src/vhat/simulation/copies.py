@@ -1,5 +1,6 @@
 """A single environment or a vector of them, stepped alike, with resets kept apart from transitions."""
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from vhat.errors import InputError
 from vhat.simulation.budget import Budget
 from vhat.simulation.spaces import is_vector
+
+_ATTEMPTS = 8
 
 
 class Transition(NamedTuple):
@@ -28,10 +31,9 @@ class Copies:
         self.is_vector = is_vector(env)
         self.count = env.num_envs if self.is_vector else 1
         self.ages, self.idle, self._limit = [0] * self.count, [False] * self.count, budget.limit
-        self._mode = "Disabled"
-        if self.is_vector:
-            mode = env.metadata.get("autoreset_mode", "NextStep")
-            self._mode = getattr(mode, "value", mode)
+        self._mode = _autoreset_mode(env) if self.is_vector else "Disabled"
+        if self._mode == "NextStep":
+            self.idle = _pending_resets(env)
         self._show(*env.reset(seed=seed))
         self._due: list[int] = []
         self._starting = list(range(self.count))
@@ -43,10 +45,17 @@ class Copies:
             self._due = []
         return self._starting
 
+    @property
+    def any_action(self) -> Any:
+        """One to give a copy that is idle before it has acted."""
+        return deepcopy(self.env.single_action_space).sample() if any(self.idle) else None
+
     def info(self, copy: int) -> dict[str, Any]:
         """What the environment said with a copy's latest observation, as far as that is not nested."""
         if not self.is_vector:
             return self._info
+        if isinstance(self._info, list):  # Gymnasium's DictInfoToList.
+            return self._info[copy]
         return {key: values[copy] for key, values in self._info.items() if isinstance(values, np.ndarray)}
 
     def step(self, actions: list[Any]) -> list[Transition]:
@@ -70,12 +79,15 @@ class Copies:
                 self.steps, self.steps_left, age = self.steps + 1, self.steps_left - 1, self.ages[copy]
                 done = bool(terminated[copy] or truncated[copy])
                 last = done or age + 1 == self._limit or not self.steps_left
-                seen = info["final_obs"][copy] if done and self._mode == "SameStep" else self.observations[copy]
+                seen = self._final_observation(copy) if done and self._mode == "SameStep" else self.observations[copy]
                 transitions.append(Transition(copy, age, seen, float(rewards[copy]), bool(terminated[copy]), last))
                 self.ages[copy] = 0 if last else age + 1
                 if last:
                     self._after_episode(copy, done, age + 1)
         return transitions
+
+    def _final_observation(self, copy: int) -> Any:
+        return self._info[copy]["final_obs"] if isinstance(self._info, list) else self._info["final_obs"][copy]
 
     def _after_episode(self, copy: int, done: bool, length: int) -> None:
         if not done:
@@ -105,3 +117,30 @@ class Copies:
                 "cut. Give it a time limit of its own, and leave out max_steps."
             )
         return self.env.reset(options={"reset_mask": np.isin(np.arange(self.count), copies)})
+
+
+def _autoreset_mode(env: Any) -> str:
+    """The instance knows best: its metadata may be shared with every other vector of the same environment."""
+    mode = getattr(getattr(env, "unwrapped", env), "autoreset_mode", None)
+    mode = mode or env.metadata.get("autoreset_mode", "NextStep")
+    return getattr(mode, "value", mode)
+
+
+def _pending_resets(env: Any) -> list[bool]:
+    """Which copies will spend their first step on a reset, even after the next call of `reset`.
+
+    Without shared memory, Gymnasium's asynchronous workers remember through a reset that their last episode ended.
+    A step makes them forget that, unless it ends another episode.
+    """
+    from gymnasium.vector import AsyncVectorEnv
+
+    core, pending = getattr(env, "unwrapped", env), np.zeros(env.num_envs, bool)
+    if isinstance(core, AsyncVectorEnv) and not core.shared_memory:
+        actions = deepcopy(core.action_space)
+        actions.seed(0)
+        for attempt in range(_ATTEMPTS):
+            core.reset(seed=attempt)
+            _, _, terminated, truncated, _ = core.step(actions.sample())
+            if not (pending := terminated | truncated).any():
+                break
+    return pending.tolist()

@@ -19,12 +19,15 @@ from vhat.data.probabilities import numbers
 from vhat.errors import InputError
 from vhat.runtime.kernels import Codes, Flags, Floats, Integers
 from vhat.runtime.progress import progress
+from vhat.runtime.threads import cores
 from vhat.simulation.budget import Budget
 from vhat.simulation.spaces import Members, OneState, member_count
 from vhat.simulation.stepping import Played
 
 _IN_MEMORY = 64 << 20
 """Bytes of a recording that may stay in memory. A longer one moves to a temporary file."""
+_SLOW_SECONDS = 5.0
+"""Stepping for this long on one process is worth the start of some workers."""
 
 
 class LiveRun:
@@ -46,7 +49,7 @@ class LiveRun:
         self._tape = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._tape.close)
         self._places: list[tuple[int, int]] = []
-        self._episodes = 0
+        self._episodes, self._seconds = 0, 0.0
         with progress("Stepping", budget.total) as advance:
             for batch in played:
                 self._record(batch)
@@ -57,7 +60,15 @@ class LiveRun:
         if actions is not None:
             self.actions, self._action_codes = actions.in_order()
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """A suggestion, if workers would have saved time."""
+        if self._seconds < _SLOW_SECONDS or cores() < 2:
+            return ()
+        return (f"The environment was stepped on one core. workers={cores()} would share that among processes.",)
+
     def _record(self, batch: Played) -> None:
+        self._seconds += batch.seconds
         states, actions = np.fromiter(batch.states, np.uint32), None
         rewards = numbers(batch.rewards, "The environment's rewards").ravel()
         if len(rewards) != len(states):

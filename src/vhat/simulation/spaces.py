@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from copy import deepcopy
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ from vhat.runtime.kernels import Codes
 
 if TYPE_CHECKING:
     from gymnasium import Space
+
+_UNCHANGING = (int, float, str, np.generic)
 
 
 def is_vector(env: Any) -> bool:
@@ -95,7 +98,8 @@ class Members(Numbering):
 
     def encoder(self, example: Any) -> Callable[[Any], int]:
         """The fastest function that numbers members like `example`."""
-        if can_be_a_key(example):
+        # A box without axes may show a number at one step and an array at the next.
+        if can_be_a_key(example) and not hasattr(self.space, "low"):
             return self.__getitem__
         return lambda member: self[label_of(member, self.space)]
 
@@ -174,6 +178,13 @@ class OneState(Members):
 
     def numbers_of(self, seen: Any) -> Sequence[int]:
         return [0]
+
+
+def detached(member: Any) -> Any:
+    """An observation, an action or a reward that stays as it is when its maker reuses a buffer."""
+    if isinstance(member, np.ndarray):
+        return member.copy()
+    return member if isinstance(member, _UNCHANGING) else deepcopy(member)
 
 
 def can_be_a_key(example: Any) -> bool:

@@ -11,7 +11,7 @@ from vhat.data.episodes import NOWHERE
 from vhat.simulation.action_sampling import Chooser
 from vhat.simulation.budget import Budget
 from vhat.simulation.copies import Copies
-from vhat.simulation.spaces import Members
+from vhat.simulation.spaces import Members, detached
 
 BATCH_STEPS = 1 << 14
 
@@ -20,7 +20,8 @@ BATCH_STEPS = 1 << 14
 class Played:
     """Episodes as they were played, with states as `Members` gave them out. `stops` are their offsets.
 
-    `propensities` is empty unless the `Chooser` keeps them.
+    `propensities` is empty unless the `Chooser` keeps them. `seconds` is the time that one process spent on
+    these episodes, if workers could have shared it.
     """
 
     states: list[int] = field(default_factory=list)
@@ -30,6 +31,7 @@ class Played:
     final: list[int] = field(default_factory=list)
     ended: list[Any] = field(default_factory=list)
     propensities: list[float] = field(default_factory=list)
+    seconds: float = 0.0
 
     def extend(self, episode: "Played") -> None:
         for name in ("states", "actions", "rewards", "final", "ended", "propensities"):
@@ -38,12 +40,12 @@ class Played:
 
 
 def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: int) -> Iterator[Played]:
-    """The episodes of a single environment, a batch at a time."""
+    """The episodes of a single environment, a batch at a time. In a paired run, episode i has the seed `seed` + i."""
     step, reset, draws, call, forget = env.step, env.reset, chooser.draws, chooser.call, chooser.reset
     steps_left, episodes_left = budget.steps or 1 << 62, budget.episodes or 1 << 62
     observation, _ = reset(seed=seed)
     encode, limit = numbering.encoder(observation), budget.limit
-    whole = range(limit)
+    whole, lists_actions, later_seeds = range(limit), chooser.lists_actions, count(seed + 1)
     while steps_left and episodes_left:
         taken, enough = 0, min(BATCH_STEPS, steps_left)
         batch = Played()
@@ -55,18 +57,18 @@ def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: i
             for _ in whole if limit <= steps_left - taken else range(steps_left - taken):
                 state = encode(observation)
                 action = call(observation) if draws is None else next(draws[state])
-                observation, reward, terminated, truncated, _ = step(action)
                 states.append(state)
-                actions.append(action)
-                rewards.append(reward)
+                actions.append(action if lists_actions else detached(action))
+                observation, reward, terminated, truncated, _ = step(action)
+                rewards.append(reward if type(reward) in (float, int) else detached(reward))
                 if terminated or truncated:
                     break
             taken, episodes_left = len(states), episodes_left - 1
             stops.append(taken)
             final.append(NOWHERE if observation is None and terminated else encode(observation))
-            ended.append(terminated)
+            ended.append(bool(terminated))
             if episodes_left and taken < steps_left:
-                observation, _ = reset()
+                observation, _ = reset(seed=next(later_seeds)) if budget.is_paired else reset()
         steps_left -= taken
         batch.propensities = chooser.take_propensities()
         yield batch
@@ -81,7 +83,7 @@ def play_many(env: Any, chooser: Chooser, numbering: Members, budget: Budget, se
     encode, numbers = numbering.encoder(copies.observations[0]), count()
     playing: dict[int, tuple[int, Played]] = {}
     finished: dict[int, Played] = {}
-    actions: dict[int, Any] = {}
+    actions = dict.fromkeys(range(copies.count), copies.any_action)
     played, given = Played(), 0
     while copies.steps_left and given != budget.episodes:
         starting = copies.starting
@@ -89,7 +91,7 @@ def play_many(env: Any, chooser: Chooser, numbering: Members, budget: Budget, se
             chooser.reset(np.isin(np.arange(copies.count), starting))
         states = list(map(encode, copies.observations))
         chosen = chooser.choose_many(states, copies.observations, copies.batch, np.array(copies.idle))
-        actions |= chosen
+        actions |= chosen if chooser.lists_actions else detached(chosen)
         propensities = dict(zip(chosen, chooser.take_propensities(), strict=True)) if chooser.keeps_propensities else {}
         for copy, age, observation, reward, ended, last in copies.step(list(actions.values())):
             number, episode = playing[copy] = playing[copy] if age else (next(numbers), Played())
