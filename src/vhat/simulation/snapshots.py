@@ -53,9 +53,9 @@ def snapshot(env: Any, observation: Any) -> Snapshot:
         raise InputError(f"snapshot needs a single live environment, not {env!r}. Pass what gymnasium.make returned.")
     if any(isinstance(layer, OrderEnforcing) and not layer.has_reset for layer in layers(env)):
         raise InputError("This environment has not begun an episode. Call its reset before taking a snapshot.")
-    if isinstance(observation, tuple) and observation and isinstance(observation[-1], dict):
-        if not env.observation_space.contains(observation):
-            raise InputError("snapshot was given all that reset or step returned. Pass only the observation.")
+    ends_with_info = isinstance(observation, tuple) and len(observation) in (2, 5) and isinstance(observation[-1], dict)
+    if ends_with_info and not env.observation_space.contains(observation):
+        raise InputError("snapshot was given all that reset or step returned. Pass only the observation.")
     saved = _whole_copy(env, layers(env)[-1])
     if not any(isinstance(layer, TimeAwareObservation) for layer in layers(saved)):
         for layer in layers(saved):
