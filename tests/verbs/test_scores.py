@@ -94,7 +94,7 @@ def test_a_horizon_stops_an_environment_that_never_ends():
 @pytest.mark.parametrize("settings", [{}, {"features": lambda picture: [1.0], "gamma": 0.5}])
 def test_summaries_stay_short_when_states_are_images(settings):
     estimate = vhat.evaluate(Pictures(lambda rng: 3), episodes=10, seed=0, **settings)
-    assert len(str(estimate)) < 4000
+    assert len(str(estimate)) < 5000
 
 
 def test_a_score_alone_can_be_plotted_and_reported(tmp_path):

@@ -80,9 +80,12 @@ class Scores:
         return replace(fit, counts=counts).without(np.array([True, False]))
 
     def _with_no_spread(self, fit: Fit) -> Fit:
-        """By the rule of three, a small share of episodes may differ, by as much as the rewards seen allow."""
-        share = 1 - (1 - self.question.level) ** (1 / len(self.returns))
-        reach, (least, _, most) = min(self.question.reach, int(self.lengths.max())), self.rewards
+        """A share of episodes may differ, by as much as the rewards seen allow. Its bound is Jeffreys', one-sided."""
+        from scipy.special import betaincinv
+
+        share, (least, _, most) = betaincinv(0.5, len(self.returns) + 0.5, self.question.level), self.rewards
+        steps, gamma = min(self.question.horizon or math.inf, int(self.lengths.max())), self.question.gamma
+        reach = steps if gamma == 1 else (1 - gamma**steps) / (1 - gamma)
         if least == most == 0:
             return fit
         low, high = (fit.values + share * (reach * end - fit.values) for end in (min(least, 0), max(most, 0)))

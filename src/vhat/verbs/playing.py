@@ -93,7 +93,7 @@ class Playing:
         if self.ignores_states:
             return self.scores.beyond_the_limit().noting(*[_ONLY_A_SCORE] * (not self.request.is_start_only))
         try:
-            return self._by_the_method()
+            fit = self._by_the_method()
         except InputError as error:
             # With no model, that no episode ended may be all that is wrong. The score then still stands.
             if (
@@ -104,6 +104,11 @@ class Playing:
             ):
                 raise
             return self.scores.beyond_the_limit().noting(str(error))
+        horizon, budget = self.request.question.horizon, self.run.budget
+        stops_there = horizon and budget.max_steps == horizon and not budget.steps and self.world.model is None
+        return (
+            fit.with_start_of(self.scores.beyond_the_limit()) if stops_there and self.request.method.follows_up else fit
+        )
 
     def _by_the_method(self) -> Fit:
         request, run = self.request, self.run

@@ -78,7 +78,9 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
 
 
 def _made(make: Callable[[], Any]) -> Any:
-    refusal = InputError(f"As a source, {make!r} must take no argument and make an environment, a Simulation or a Model.")
+    refusal = InputError(
+        f"As a source, {make!r} must take no argument and make an environment, a Simulation or a Model."
+    )
     try:
         inspect.signature(make).bind()
     except (TypeError, ValueError):
