@@ -8,11 +8,11 @@ from functools import cache, partial
 
 import gymnasium as gym
 import numpy as np
-from measure import figure, header, row, seconds
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import vhat
+from benchmarks.measure import figure, header, row, seconds
 
 GAIN = 0.7 * 1.5 / np.sqrt(np.pi)
 """What `choices` earns in a step: the largest of three standard normals has the mean 1.5 / √π."""

@@ -141,3 +141,12 @@ def test_rank_plays_each_policy_on_cartpole():
         500,
     )
     assert vhat.difference("CartPole-v1", balance, policies["naive"], episodes=20, seed=0).low > 400
+
+
+@pytest.mark.parametrize("method", [vhat.Auto(), vhat.TD()], ids=str)
+def test_workers_change_nothing_but_the_time(method):
+    def make():
+        return gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: 2 * reward)
+
+    alone, shared = (vhat.evaluate(make, method=method, episodes=300, seed=0, workers=each) for each in (None, 2))
+    assert shared.values == pytest.approx(alone.values, nan_ok=True)

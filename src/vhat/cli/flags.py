@@ -46,6 +46,7 @@ Format = Annotated[Literal["table", "csv", "json"], Option(help="How to print th
 Plot = Annotated[Path | None, flag("FILE", "Draw the result in a .png, .svg or .pdf file.")]
 Report = Annotated[Path | None, flag("FILE.html", "Write a page about the result that opens offline.")]
 Scheduler = Annotated[str | None, flag("ADDRESS", "Share the work out over this Dask cluster.")]
+Workers = Annotated[int | None, flag("N", "Step an environment in this many local processes.")]
 Out = Annotated[Path | None, flag("FILE", "Write the result to a .csv, .parquet or .json file.")]
 
 

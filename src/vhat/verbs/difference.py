@@ -11,6 +11,7 @@ from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.verbs.request import Request
 from vhat.verbs.side_by_side import side_by_side
+from vhat.verbs.stepping_apart import stepping_workers
 
 _DEFAULT = Auto()
 
@@ -31,6 +32,7 @@ def difference(
     behavior: Any = None,
     level: float = 0.95,
     seed: int | None = None,
+    workers: int | None = None,
 ) -> Difference:
     """How much more `policy` would earn than `baseline`, with the same luck for both.
 
@@ -39,8 +41,10 @@ def difference(
     `behavior`, both are judged on its episodes instead. The other arguments are those of `evaluate`.
     """
     require_predictor(method)
-    request = Request(method, Question(horizon=horizon, level=level), behavior=behavior, is_paired=True)
-    found = side_by_side(source, [policy, baseline], request, gamma, Budget(episodes, steps, max_steps), start, seed)
+    question, budget = Question(horizon=horizon, level=level), Budget(episodes, steps, max_steps)
+    with stepping_workers(workers) as pool:
+        request = Request(method, question, behavior=behavior, workers=pool, is_paired=True)
+        found = side_by_side(source, [policy, baseline], request, gamma, budget, start, seed)
     gap = paired_difference(found.fits[0], found.fits[1])
     new, old = (make().noting(*found.notes) for make in found.estimates)
     return Difference(gap.value, gap.low, gap.high, new, old, found.by_scores)

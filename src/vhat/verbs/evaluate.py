@@ -27,7 +27,9 @@ from vhat.verbs.policies import with_policy
 from vhat.verbs.precision import until_narrow
 from vhat.verbs.questions import question_of
 from vhat.verbs.request import Request
+from vhat.verbs.rollouts import are_snapshots, from_snapshots
 from vhat.verbs.sources import as_log, is_log, opened, own_features, refuse_for_a_log, unused
+from vhat.verbs.stepping_apart import stepping_workers
 
 _DEFAULT = Auto()
 _FORKS = 'Polars cannot read in forked workers, so threads did the work. Start workers with get_context("spawn").'
@@ -51,6 +53,7 @@ class _Settings(TypedDict, total=False):
     precision: float | None
     seed: int | None
     executor: Executor | None
+    workers: int | None
 
 
 @overload
@@ -84,6 +87,7 @@ def evaluate(
     precision: float | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
+    workers: int | None = None,
 ) -> Estimate | Estimates:
     """Estimate what each state, and the policy as a whole, is worth.
 
@@ -94,6 +98,7 @@ def evaluate(
         gamma: the discount; by default the built-in problem's own, or else 1.
         episodes, steps: how much to simulate; with neither, 10,000 episodes.
         start: a state, or a distribution over states, in which episodes begin. It needs a model.
+            A list of `snapshot`s rolls out copies of a live environment, and gives `Estimate.starts`.
         max_steps: cuts episodes without ending them. The environment's own limit holds too.
         horizon: count only this many rewards or, on a log with a clock, those within a time such as `"12 months"`.
         discount: a rate such as `"10%/year"`, in place of `gamma`. A reward t years after the visit counts 1.1⁻ᵗ.
@@ -107,6 +112,7 @@ def evaluate(
         seed: the same seed gives the same result, on any number of threads.
         executor: sums up shards of the episodes for a batch method, or takes the groups of `by`, perhaps on other
             machines.
+        workers: how many local processes step an environment that has to be stepped from Python.
     """
     require_predictor(method)
     check_executor(executor)
@@ -118,9 +124,9 @@ def evaluate(
         request = Request(method, question, policy, behavior, own_features(features, None), executor)
         request.check(on_a_log=True, shares_groups=by is not None)
         log = log if request.counts_waits else log.by_steps()
-        return _of_log(request, log, by).noting(*unused("nothing is drawn from a log", seed=seed))
+        return _of_log(request, log, by).noting(*unused("nothing is drawn from a log", seed=seed, workers=workers))
 
-    with opened(source) as world:
+    with opened(source) as world, stepping_workers(workers, executor) as pool:
         assert isinstance(world, Simulator)
         if by is not None:
             raise InputError("by names a column of a log, and this source is a simulator. Leave it out.")
@@ -128,15 +134,21 @@ def evaluate(
         states, question = world.states, question_of(None, own_gamma, horizon, discount, of, level)
         horizon = question.horizon
         features = own_features(features, world.model)
+        if are_snapshots(start):
+            if precision is not None:
+                raise InputError("precision needs one start, and snapshots are several. Give a number of episodes.")
+            request = Request(method, question, policy, behavior, features, executor, pool)
+            request.check(on_a_log=False)
+            return from_snapshots(request, world, start, budget, seed)
         world, target, unrolled = with_policy(world.starting_from(start), policy, horizon)
         question = replace(question, horizon=None) if unrolled else question
-        request = Request(method, question, target or policy, behavior, features, executor)
+        request = Request(method, question, target or policy, behavior, features, executor, pool)
         request.check(on_a_log=False)
         if method.needs_model:
             exact = request.fit_of_model(world).estimate(method)
             exact = _at_first_step(exact, states) if unrolled and states else exact
             sampling = {"episodes": episodes, "steps": steps, "max_steps": max_steps, "precision": precision}
-            return exact.noting(*unused("the method draws no episodes", **sampling, seed=seed))
+            return exact.noting(*unused("the method draws no episodes", **sampling, seed=seed, workers=workers))
         simulated = partial(of_simulator, request, world, seed)
         if precision is None:
             return simulated(budget)

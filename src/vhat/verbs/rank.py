@@ -18,6 +18,7 @@ from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.verbs.request import Request
 from vhat.verbs.side_by_side import Judged, side_by_side
+from vhat.verbs.stepping_apart import stepping_workers
 
 MOST_CANDIDATES = 1000
 _DEFAULT = Auto()
@@ -39,19 +40,21 @@ def rank(
     level: float = 0.95,
     seed: int | None = None,
     executor: Executor | None = None,
+    workers: int | None = None,
 ) -> Ranking:
     """Which of several policies earns most from the start, and which others may still be the best.
 
-    `policies` maps names to policies. None stands for the policy that gathered the episodes.
-    The other arguments are those of `evaluate`.
+    `policies` maps names to policies. None stands for a log's own policy, or a problem's. On a simulator, each policy is
+    played, on common random numbers, unless a `behavior` gathers the episodes. The other arguments are those of `evaluate`.
     """
     require_predictor(method)
     check_executor(executor)
     if not isinstance(policies, Mapping) or not 0 < len(policies) <= MOST_CANDIDATES:
         raise InputError(f'rank needs 1 to {MOST_CANDIDATES:,} policies by name, as in {{"old": None, "new": policy}}.')
     question, budget = Question(horizon=horizon, level=level), Budget(episodes, steps, max_steps)
-    request = Request(method, question, behavior=behavior, executor=executor, is_paired=True, is_start_only=True)
-    found = side_by_side(source, list(policies.values()), request, gamma, budget, start, seed)
+    with stepping_workers(workers, executor) as pool:
+        request = Request(method, question, None, behavior, None, executor, pool, is_paired=True, is_start_only=True)
+        found = side_by_side(source, list(policies.values()), request, gamma, budget, start, seed)
 
     names, fits = list(policies), found.fits
     order = np.argsort([-fit.start.value for fit in fits], kind="stable").tolist()

@@ -48,7 +48,7 @@ def side_by_side(
         refuse_for_a_log(episodes=budget.episodes, steps=budget.steps, start=start, max_steps=budget.max_steps)
         request = replace(request, question=question_of(None, gamma, question.horizon, None, "states", question.level))
         found = _on_a_log(as_log(source), policies, request)
-        found.notes.extend(unused("nothing is drawn from a log", seed=seed))
+        found.notes.extend(unused("nothing is drawn from a log", seed=seed, workers=request.workers))
     else:
         with opened(source) as world:
             assert isinstance(world, Simulator)
@@ -82,7 +82,7 @@ def _on_a_simulator(world: Simulator, policies: Sequence[Any], request: Request,
         fits = request.fits_of_others(kept, [request.behavior if each is None else each for each in policies], world)
         notes = list(kept.log.notes)
     else:
-        return _on_common_random_numbers(world, policies, request, budget, seeds(seed)[0])
+        return _on_common_random_numbers(world, policies, request, replace(budget, is_paired=True), seeds(seed)[0])
     return Judged(fits, [partial(fit.estimate, request.method) for fit in fits], notes)
 
 
