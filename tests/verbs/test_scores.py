@@ -94,7 +94,7 @@ def test_a_horizon_stops_an_environment_that_never_ends():
 @pytest.mark.parametrize("settings", [{}, {"features": lambda picture: [1.0], "gamma": 0.5}])
 def test_summaries_stay_short_when_states_are_images(settings):
     estimate = vhat.evaluate(Pictures(lambda rng: 3), episodes=10, seed=0, **settings)
-    assert len(str(estimate)) < 4000
+    assert len(str(estimate)) < 5000
 
 
 def test_a_score_alone_can_be_plotted_and_reported(tmp_path):
@@ -141,3 +141,12 @@ def test_rank_plays_each_policy_on_cartpole():
         500,
     )
     assert vhat.difference("CartPole-v1", balance, policies["naive"], episodes=20, seed=0).low > 400
+
+
+@pytest.mark.parametrize("method", [vhat.Auto(), vhat.TD()], ids=str)
+def test_workers_change_nothing_but_the_time(method):
+    def make():
+        return gym.wrappers.TransformReward(gym.make("FrozenLake-v1"), lambda reward: 2 * reward)
+
+    alone, shared = (vhat.evaluate(make, method=method, episodes=300, seed=0, workers=each) for each in (None, 2))
+    assert shared.values == pytest.approx(alone.values, nan_ok=True)

@@ -93,7 +93,7 @@ class Playing:
         if self.ignores_states:
             return self.scores.beyond_the_limit().noting(*[_ONLY_A_SCORE] * (not self.request.is_start_only))
         try:
-            return self._by_the_method()
+            fit = self._by_the_method()
         except InputError as error:
             # With no model, that no episode ended may be all that is wrong. The score then still stands.
             if (
@@ -104,6 +104,11 @@ class Playing:
             ):
                 raise
             return self.scores.beyond_the_limit().noting(str(error))
+        horizon, budget = self.request.question.horizon, self.run.budget
+        stops_there = horizon and budget.max_steps == horizon and not budget.steps and self.world.model is None
+        return (
+            fit.with_start_of(self.scores.beyond_the_limit()) if stops_there and self.request.method.follows_up else fit
+        )
 
     def _by_the_method(self) -> Fit:
         request, run = self.request, self.run
@@ -142,4 +147,6 @@ class Playing:
         if isinstance(run, LiveRun) and len(estimate.state_labels) < len(run.states) and fit.visits[:-1].any():
             estimate = estimate if estimate.is_only_a_score else estimate.among(run.states)
         notes = () if self.was_cut or self.request.question.horizon else run.budget.notes(fit.counts.longest_cut)
+        if self.request.workers and not isinstance(run, LiveRun):
+            notes = (*notes, "workers was not used: this simulator is compiled, and runs on all cores.")
         return estimate.noting(*notes, *getattr(run, "notes", ()))
