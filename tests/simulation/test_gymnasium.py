@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.envs.toy_text import FrozenLakeEnv
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit, TransformReward
+from gymnasium.wrappers.vector import DictInfoToList
 
 import vhat
 from vhat import DP, MC, TD, InputError
@@ -150,3 +151,75 @@ def test_an_environment_that_never_ends_is_an_error_and_not_a_hang():
 def test_an_observation_outside_its_space_is_an_error():
     with pytest.raises(InputError, match="outside its space"):
         vhat.evaluate(Countdown(spaces.Discrete(3)), episodes=1)
+
+
+def counts_down(log):
+    return (log.next_codes() == log.state_codes - 1).all() and (log.rewards == 1).all()
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize(("limit", "length"), [(300, 300), (50, 50), (None, 200), (-1, 400)])
+def test_a_vector_environment_keeps_its_own_time_limit(mode, limit, length):
+    env = gym.make_vec("MountainCar-v0", 2, mode, max_episode_steps=limit)
+    assert vhat.sample(env, lambda car: 1, episodes=2, max_steps=400, seed=0).lengths.tolist() == [length] * 2
+    env.close()
+
+
+def test_the_autoreset_mode_is_that_of_the_instance():
+    env = SyncVectorEnv([Countdown] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
+    env.metadata["autoreset_mode"] = AutoresetMode.NEXT_STEP  # As another vector does, through a shared dict.
+    assert counts_down(vhat.sample(env, episodes=30, seed=0))
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_infos_may_come_as_a_list(mode):
+    env = DictInfoToList(SyncVectorEnv([Countdown] * 2, autoreset_mode=mode))
+    assert counts_down(vhat.sample(env, episodes=30, seed=0))
+
+
+@pytest.mark.parametrize("limit", [1, 9])
+def test_a_reused_asynchronous_environment_adds_no_false_steps(limit):
+    env = AsyncVectorEnv([lambda: TimeLimit(Countdown(), limit)] * 2, shared_memory=False)
+    assert all(counts_down(vhat.sample(env, episodes=episodes, seed=0)) for episodes in (1, 2, 5, 6))
+    env.close()
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+@pytest.mark.parametrize("copies", [0, 2])
+@pytest.mark.parametrize("policy", [None, lambda seen: np.array(1), vhat.Policy.from_function(np.sign, batched=True)])
+def test_boxes_may_have_no_axes(dtype, copies, policy):
+    class Scalar(Countdown):
+        action_space = spaces.Box(0, 1, (), dtype)
+
+        def step(self, action):
+            self.count -= 1
+            return np.array(self.count, dtype), 1, self.count == 0, False, {}
+
+    def make():
+        return Scalar(spaces.Box(0, 9, (), dtype), dtype)
+
+    log = vhat.sample(SyncVectorEnv([make] * copies) if copies else make, policy, episodes=9, seed=0)
+    steps = log.table()
+    assert (steps[:, 1].to_numpy() == np.concatenate([np.arange(length, 0, -1) for length in log.lengths])).all()
+
+
+@pytest.mark.parametrize("copies", ["one", "vector", "made"])
+def test_actions_and_rewards_in_reused_buffers_are_copied(copies):
+    actions, reward = np.zeros((32, 1)), np.zeros(())
+
+    class Reusing(Countdown):
+        action_space = spaces.Box(0, 99, (1,), np.float64)
+
+        def step(self, action):
+            reward[()], action[:] = action[0], 0
+            observation, _, *rest = super().step(action)
+            return observation, reward, *rest
+
+    def act(states):
+        actions[: len(states), 0] = states
+        return actions[: len(states)]
+
+    source = {"one": Reusing(), "vector": SyncVectorEnv([Reusing] * 3), "made": Reusing}[copies]
+    log = vhat.sample(source, vhat.Policy.from_function(act, batched=True), episodes=9, seed=0)
+    assert np.ravel([log.actions[code] for code in log.action_codes]).tolist() == (log.state_codes + 5).tolist()
+    assert (log.rewards == log.state_codes + 5).all()

@@ -86,7 +86,7 @@ def rollouts(
     actions = world._action_members() if request.question.of == "actions" else None
     make = partial(Restarts, snapshots, world_seed)
     player = Player(make(), policy, states, world.actions, None, (world_seed, policy_seed), actions is not None, make)
-    run = LiveRun(player.played(budget, request.executor), states, actions, budget, None, policy)
+    run = LiveRun(player.played(budget, request.executor or request.workers), states, actions, budget, None, policy)
     log = replace(gather(run), notes=run.notes)
     return log, np.arange(len(log)) % len(snapshots)
 
