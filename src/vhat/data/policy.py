@@ -11,7 +11,7 @@ import numpy as np
 
 from vhat.data.labels import Labels, plain
 from vhat.data.probabilities import normalised, numbers
-from vhat.errors import InputError, listing, plural
+from vhat.errors import InputError, flag, listing, plural
 from vhat.output import export, printing
 from vhat.output.files import PathLike
 from vhat.runtime.kernels import Floats
@@ -32,18 +32,24 @@ class Policy:
         probabilities: bool = False,
         batched: bool = False,
         reset: Callable[..., object] | None = None,
+        compiled: bool = False,
     ) -> FunctionPolicy:
         """Wrap a function of the observation, such as a network. It is called at every step.
 
         Args:
             probabilities: `f` returns a probability for each action, not an action.
             batched: `f` takes observations stacked along a first axis, and returns a row for each.
-            reset: called before each episode, to clear what `f` remembers. With a vector environment it
-                is given a mask of the copies that are starting anew.
+            reset: called before each episode, to clear what `f` remembers. Where many copies advance
+                together, it is given a mask of those that are starting anew.
+            compiled: compile `f` with Numba. It may neither draw random numbers nor remember anything.
         """
         if not callable(f):
             raise InputError(f"Policy.from_function needs a function, not {f!r}. Pass a table as it is.")
-        return FunctionPolicy(f, probabilities, batched, reset)
+        if flag("compiled", compiled) and (batched or reset is not None):
+            raise InputError(
+                "A compiled policy takes one observation and remembers nothing. Leave out compiled, or batched and reset."
+            )
+        return FunctionPolicy(f, probabilities, batched, reset, compiled)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class FunctionPolicy(Policy):
     probabilities: bool = False
     batched: bool = False
     reset: Callable[..., object] | None = None
+    compiled: bool = False
 
     def __call__(self, observation: Any) -> Any:
         """What the function returns for one observation."""

@@ -7,13 +7,13 @@ import ctypes
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from itertools import chain, islice
 from queue import SimpleQueue
-from threading import RLock
+from threading import Event, RLock, Thread, local
 from typing import Any, TypeVar
 
 import numba
@@ -21,6 +21,7 @@ import numba
 Result = TypeVar("Result")
 
 _is_one_of_many = ContextVar("is_one_of_many", default=False)
+_own = local()  # On a thread of `relay`, `abandoned` is set once nobody waits for its results.
 _blas_lock = RLock()  # The limit is global, so two threads must not each restore the other's.
 
 
@@ -72,7 +73,8 @@ def relay(jobs: Iterable[Callable[[], Iterable[Callable[[], object]]]], threads:
                 waiting = turn.get()
             next_turn.put(False)
 
-    pool, turn = ThreadPoolExecutor(threads), SimpleQueue[bool]()
+    abandoned, turn = Event(), SimpleQueue[bool]()
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_own, "abandoned", abandoned))
     turn.put(False)
     pending: deque[Future[None]] = deque()
     try:
@@ -83,7 +85,32 @@ def relay(jobs: Iterable[Callable[[], Iterable[Callable[[], object]]]], threads:
         for future in pending:
             future.result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def interruptible(job: Callable[[], Result], stop: Any) -> Result:
+    """Run compiled code of the user's, which may take any time, so that Ctrl-C is still heeded.
+
+    It runs on a thread that the process need not wait for. To ask it to give up, ``stop[0]`` is set.
+    """
+    outcome, done = Future[Result](), Event()
+
+    def run() -> None:
+        try:
+            outcome.set_result(job())
+        except BaseException as error:
+            outcome.set_exception(error)
+        done.set()
+
+    try:
+        Thread(target=run, daemon=True).start()
+        while not done.wait(0.1):
+            if getattr(_own, "abandoned", Event()).is_set():
+                raise CancelledError
+    finally:
+        stop[0] = 1
+    return outcome.result()
 
 
 def together(jobs: Sequence[Callable[[], Result]], threaded: bool = True) -> list[Result]:

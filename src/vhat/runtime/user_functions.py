@@ -26,9 +26,10 @@ class NotCompilable(Exception):
     """The message gives the line at fault, and the reason."""
 
 
-def jitted(function: Callable[..., Any]) -> Any:
-    """Compile for this process only. Indices are checked, and arithmetic is Python's, to the last bit."""
-    return numba.njit(nogil=True, boundscheck=True, forceinline=True, no_cfunc_wrapper=True, _nrt=True)(function)
+def jitted(function: Callable[..., Any], checks_indices: bool = True) -> Any:
+    """Compile for this process only. Arithmetic is Python's, with no fused operations."""
+    options = {"nogil": True, "forceinline": True, "no_cfunc_wrapper": True, "_nrt": True}
+    return numba.njit(boundscheck=checks_indices, **options)(function)
 
 
 def remembered(key: Hashable, make: Callable[[], Made]) -> Made:

@@ -39,15 +39,20 @@ def converted(_: Any, value: Any, example: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def borrowed(_: Any, array: Any) -> Any:
-    """In compiled code, a view that counts no references. The array must outlive it."""
+def _borrowed(_: Any, value: Any) -> Any:
+    """In compiled code, the same value, in which no array counts references. The original must outlive it."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
+    def without_owners(context: Any, builder: Any, kind: Any, held: Any) -> Any:
+        if isinstance(kind, numba.types.BaseTuple):
+            parts = [without_owners(context, builder, part, builder.extract_value(held, k)) for k, part in enumerate(kind)]
+            return context.make_tuple(builder, kind, parts)
+        if not isinstance(kind, numba.types.Array):
+            return held
+        view = context.make_array(kind)(context, builder, held)
         view.meminfo = view.meminfo.type(None)
         return view._getvalue()
 
-    return array(array), generate
+    return value(value), lambda context, builder, _, arguments: without_owners(context, builder, value, arguments[0])
 
 
 @overload(put, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
@@ -74,3 +79,13 @@ def _fetched(rows: Any, i: Any, example: Any) -> Any:
         return lambda rows, i, example: converted(rows[np.uint64(i), 0], example)
     width = len(example)
     return lambda rows, i, example: converted(to_fixed_tuple(rows[np.uint64(i)], width), example)
+
+
+def unowned(value: Any) -> Any:
+    """The value itself. In compiled code it is `_borrowed`, which spares a loop two atomic operations for each use."""
+    return value
+
+
+@overload(unowned, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+def _unowned(value: Any) -> Any:
+    return lambda value: _borrowed(value)
