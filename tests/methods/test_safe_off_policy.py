@@ -145,7 +145,18 @@ def test_rank_gives_each_policys_own_estimate_from_the_best_down(are_markov):
     assert table.columns == ["policy", "value", "low", "high", "may_be_best"]
     assert table["policy"].to_list() == sorted(exact, key=exact.get, reverse=True)
     assert table["may_be_best"].to_list() == [True, False, False]
-    assert all(ranking[name] == vhat.evaluate(log, each, gamma=0.8).start for name, each in policies.items())
+    for name, each in policies.items():
+        own, alone = ranking[name], vhat.evaluate(log, each, gamma=0.8).start
+        assert own.value == pytest.approx(alone.value)
+        assert own.high - own.low == pytest.approx(alone.high - alone.low, rel=0.2 if are_markov else 1e-9)
+
+
+def test_rank_covers_where_the_states_are_known_to_be_markov():
+    model, target = random_model(3)
+    exact = vhat.evaluate(model, target, method=DP(), gamma=0.8).start.value
+    found = [vhat.rank(vhat.sample(model, episodes=3000, seed=seed), {0: target}, gamma=0.8)[0] for seed in range(100)]
+    assert np.mean([each.low <= exact <= each.high for each in found]) >= 0.9
+    assert np.median([each.high - each.low for each in found]) < 1.3 * 3.92 * np.std([each.value for each in found])
 
 
 def test_rank_allows_for_the_number_of_candidates():

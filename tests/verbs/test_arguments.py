@@ -30,7 +30,7 @@ LOG = {"episode": [1], "state": ["A"], "reward": [1]}
         ("random-walk", {"method": TD(init={"a": 1})}, "init names 'a'"),
         ("random-walk", {"method": DP(), "policy": lambda state: 0}, "tabulate"),
         ("gridworld", {"gamma": 1}, "never reaches an end"),
-        ("CartPole-v1", {}, "not discrete"),
+        ("CartPole-v1", {"method": TD()}, "not discrete"),
         (LOG, {"method": DP()}, "model"),
         (LOG, {"episodes": 5}, "simulator"),
         (LOG, {"of": "actions"}, "action"),

@@ -146,7 +146,7 @@ class Playing:
             estimate = replace(estimate, followed=replace(fit.measured, is_score=False))
         if isinstance(run, LiveRun) and len(estimate.state_labels) < len(run.states) and fit.visits[:-1].any():
             estimate = estimate if estimate.is_only_a_score else estimate.among(run.states)
-        notes = () if self.was_cut or self.request.question.horizon else run.budget.notes(fit.counts.longest_cut)
+        notes = () if self.request.question.horizon else run.budget.notes(fit.counts.longest_cut, suggest_horizon=True)
         if self.request.workers and not isinstance(run, LiveRun):
             notes = (*notes, "workers was not used: this simulator is compiled, and runs on all cores.")
         return estimate.noting(*notes, *getattr(run, "notes", ()))

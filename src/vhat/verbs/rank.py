@@ -44,8 +44,8 @@ def rank(
 ) -> Ranking:
     """Which of several policies earns most from the start, and which others may still be the best.
 
-    `policies` maps names to policies. None stands for a log's own policy, or a problem's. On a simulator, each policy is
-    played, on common random numbers, unless a `behavior` gathers the episodes. The other arguments are those of `evaluate`.
+    `policies` maps names to policies. None stands for a log's own policy, or a problem's. On a simulator, each is
+    played on common random numbers, unless a `behavior` gathers the episodes. The other arguments are `evaluate`'s.
     """
     require_predictor(method)
     check_executor(executor)

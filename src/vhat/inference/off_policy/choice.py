@@ -13,6 +13,7 @@ from vhat.inference.fit import Fit
 from vhat.inference.off_policy.doubly_robust import Robust, doubly_robust
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.fitted_q import fitted_qs, fitted_values
+from vhat.inference.off_policy.fitted_start import fitted_starts
 from vhat.inference.off_policy.gaps import allowing_for_gaps, shown_range
 from vhat.inference.off_policy.history import HistoryTest
 from vhat.inference.possible import CONTRADICTED
@@ -38,7 +39,11 @@ def chosen(models: Sequence[FittedModel]) -> list[Fit]:
 
 
 def fitted_q_with_gaps(models: Sequence[FittedModel]) -> list[Fit]:
-    return [allowing_for_gaps(fit, model) for fit, model in zip(fitted_qs(models), models, strict=True)]
+    """Fitted Q evaluation, with room for what the log never showed."""
+    quick = fitted_starts(models) if models[0].policies.is_start_only else [None] * len(models)
+    others = [model for model, fit in zip(models, quick, strict=True) if fit is None]
+    whole = iter(fitted_qs(others) if others else ())
+    return [allowing_for_gaps(fit or next(whole), model) for fit, model in zip(quick, models, strict=True)]
 
 
 def _for_markov_states(models: Sequence[FittedModel]) -> list[Fit]:
