@@ -42,6 +42,7 @@ from .results.estimates import Estimates as Estimates
 from .results.intervals import Interval as Interval
 from .results.ranking import Ranking as Ranking
 from .simulation.functions.simulation import Simulation as Simulation
+from .simulation.snapshots import snapshot as snapshot
 from .studies.compare import compare as compare
 from .verbs.difference import difference as difference
 from .verbs.evaluate import evaluate as evaluate

@@ -72,9 +72,15 @@ def features(text: str | None) -> Any:
 
 
 def source(text: str, log: dict[str, Any]) -> Any:
-    """A log that is read with these flags, or a problem or an environment with its settings."""
-    from vhat.verbs.sources import is_log, make_env
+    """A log that is read with these flags, a problem or an environment with its settings, or ``module:name``."""
+    from vhat.verbs.sources import imported, is_log, make_env, names_an_object
 
+    if names_an_object(text) and text.partition(":")[0] not in vhat.problems.BY_NAME:
+        if log:
+            raise InputError(
+                f"--{next(iter(log)).replace('_', '-')} describes a log, and {text} is not one. Leave it out."
+            )
+        return imported(text)
     if re.match(r"[\w.]+:[\w./-]+-v\d+", text):  # The module that registers an environment may be in this folder.
         sys.path.append(os.getcwd())
     name, _, rest = text.rpartition(":")
@@ -95,12 +101,18 @@ def source(text: str, log: dict[str, Any]) -> Any:
 def named_policies(texts: list[str]) -> dict[str, str | None]:
     """``new=a.csv`` has the name new, and ``a.csv`` the name a. The word logged is None."""
     pairs = [
-        text.split("=", 1) if "=" in text and not os.path.exists(text) else [Path(text).stem, text] for text in texts
+        text.split("=", 1) if "=" in text and not os.path.exists(text) else [_name_of(text), text] for text in texts
     ]
     names = [name for name, _ in pairs]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two policies have the name {repeated[0]!r}. Give each its own, as in --policy NAME=FILE.")
     return {name: None if path == "logged" and not os.path.exists(path) else path for name, path in pairs}
+
+
+def _name_of(policy: str) -> str:
+    from vhat.verbs.sources import names_an_object
+
+    return policy.partition(":")[2] if names_an_object(policy) else Path(policy).stem
 
 
 def columns(text: str) -> list[str]:

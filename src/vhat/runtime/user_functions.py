@@ -18,6 +18,8 @@ Made = TypeVar("Made")
 
 _MOST_REMEMBERED = 128
 _LONGEST_TUPLE = 500
+_LIBRARIES = {"numba", "numpy", "scipy", "torch", "jax"}
+"""Their code is taken not to change."""
 _remembered: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.RLock()
 
@@ -46,7 +48,7 @@ def fingerprint(value: Any, within: tuple[Any, ...] = ()) -> Hashable:
     value = _plain(value)
     if any(value is outer for outer in within):
         return "recursion", [value is outer for outer in within].index(True)
-    if isinstance(value, FunctionType):
+    if isinstance(value, FunctionType) and (value.__module__ or "").partition(".")[0] not in _LIBRARIES:
         referred = [found for found, _ in _references(value)], _cells(value), value.__defaults__, value.__kwdefaults__
         return value.__code__, value.__code__.co_filename, fingerprint(referred, (*within, value))
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -75,6 +77,19 @@ def specialised(function: Any, *argument_types: Any) -> Any:
         raise NotCompilable(_fault(error, function.py_func.__code__)) from error
 
 
+def compiles_for(function: Any, example: Any) -> bool:
+    """Whether Numba can compile a function for an argument like this one."""
+
+    def attempt() -> bool:
+        try:
+            specialised(compilable(function), numba.typeof(example))
+        except (NotCompilable, ValueError):
+            return False
+        return True
+
+    return remembered(("compiles", fingerprint((function, example))), attempt)
+
+
 def place(file: str, line: int) -> str:
     """A line of source, for a message."""
     text = linecache.getline(file, line).strip()
@@ -92,7 +107,7 @@ def _frozen(value: Any, copies: dict[int, Any]) -> Any:
         return value.copy()
     if type(value) is tuple or (type(value) is list and 0 < len(value) <= _LONGEST_TUPLE):
         return tuple(_frozen(part, copies) for part in value)
-    if not isinstance(value, FunctionType) or (value.__module__ or "").partition(".")[0] in ("numpy", "numba"):
+    if not isinstance(value, FunctionType) or _is_known_to_numba(value):
         return value
     if id(value) not in copies:
         _refuse_other_chance(value)
@@ -106,6 +121,17 @@ def _frozen(value: Any, copies: dict[int, Any]) -> Any:
         for cell, content in zip(cells, _cells(value), strict=True):
             cell.cell_contents = _frozen(content, copies)
     return copies[id(value)]
+
+
+def _is_known_to_numba(function: FunctionType) -> bool:
+    """Whether it has a compiled form already, as NumPy's functions and any `overload` have."""
+    context = numba.core.registry.cpu_target.typing_context
+    context.refresh()
+    try:
+        context.resolve_value_type(function)
+    except ValueError:
+        return False
+    return True
 
 
 def _loaded_globals(function: FunctionType) -> set[str]:

@@ -24,8 +24,6 @@ class Budget:
     max_steps: int | None = None
     endless: bool = False
     """Whether `max_steps` was chosen here, because episodes might not end."""
-    remarks: tuple[str, ...] = ()
-    """What there is to say about how the episodes were played."""
     is_paired: bool = False
     """Whether each episode of a stepped environment gets a seed of its own, so that policies meet the same luck."""
 
@@ -66,13 +64,7 @@ class Budget:
         """The same, with a time limit if nothing else would stop an episode."""
         return self if self.max_steps or self.steps else replace(self, max_steps=ENDLESS_LENGTH, endless=True)
 
-    def noting(self, *remarks: str) -> "Budget":
-        return replace(self, remarks=(*self.remarks, *remarks))
-
     def notes(self, longest_cut: int, suggest_horizon: bool = False) -> tuple[str, ...]:
-        return (*self.remarks, *self._notes_on_cuts(longest_cut, suggest_horizon))
-
-    def _notes_on_cuts(self, longest_cut: int, suggest_horizon: bool) -> tuple[str, ...]:
         """What there is to say, if episodes were cut at the limit."""
         if longest_cut < (self.max_steps or STEP_LIMIT):
             return ()

@@ -1,9 +1,10 @@
 """Something that episodes can be drawn from: a model, a Gymnasium environment, or both."""
 
 import inspect
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -15,20 +16,28 @@ from vhat.errors import InputError
 from vhat.runtime.recording import fresh_seed
 from vhat.simulation.blocks import Player
 from vhat.simulation.budget import Budget
-from vhat.simulation.compiled import CompiledRun
+from vhat.simulation.compiled import ChainRun, CompiledRun
 from vhat.simulation.functions.env import SimulationEnv
 from vhat.simulation.functions.rules import Rules, rules_of
+from vhat.simulation.functions.run import KeptRun, run_of
+from vhat.simulation.functions.sampler import Sampler
 from vhat.simulation.functions.simulation import Simulation
+from vhat.simulation.functions.starts import starting_from
 from vhat.simulation.live import LiveRun
 from vhat.simulation.model_env import ModelEnv
-from vhat.simulation.spaces import Members, Vectors, is_vector, listed, part_names
+from vhat.simulation.spaces import Members, OneState, Vectors, is_vector, listed, part_names
+
+Run: TypeAlias = CompiledRun | KeptRun | LiveRun
+
+_SHORT_RUN = 200_000
 
 
 @dataclass(frozen=True)
 class Simulator:
     """Takes the compiled path wherever the model and the policy are both tables, and steps otherwise.
 
-    `states` and `actions` are None where the space has no list of its members.
+    `states` and `actions` are None where the space has no list of its members. `simulation` has the two functions
+    that are the environment, if it has such. `make` makes another copy of an environment that vhat made itself.
     """
 
     model: Model | None
@@ -37,10 +46,11 @@ class Simulator:
     actions: Labels | None
     time_limit: int | None
     simulation: Simulation | None = None
+    make: Callable[[], Any] | None = None
 
     @classmethod
-    def of_model(cls, model: Model, env: Any = None) -> Self:
-        return cls(model, env, model.states, model.actions, model.max_steps)
+    def of_model(cls, model: Model, env: Any = None, make: Callable[[], Any] | None = None) -> Self:
+        return cls(model, env, model.states, model.actions, model.max_steps, make=make)
 
     @classmethod
     def of_simulation(cls, simulation: Simulation) -> Self:
@@ -48,9 +58,10 @@ class Simulator:
         return cls(None, SimulationEnv(simulation), None, actions, simulation.max_steps, simulation)
 
     @classmethod
-    def of_env(cls, env: Any) -> Self:
+    def of_env(cls, env: Any, make: Callable[[], Any] | None = None) -> Self:
         from vhat.simulation import toy_text
         from vhat.simulation.functions.classic_control import simulation_of
+        from vhat.simulation.layers import time_limit
 
         if isinstance(env, SimulationEnv):
             return cls.of_simulation(env.simulation)
@@ -62,9 +73,9 @@ class Simulator:
                 "The environment's reset must take a seed: reset(self, *, seed=None, options=None)."
             ) from None
         if model := toy_text.compiled(env):
-            return cls.of_model(model, env)
+            return cls.of_model(model, env, make)
         labels = listed(observations, "state"), listed(actions, "action")
-        return cls(None, env, *labels, toy_text.time_limit(env), simulation_of(env))
+        return cls(None, env, *labels, time_limit(env), simulation_of(env), make)
 
     def rules(self) -> Rules | None:
         """The `reset` and `step` of a simulation, compiled if they can be. `functions.rules` shows their use."""
@@ -72,6 +83,11 @@ class Simulator:
 
     def known_model(self, purpose: str) -> Model:
         """The model, which `purpose` cannot do without."""
+        if isinstance(self.env, SimulationEnv):
+            raise InputError(
+                f"{purpose} needs a model, and a Simulation gives no probabilities. "
+                "Describe it with vhat.Model, or learn from its own episodes."
+            )
         if self.model is None:
             raise InputError(
                 f"{purpose} needs a model, and this environment can only be stepped: it is not one of "
@@ -82,6 +98,8 @@ class Simulator:
 
     def starting_from(self, start: Any) -> Self:
         """The same simulator, with episodes that begin in another state or distribution."""
+        if start is not None and isinstance(self.env, SimulationEnv):
+            return self.of_simulation(starting_from(self.env.simulation, start))
         return self if start is None else self.of_model(self.known_model("start").starting_from(start))
 
     def run(
@@ -94,20 +112,27 @@ class Simulator:
         must_end: bool = False,
         ignores_states: bool = False,
         executor: Executor | None = None,
-    ) -> CompiledRun | LiveRun:
+    ) -> Run:
         """Episodes under a policy. With `must_end`, refuse one that is known to earn rewards for ever.
 
-        An `executor` takes over the stepping, if there is any.
+        An `executor` takes over the stepping, if there is any. With `ignores_states`, no observation is recorded
+        and the run has one state, unless it is drawn from a model, whose states cost nothing.
         """
         # One seed shared by the environment and the policy would correlate their draws.
         world_seed, policy_seed = seeds(seed)
+        both_seeds = world_seed, policy_seed
         budget = budget.settled(self.time_limit)
+        if self.simulation is not None and self._suits_its_functions(policy):
+            compiles = self._is_worth_compiling(policy, budget)
+            sampler = Sampler(self.simulation, policy, both_seeds, budget, not ignores_states, with_actions, compiles)
+            return run_of(sampler, self.members().names, executor)
         if self.model is None or isinstance(policy, FunctionPolicy):
             if self.env is None and Chain(self.known_model("Sampling"), None).may_never_end:
                 budget = budget.for_endless_episodes()
-            states, actions = self.members(), self._action_members() if with_actions else None
-            both_seeds = world_seed, policy_seed
-            player = Player(self.stepped(), policy, states, self.actions, self.model, both_seeds, with_actions)
+            states = OneState(self.env and _spaces(self.env)[0]) if ignores_states else self.members()
+            actions = self._action_members() if with_actions else None
+            env = self.stepped()
+            player = Player(env, policy, states, self.actions, self.model, both_seeds, with_actions, self.make)
             model = self.model if states.known else None
             return LiveRun(player.played(budget, executor), states, actions, budget, model, policy)
         chain = Chain(self.model, policy if isinstance(policy, TablePolicy) else None)
@@ -115,7 +140,21 @@ class Simulator:
             chain.require_finite_values()
         if not budget.max_steps and chain.may_never_end:
             budget = budget.for_endless_episodes()
-        return CompiledRun(chain, budget, world_seed, with_actions)
+        return ChainRun(chain, budget, world_seed, with_actions)
+
+    def _suits_its_functions(self, policy: Policy | None) -> bool:
+        """A function may look into an instance of the user's, or have memory for only one, so that is stepped."""
+        if isinstance(self.env, SimulationEnv) or policy is None:
+            return True
+        if not isinstance(policy, FunctionPolicy):
+            return False
+        return policy.compiled or (policy.reset is None if policy.batched else self.make is not None)
+
+    def _is_worth_compiling(self, policy: Policy | None, budget: Budget) -> bool:
+        """Our own functions give the same episodes as Python, which finishes a short run before Numba would begin."""
+        if isinstance(self.env, SimulationEnv) or (isinstance(policy, FunctionPolicy) and policy.compiled):
+            return True
+        return (budget.steps or budget.total * budget.limit) > _SHORT_RUN
 
     def stepped(self) -> Any:
         """The environment, or else the model behind the same `reset` and `step`."""

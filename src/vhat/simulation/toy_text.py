@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.envs import toy_text
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
@@ -12,6 +11,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from vhat.data.labels import Labels
 from vhat.data.model import Model
 from vhat.problems.blackjack import gymnasium_blackjack
+from vhat.simulation.layers import layers, time_limit
 from vhat.simulation.spaces import is_vector
 
 _HARMLESS_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
@@ -19,17 +19,11 @@ _STEPPED_BY_P = (toy_text.FrozenLakeEnv, toy_text.TaxiEnv, toy_text.CliffWalking
 _OUTCOME = np.dtype([("probability", "f8"), ("next_state", "i8"), ("reward", "f8"), ("ends", "?")])
 
 
-def time_limit(env: Any) -> int | None:
-    """The smallest of an environment's time limits."""
-    limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, TimeLimit)]
-    return min(limits, default=getattr(env.spec, "max_episode_steps", None) if is_vector(env) else None)
-
-
 def bare_core(env: Any) -> Any:
     """The environment within the wrappers, or None if they, or a patched method, may change its rules."""
     if is_vector(env):
         return None
-    *wrappers, core = _layers(env)
+    *wrappers, core = layers(env)
     if any(type(wrapper) not in _HARMLESS_WRAPPERS for wrapper in wrappers):
         return None
     if any({"step", "reset"} & vars(layer).keys() for layer in (*wrappers, core)):
@@ -67,7 +61,3 @@ def compiled(env: Any) -> Model | None:
     elif isinstance(core, toy_text.CliffWalkingEnv):
         model.states.width, model.actions.meanings = core.shape[1], ("up", "right", "down", "left")
     return model
-
-
-def _layers(env: Any) -> list[Any]:
-    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]

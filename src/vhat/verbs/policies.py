@@ -12,12 +12,16 @@ from vhat.data.fingerprint import has_fingerprint
 from vhat.data.labels import Labels
 from vhat.data.large_log import Stream
 from vhat.data.named_parts import arranged
-from vhat.data.policy import Policy, TablePolicy
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy
+from vhat.data.probabilities import numbers
 from vhat.data.timed_policy import TimedPolicy
-from vhat.errors import InputError
+from vhat.errors import InputError, listing, plural
 from vhat.methods.method import Method
 from vhat.results.result import Result
+from vhat.runtime.user_functions import compiles_for
 from vhat.simulation.simulator import Simulator
+from vhat.verbs.function_policies import table_of
+from vhat.verbs.sources import imported, names_an_object
 
 Source: TypeAlias = Episodes | Stream | Simulator
 
@@ -27,10 +31,24 @@ def as_policy(policy: Any, source: Source) -> Policy | None:
 
     A policy that was learned from a log is refused for that very log.
     """
-    found = _from_any_form(policy, source)
+    found = _from_any_form(imported(policy) if isinstance(policy, str) and names_an_object(policy) else policy, source)
+    if isinstance(found, FunctionPolicy) and found.compiled and isinstance(source, Simulator) and source.model:
+        # A function that compiles has no memory and no chance, so a table can stand for it.
+        found = tabulated(found, source) if compiles_for(found.function, source.model.states[0]) else found
     if found is not None and not isinstance(source, Simulator):
         _refuse_its_own_log(found, source)
     return _by_part_names(found, source) if isinstance(found, TablePolicy | TimedPolicy) else found
+
+
+def tabulated(policy: FunctionPolicy, world: Simulator | Episodes, states: Labels | None = None) -> TablePolicy:
+    """What a function answers in each of these states, or of the simulator's, where there is a choice to make."""
+    states, actions, model = states or world.states, world.actions, world.model
+    assert states is not None
+    codes = np.arange(len(states))
+    if model and len(acting := model.observed[(model.available.sum(axis=1) > 1) & ~model.only_ends]):
+        codes = np.unique(acting)
+    table = table_of(policy, states, codes.astype(np.uint32), actions)
+    return table if actions is None else TablePolicy(states, actions, table.over(states, actions))
 
 
 def _refuse_its_own_log(policy: Policy, log: Episodes | Stream) -> None:
@@ -76,6 +94,8 @@ def _from_any_form(policy: Any, source: Source) -> Policy | None:
         return by_parts
     if not isinstance(source, Simulator) and (numbered := _by_number(policy, source)):
         return numbered
+    if isinstance(source, Simulator) and source.simulation and source.actions and not source.is_continuous:
+        return _by_whole_numbers(policy, source.members().names, source.actions)
     if states is None or source.actions is None:
         raise InputError(
             "An array can be a policy only where states and actions are listed in order, as in a Discrete space. "
@@ -109,6 +129,18 @@ def _by_parts(array: Any, source: Source) -> TablePolicy | None:
     ):
         return None
     return TablePolicy.from_array(array[tuple(np.transpose(list(states)))], states, actions)
+
+
+def _by_whole_numbers(policy: Any, names: tuple[str, ...], actions: Labels) -> TablePolicy:
+    """An array with an axis for each part of a simulation's state, which counts from 0."""
+    array, parts = numbers(policy, "A policy's entries"), len(names)
+    if array.ndim < parts or array.shape[parts:] not in ((), (len(actions),)):
+        raise InputError(
+            f"The policy has shape {array.shape}. Give it an axis for each of {listing(names)} and, if it holds "
+            f"probabilities, a last one for the {plural(len(actions), 'action')}."
+        )
+    states = Labels(names, list(np.ndindex(array.shape[:parts])) if parts > 1 else range(len(array)))
+    return TablePolicy.from_array(np.reshape(policy, (len(states), *array.shape[parts:])), states, actions)
 
 
 def _by_number(array: Any, log: Episodes | Stream) -> TablePolicy | None:

@@ -1,8 +1,10 @@
 """Turn each form of source into the one form that the layers below take, and refuse what does not suit it."""
 
+import importlib
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -64,7 +66,7 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
         yield Simulator.of_simulation(world)
         return
     try:
-        yield Simulator.of_env(world)
+        yield Simulator.of_env(world, given if is_made_here else None)
     except ValueError as error:
         if str(error) == "not enough values to unpack (expected 5, got 4)":
             raise InputError(
@@ -88,6 +90,25 @@ def _made(make: Callable[[], Any]) -> Any:
     if isinstance(world := make(), Model | Simulation) or _is_env(world):
         return world
     raise refusal
+
+
+def names_an_object(text: str) -> bool:
+    """Whether a text has the form ``module:name``, and is no file's path."""
+    return bool(re.fullmatch(r"[A-Za-z_]\w*(\.\w+)*:[A-Za-z_]\w*", text)) and not os.path.exists(text)
+
+
+def imported(text: str) -> Any:
+    """The object that ``module:name`` names. The module may be in the working folder."""
+    path, _, name = text.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        module = importlib.import_module(path.removesuffix(".py"))
+    except (ImportError, SyntaxError) as error:
+        raise InputError(f"Cannot import {text!r}: {error}. Run vhat in the module's folder, or install it.") from None
+    if not hasattr(module, name):
+        raise InputError(f"The module {path} has nothing named {name!r}.{hint(name, vars(module))}")
+    return getattr(module, name)
 
 
 def discount(gamma: float | None, source: Episodes | Simulator) -> float:

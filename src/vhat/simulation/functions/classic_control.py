@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv, PendulumEnv
 
 from vhat.simulation.functions.simulation import ObservedSimulation
-from vhat.simulation.toy_text import bare_core, time_limit
+from vhat.simulation.layers import time_limit
+from vhat.simulation.toy_text import bare_core
 
 _FALLEN = 12 * 2 * math.pi / 360
 

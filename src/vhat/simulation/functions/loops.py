@@ -57,7 +57,10 @@ def one_by_one(rules: Rules, choice: Choice, forget: Callable[[], object] | None
         episode, t = 0, 0
         while episode < len(lengths) and t < enough:
             signals[EPISODE] = first + episode
-            world, luck = restarted(streams, 0, keys[0], first + episode), restarted(streams, 1, keys[1], first + episode)
+            world, luck = (
+                restarted(streams, 0, keys[0], first + episode),
+                restarted(streams, 1, keys[1], first + episode),
+            )
             if forget is not None:
                 forget()
             state, has_ended, begun = reset(world), False, t

@@ -44,7 +44,9 @@ def _borrowed(_: Any, value: Any) -> Any:
 
     def without_owners(context: Any, builder: Any, kind: Any, held: Any) -> Any:
         if isinstance(kind, numba.types.BaseTuple):
-            parts = [without_owners(context, builder, part, builder.extract_value(held, k)) for k, part in enumerate(kind)]
+            parts = [
+                without_owners(context, builder, part, builder.extract_value(held, k)) for k, part in enumerate(kind)
+            ]
             return context.make_tuple(builder, kind, parts)
         if not isinstance(kind, numba.types.Array):
             return held

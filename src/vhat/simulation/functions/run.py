@@ -18,12 +18,13 @@ from vhat.data.labels import Labels
 from vhat.data.policy import FunctionPolicy
 from vhat.data.shards import Kept, Sharded, shard_bounds, sharded
 from vhat.errors import InputError
-from vhat.runtime.executors import packed, spread_out
+from vhat.runtime.executors import spread_out
 from vhat.runtime.forks import require_polars
 from vhat.runtime.progress import progress
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.functions.numbering import numbered
 from vhat.simulation.functions.sampler import COPIES, ONE_STATE, Points, Sampler
+from vhat.simulation.randomness import pack, unpack
 
 _STEPS_IN_MEMORY = 50_000_000
 """Later chunks are drawn again when they are read or, if they cannot be, wait in a temporary file."""
@@ -49,7 +50,8 @@ class KeptRun:
     model, onward, time_unit = None, None, None
 
     def __init__(self, sampler: Sampler, names: tuple[str, ...], executor: Executor | None) -> None:
-        self._sampler, self.budget = sampler, sampler.budget.noting(*sampler.notes)
+        self._sampler, self.budget = sampler, sampler.budget
+        self.notes, self.is_compiled = sampler.notes, sampler.is_repeatable
         may_remember = isinstance(sampler.policy, FunctionPolicy) and not sampler.is_repeatable
         self.known_markov = sampler.with_states and sampler.rules.is_compiled and not may_remember
         self._loaders: list[Callable[[], Episodes]] = []
@@ -148,13 +150,16 @@ def _chunks(sampler: Sampler, first: int, stop: int) -> Iterator[Episodes]:
 
 
 def _apart(sampler: Sampler, executor: Executor) -> Iterator[Episodes]:
-    episodes, sent = sampler.budget.total, packed(sampler, "The simulation or the policy")
-    jobs = [partial(_listed_chunks, sent, *bounds) for bounds in shard_bounds(episodes, episodes * CHUNK_STEPS / 16)]
+    episodes, sent = sampler.budget.total, pack(sampler, getattr(sampler.policy, "function", None))
+    jobs = [
+        partial(_listed_chunks, sent, sampler.keys, *bounds)
+        for bounds in shard_bounds(episodes, episodes * CHUNK_STEPS / 16)
+    ]
     return (chunk for chunks in spread_out(jobs, executor, "Stepping") for chunk in chunks)
 
 
-def _listed_chunks(sent: bytes, first: int, stop: int) -> list[Episodes]:
-    return list(_chunks(pickle.loads(sent), first, stop))
+def _listed_chunks(sent: bytes, keys: tuple[int, int], first: int, stop: int) -> list[Episodes]:
+    return list(_chunks(unpack(sent, [*keys, first]), first, stop))
 
 
 def _without_unused(chunk: Episodes) -> Episodes:
