@@ -47,7 +47,8 @@ class Policy:
             raise InputError(f"Policy.from_function needs a function, not {f!r}. Pass a table as it is.")
         if flag("compiled", compiled) and (batched or reset is not None):
             raise InputError(
-                "A compiled policy takes one observation and remembers nothing. Leave out compiled, or batched and reset."
+                "A compiled policy takes one observation and remembers nothing. "
+                "Leave out compiled, or batched and reset."
             )
         return FunctionPolicy(f, probabilities, batched, reset, compiled)
 

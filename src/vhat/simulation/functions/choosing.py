@@ -58,6 +58,9 @@ def checked_outputs(outputs: Any, size: int, policy: FunctionPolicy, simulation:
     count = simulation.action_count
     if not isinstance(outputs, np.ndarray) and hasattr(outputs, "tolist"):  # A tensor may refuse to be an array.
         outputs = outputs.tolist()
+    are_codes = isinstance(outputs, np.ndarray) and outputs.dtype.kind in "biu" and outputs.shape == (size,)
+    if are_codes and not policy.probabilities and outputs.min() >= 0 and outputs.max() < count:
+        return outputs.astype(np.float64).reshape(size, 1)
     rows = numbers(outputs, "A policy's probabilities" if policy.probabilities else "A policy's actions")
     if not rows.ndim or len(rows) != size:
         raise InputError(f"A batched policy gave {len(rows) if rows.ndim else 'no'} rows for {size} observations.")

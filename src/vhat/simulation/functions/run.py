@@ -35,7 +35,7 @@ _BATCHED_STEPS = 8 * CHUNK_STEPS
 
 def run_of(sampler: Sampler, names: tuple[str, ...], executor: Executor | None) -> "CompiledRun | KeptRun":
     """`names` are those of a state's parts."""
-    if sampler.is_repeatable and not sampler.with_states and not sampler.with_actions:
+    if sampler.is_streamed:
         return _streamed(sampler)
     return KeptRun(sampler, names, executor)
 
@@ -77,7 +77,8 @@ class KeptRun:
         self._points += sum(len(each) for each in self._labels[-1] if isinstance(each, Points))
         if self._points > _MOST_POINTS:
             raise InputError(
-                f"States or actions that hardly repeat are all kept in memory, up to {_MOST_POINTS:,}. Ask for fewer steps."
+                f"States or actions that hardly repeat are all kept in memory, up to {_MOST_POINTS:,}. "
+                "Ask for fewer steps."
             )
         if self._steps <= _STEPS_IN_MEMORY or is_last:
             self._loaders.append(lambda: chunk)
@@ -140,7 +141,8 @@ def _chunks(sampler: Sampler, first: int, stop: int) -> Iterator[Episodes]:
     while first < stop and spent < budget.total:
         steps_left = budget.steps - spent if budget.steps else np.inf
         if sampler.is_batched:
-            most = max(_BATCHED_STEPS / length, min(COPIES, 8 * _BATCHED_STEPS / length))
+            copies = min(COPIES, max(int(8 * _BATCHED_STEPS / length), 1))
+            most = copies * max(round(_BATCHED_STEPS / length / copies), 1)
             chunk = sampler.draw(first, int(min(most, stop - first, np.ceil(steps_left / length))))
         else:
             chunk = sampler.draw(first, min(stop - first, CHUNK_STEPS // 4), int(min(CHUNK_STEPS // 4, steps_left)))

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -14,6 +14,7 @@ from vhat.data.episodes import CHUNK_STEPS, Episodes
 from vhat.data.labels import Labels, plain
 from vhat.data.policy import FunctionPolicy, Policy
 from vhat.errors import InputError
+from vhat.runtime.kernels import Codes, Integers
 from vhat.runtime.threads import interruptible
 from vhat.runtime.user_functions import NotCompilable, place
 from vhat.simulation.budget import Budget
@@ -26,7 +27,7 @@ from vhat.simulation.functions.rules import Rules, rules_of
 from vhat.simulation.functions.simulation import ObservedSimulation, Simulation
 from vhat.simulation.functions.streams import new_streams
 
-COPIES = 2048
+COPIES = 4096
 """How many episodes advance between two calls of a batched policy."""
 ONE_STATE = Labels(["state"], ["any"])
 _NEVER = 1 << 62
@@ -76,6 +77,11 @@ class Sampler:
         """Whether no Python is called, so that any thread can draw an episode, and draw it again."""
         return self.rules.is_compiled and not self.is_batched
 
+    @property
+    def is_streamed(self) -> bool:
+        """Whether its chunks need no labels of their own, and so need not be kept."""
+        return self.is_repeatable and not self.with_states and not self.with_actions
+
     @cached_property
     def _prepared(self) -> tuple[Rules, Choice, tuple[str, ...]]:
         policy, simulation, notes = self.policy, self.simulation, list[str]()
@@ -124,6 +130,7 @@ class Sampler:
         copies = Copies(states, shown, np.full(size, loops.IDLE), np.zeros(size, bool))
         batch = shown if isinstance(rules.observation, tuple) else shown[:, 0]
         steps, ends = self._new_steps(min(most * self.budget.limit, 16 * CHUNK_STEPS) + size), self._new_ends(most)
+        batch_type = shown.dtype if rules.is_continuous else np.int64
         outputs, begun, taken = np.zeros((size, 1)), 0, 0
         while True:
             own = outputs, tuple(steps), tuple(ends), tuple(copies)
@@ -135,7 +142,7 @@ class Sampler:
                 steps = Steps(*(np.concatenate([column, np.empty_like(column)]) for column in steps))
             if policy.reset and copies.starting.any():
                 policy.reset(copies.starting.copy())
-            answers = policy.function(batch.copy() if rules.is_continuous else batch.astype(np.int64))
+            answers = policy.function(batch.astype(batch_type))  # A copy, which the policy may keep or change.
             outputs = checked_outputs(answers, size, policy, self.simulation)
         offsets = ends.lengths.cumsum() - ends.lengths
 
@@ -171,11 +178,11 @@ class Sampler:
             t = np.isfinite(steps.rewards).argmin()
             where = f" in the state {plain(steps.seen[t])!r}" if self.with_states else ""
             raise InputError(f"The simulation paid {steps.rewards[t]}{where}. Make it finite.")
-        states, codes = ONE_STATE, np.zeros(size + len(ends.ended), np.uint32)
+        codes, final, states = np.zeros(size, np.uint32), np.zeros(len(ends.ended), np.uint32), ONE_STATE
         if self.with_states:
-            codes, states = self._numbered([steps.seen, ends.seen])
-        rewards = steps.rewards.copy() if self.with_states or not self.is_repeatable else steps.rewards
-        chunk = Episodes(states, codes[:size], rewards, offsets, ends.ended.copy(), codes[size:], first=first)
+            codes, final, states = self._numbered(steps.seen, ends.seen)
+        rewards = steps.rewards if self.is_batched or self.is_streamed else steps.rewards.copy()  # Frees the room.
+        chunk = Episodes(states, codes, rewards, offsets, ends.ended.copy(), final.astype(np.int64), first=first)
         if not self.with_actions:
             return chunk
         if not (count := self.simulation.action_count):
@@ -185,17 +192,14 @@ class Sampler:
         actions = Labels(["action"], range(count))
         return replace(chunk, actions=actions, action_codes=steps.actions[:, 0], propensities=chances)
 
-    def _numbered(self, parts: Sequence[Any]) -> tuple[Any, Points]:
-        rows = np.concatenate(parts)
+    def _numbered(self, steps: Any, ends: Any) -> tuple[Codes, Codes, Points]:
+        """The codes of what was seen at each step and at each end, and the points that they stand for."""
         if self.rules.is_continuous:
-            return np.arange(len(rows), dtype=np.uint32), Points(rows)
-        if rows.dtype != np.int64 and not (is_whole := (np.rint(rows) == rows) & (np.abs(rows) <= 2**53)).all():
-            raise InputError(
-                f"The states began as whole numbers, but {plain(rows[is_whole.all(axis=1).argmin()])!r} turned up. "
-                "If they are continuous, return floats from reset."
-            )
-        codes, distinct, _ = numbered(rows.astype(np.int64, copy=False))
-        return codes, Points(distinct)
+            codes = np.arange(len(steps) + len(ends), dtype=np.uint32)
+            return codes[: len(steps)], codes[len(steps) :], Points(np.concatenate([steps, ends]))
+        codes, acted_in, _ = numbered(_whole(steps))
+        all_codes, distinct, _ = numbered(np.concatenate([acted_in, _whole(ends)]))
+        return codes, all_codes[len(acted_in) :], Points(distinct)
 
     @contextmanager
     def _explaining(self, signals: Any) -> Iterator[None]:
@@ -217,3 +221,12 @@ class Sampler:
                 raise
             replace(self, compiles=False).draw(episode, 1)
             raise InputError(f"{what}: {error}. Python does not raise it, so look for an integer overflow.") from error
+
+
+def _whole(rows: Any) -> Integers:
+    if rows.dtype != np.int64 and not (is_whole := (np.rint(rows) == rows) & (np.abs(rows) <= 2**53)).all():
+        raise InputError(
+            f"The states began as whole numbers, but {plain(rows[is_whole.all(axis=1).argmin()])!r} turned up. "
+            "If they are continuous, return floats from reset."
+        )
+    return rows.astype(np.int64, copy=False)
