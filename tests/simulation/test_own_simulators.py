@@ -42,6 +42,7 @@ BOLD_VALUE = (1 - (2 / 3) ** 5) / (1 - (2 / 3) ** 10)
 def test_the_gamblers_values_are_his_shares_of_the_goal(method):
     estimate = vhat.evaluate(RUIN, TIMID, method=method, episodes=100_000, seed=0)
     assert [estimate[capital] for capital in range(1, 10)] == pytest.approx(np.arange(1, 10) / 10, abs=0.03)
+    assert not any("Python" in note for note in estimate.notes)
 
 
 @pytest.mark.parametrize("size", [{"episodes": 5000}, {"steps": 30_001}, {"episodes": 50, "max_steps": 7}], ids=str)
@@ -92,6 +93,17 @@ def test_what_numba_cannot_compile_runs_as_python_with_the_same_numbers():
     slow = vhat.Simulation(RUIN.reset, step, actions=2)
     assert vhat.sample(slow, BOLD, episodes=100, seed=0) == vhat.sample(RUIN, BOLD, episodes=100, seed=0)
     assert any("odds[bold]" in note for note in vhat.evaluate(slow, episodes=100, seed=0).notes)
+
+
+def test_choice_and_clip_compile_and_draw_as_python_does():
+    def step(place, action, rng):
+        place += rng.choice([-1, 1]) + rng.choice(3, p=[0.5, 0.2, 0.3]) - rng.choice((0, 2), p=(0.6, 0.4))
+        return np.clip(place, -3, 3), float(place > 0) + rng.normal() + rng.choice(PRIZES), rng.choice(9) == 0
+
+    world = vhat.Simulation(lambda rng: 0, step)
+    compiled = vhat.sample(world, episodes=200, seed=0)
+    assert not compiled.notes
+    assert compiled == vhat.sample(world, lambda place: 0, episodes=200, seed=0)
 
 
 def test_random_numbers_from_elsewhere_are_left_to_python():

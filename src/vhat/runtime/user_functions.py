@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
+from vhat.runtime.numba_gaps import fill_gaps
+
 Made = TypeVar("Made")
 
 _MOST_REMEMBERED = 128
@@ -43,7 +45,7 @@ def remembered(key: Hashable, make: Callable[[], Made]) -> Made:
         return _remembered[key]
 
 
-def fingerprint(value: Any, within: tuple[Any, ...] = ()) -> Hashable:
+def fingerprint(value: Any, within: tuple[Any, ...] = ()) -> tuple[Any, ...]:
     """A key that changes with a function's code, and with any value or function that the code refers to."""
     value = _plain(value)
     if any(value is outer for outer in within):
@@ -56,7 +58,7 @@ def fingerprint(value: Any, within: tuple[Any, ...] = ()) -> Hashable:
     if isinstance(value, tuple | list):
         return type(value), *(fingerprint(part, (*within, value)) for part in value)
     if isinstance(value, type) and issubclass(value, Enum):
-        return repr(list(value))
+        return value, repr(list(value))
     if isinstance(value, int | float | complex | str | bytes | np.generic | Enum | None):
         return type(value), repr(value)
     return type(value), id(value)
@@ -66,6 +68,7 @@ def compilable(function: Any) -> Any:
     """A `jitted` copy of a function, with copies of the arrays and of the plain functions that it refers to."""
     if not isinstance(_plain(function), FunctionType):
         raise NotCompilable(f"{type(function).__name__} objects are not plain functions")
+    fill_gaps()
     return _frozen(function, {})
 
 

@@ -111,14 +111,14 @@ class Sampler:
         streams, ends, pieces, done = new_streams(2, rules.is_compiled), self._new_ends(most), list[Steps](), 0
         while done < most and enough > 0 and not signals[loops.STOP]:
             room = min(enough, 2 * CHUNK_STEPS, (most - done) * limit)
-            steps, rest = self._new_steps(room + limit), Ends(*(column[done:] for column in ends))
+            steps, rest = self._new_steps(room + limit), Ends._make(column[done:] for column in ends)
             own = choice.data(), tuple(steps), tuple(rest)
             count, taken = play(streams, self.keys, first + done, limit, room, own, signals)
-            pieces.append(Steps(*(column[:taken] for column in steps)))
+            pieces.append(Steps._make(column[:taken] for column in steps))
             done, enough = done + count, enough - taken
             self.budget.check_cut(int(rest.lengths[count - 1] * ~rest.ended[count - 1]))
         whole = pieces[0] if len(pieces) == 1 else Steps(*map(np.concatenate, zip(*pieces, strict=True)))
-        return whole, Ends(*(column[:done] for column in ends))
+        return whole, Ends._make(column[:done] for column in ends)
 
     def _side_by_side(self, first: int, most: int, enough: int, signals: Any) -> tuple[Steps, Ends]:
         """Every batch has a row for each copy, even an idle one, so that rows keep their places and shapes repeat."""
@@ -139,7 +139,7 @@ class Sampler:
                 break
             if taken + size > len(steps.rewards):
                 self.budget.check_cut(int((ends.lengths * ~ends.ended).max()))
-                steps = Steps(*(np.concatenate([column, np.empty_like(column)]) for column in steps))
+                steps = Steps._make(np.concatenate([column, np.empty_like(column)]) for column in steps)
             if policy.reset and copies.starting.any():
                 policy.reset(copies.starting.copy())
             answers = policy.function(batch.astype(batch_type))  # A copy, which the policy may keep or change.

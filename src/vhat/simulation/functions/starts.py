@@ -26,7 +26,7 @@ def starting_from(simulation: Simulation, start: Any) -> Simulation:
     states = np.array([parts_of(state) for state in shares])
 
     def reset(rng: np.random.Generator) -> Any:
-        return fetched(states, np.searchsorted(bounds, rng.random(), side="right"), example)
+        return fetched(states, int(np.searchsorted(bounds, rng.random(), side="right")), example)
 
     return replace(simulation, reset=reset)
 
