@@ -60,7 +60,7 @@ class KeptRun:
         if sampler.is_repeatable:
             read_chunks(_streamed(sampler), lambda chunk: [partial(self._keep, chunk)])
         else:
-            for chunk in _in_turn(sampler) if executor is None or self.budget.steps else _apart(sampler, executor):
+            for chunk in _in_turn(sampler) if executor is None else _apart(sampler, executor):
                 self._keep(chunk)
         states, actions = zip(*self._labels, strict=True)
         self.states, self._state_codes = _joined(states, names)
@@ -152,6 +152,8 @@ def _chunks(sampler: Sampler, first: int, stop: int) -> Iterator[Episodes]:
 
 
 def _apart(sampler: Sampler, executor: Executor) -> Iterator[Episodes]:
+    if sampler.budget.steps:
+        raise InputError("A number of steps cannot be shared out among workers. Give a number of episodes.")
     episodes, sent = sampler.budget.total, pack(sampler, getattr(sampler.policy, "function", None))
     jobs = [
         partial(_listed_chunks, sent, sampler.keys, *bounds)

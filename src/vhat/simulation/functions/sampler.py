@@ -3,12 +3,14 @@
 import inspect
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numba.core.errors import NumbaError
 
 from vhat.data.episodes import CHUNK_STEPS, Episodes
 from vhat.data.labels import Labels, plain
@@ -31,6 +33,8 @@ COPIES = 4096
 """How many episodes advance between two calls of a batched policy."""
 ONE_STATE = Labels(["state"], ["any"])
 _NEVER = 1 << 62
+_IN_THE_POLICY = -1
+"""In place of an episode, while a batched policy is called. Its errors are passed on as they are."""
 
 
 class Points(Labels):
@@ -140,6 +144,7 @@ class Sampler:
             if taken + size > len(steps.rewards):
                 self.budget.check_cut(int((ends.lengths * ~ends.ended).max()))
                 steps = Steps._make(np.concatenate([column, np.empty_like(column)]) for column in steps)
+            signals[loops.EPISODE] = _IN_THE_POLICY
             if policy.reset and copies.starting.any():
                 policy.reset(copies.starting.copy())
             answers = policy.function(batch.astype(batch_type))  # A copy, which the policy may keep or change.
@@ -206,7 +211,7 @@ class Sampler:
         """Compiled code does not say where it failed, so Python plays that episode again."""
         try:
             yield
-        except InputError:
+        except (InputError, NumbaError, CancelledError, MemoryError):
             raise
         except Exception as error:
             episode, frames = int(signals[loops.EPISODE]), list(traceback.walk_tb(error.__traceback__))
@@ -217,10 +222,10 @@ class Sampler:
             if callers := [frame.f_code for frame, _ in frames if frame.f_code in codes]:
                 frame, line = [each for each in frames if each[0].f_code.co_filename == callers[0].co_filename][-1]
                 raise InputError(f"{place(frame.f_code.co_filename, line)}: {what}: {error}. Correct it.") from error
-            if not self.rules.is_compiled or frames[-1][0].f_code.co_filename != __file__:
+            if not self.rules.is_compiled or episode == _IN_THE_POLICY:
                 raise
             replace(self, compiles=False).draw(episode, 1)
-            raise InputError(f"{what}: {error}. Python does not raise it, so look for an integer overflow.") from error
+            raise InputError(f"{what}: {error}. It did not recur in Python, so look for an overflow.") from error
 
 
 def _whole(rows: Any) -> Integers:
