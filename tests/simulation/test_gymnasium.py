@@ -1,3 +1,5 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -223,3 +225,17 @@ def test_actions_and_rewards_in_reused_buffers_are_copied(copies):
     log = vhat.sample(source, vhat.Policy.from_function(act, batched=True), episodes=9, seed=0)
     assert np.ravel([log.actions[code] for code in log.action_codes]).tolist() == (log.state_codes + 5).tolist()
     assert (log.rewards == log.state_codes + 5).all()
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_a_reset_does_not_overwrite_the_final_observation(mode):
+    def make():
+        return Countdown(spaces.Box(0, 9, (), np.int64), partial(show, np.zeros((), np.int64)))
+
+    def show(buffer, count):
+        buffer[()] = count
+        return buffer
+
+    env = SyncVectorEnv([make] * 2, copy=False, autoreset_mode=mode)
+    assert counts_down(vhat.sample(env, episodes=30, seed=0))
+    assert all(type(copy) is Countdown for copy in env.envs)

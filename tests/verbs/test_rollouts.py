@@ -111,3 +111,12 @@ def test_what_cannot_be_saved_is_refused():
 def test_what_does_not_suit_snapshots_is_refused(source, settings, cause):
     with pytest.raises(InputError, match=cause):
         vhat.evaluate(source, **{"start": [at(1), at(2)]} | settings)
+
+
+def test_values_look_beyond_a_time_limit_and_one_rollout_gives_no_interval():
+    env = gym.make("MountainCar-v0", max_episode_steps=3)
+    saved = [vhat.snapshot(env, env.reset(seed=seed)[0]) for seed in (0, 1)]
+    estimate = vhat.evaluate(env, start=saved, gamma=0.5, episodes=20)
+    assert (estimate.starts[0].value, estimate.measured.value) == pytest.approx((-2, -1.75))
+    single = vhat.evaluate(Ruin, start=[at(2), at(5), at(8)], episodes=3, seed=0)
+    assert not any(each.high - each.low < 0.9 for each in single.starts)

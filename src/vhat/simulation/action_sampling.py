@@ -46,6 +46,7 @@ class Chooser:
         self._policy, self._states, self._actions, self._model = policy, states, actions, model
         self._rng = np.random.default_rng(seed)
         self._uniforms = uniforms(self._rng)
+        self._takes_codes = self.lists_actions and isinstance(policy, FunctionPolicy) and not policy.probabilities
         self._checked = cache(self._check)
         self._forced = self._without_choice() if isinstance(policy, FunctionPolicy) else {}
         self.reset = policy.reset if isinstance(policy, FunctionPolicy) else None
@@ -76,7 +77,9 @@ class Chooser:
     def choose_batch(self, observations: Sequence[Any]) -> list[Any]:
         """An action for each observation, from one call of a batched policy."""
         if not (forced := self._forced):
-            return list(map(self._interpret, self._rows(_stacked(observations), len(observations))))
+            outputs = self._rows(_stacked(observations), len(observations))
+            are_codes = self._takes_codes and set(map(type, outputs)) == {int}
+            return list(map(self._checked if are_codes else self._interpret, outputs))
         asked = [seen for seen in observations if seen not in forced]
         rows = iter(self._rows(_stacked(asked), len(asked)) if asked else ())
         return [self._take_forced(seen) if seen in forced else self._interpret(next(rows)) for seen in observations]

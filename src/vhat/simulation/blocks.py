@@ -19,12 +19,13 @@ from vhat.errors import InputError
 from vhat.runtime.executors import spread_out
 from vhat.simulation.action_sampling import Chooser
 from vhat.simulation.budget import Budget
-from vhat.simulation.lockstep import copies_of, play_together
+from vhat.simulation.lockstep import MOST_COPIES, copies_of, play_together
 from vhat.simulation.randomness import pack, unpack
 from vhat.simulation.spaces import Members, is_vector
 from vhat.simulation.stepping import Played, play, play_many
 
 _FIRST_BLOCK = 16
+_MOST_EVEN_BLOCKS = 64
 
 
 class Block(NamedTuple):
@@ -63,7 +64,8 @@ class Player:
 
     def played(self, budget: Budget, executor: Executor | None) -> Iterator[Played]:
         is_one_sequence = budget.steps or is_vector(self.env)
-        blocks = [Block(0, 0, budget)] if is_one_sequence else _blocks(budget)
+        firsts = _even_firsts if self.takes_batches else _growing_firsts
+        blocks = [Block(0, 0, budget)] if is_one_sequence else _blocks(budget, firsts(budget.total))
         if executor is None:
             return _timed(self.play(blocks)) if len(blocks) > 1 else self.play(blocks)
         if is_one_sequence:
@@ -112,9 +114,20 @@ class Player:
                 yield replace(batch, states=numbers[batch.states].tolist(), final=numbers[batch.final].tolist())
 
 
-def _blocks(budget: Budget) -> list[Block]:
+def _growing_firsts(episodes: int) -> list[int]:
     """Blocks grow, so that a short run has several and a long one not too many."""
-    firsts = list(takewhile(lambda first: first < budget.total, (_FIRST_BLOCK * k**2 for k in count())))
+    return list(takewhile(lambda first: first < episodes, (_FIRST_BLOCK * k**2 for k in count())))
+
+
+def _even_firsts(episodes: int) -> list[int]:
+    """Blocks that fill a batch. Their number is a power of two, so that 2, 4 or 8 workers finish together."""
+    blocks = 2 if episodes > _FIRST_BLOCK else 1
+    while 2 * blocks <= min(episodes // MOST_COPIES, _MOST_EVEN_BLOCKS):
+        blocks *= 2
+    return [episodes * number // blocks for number in range(blocks)]
+
+
+def _blocks(budget: Budget, firsts: list[int]) -> list[Block]:
     bounds = enumerate(pairwise([*firsts, budget.total]))
     return [Block(number, first, replace(budget, episodes=stop - first)) for number, (first, stop) in bounds]
 

@@ -1,5 +1,7 @@
 """A single environment or a vector of them, stepped alike, with resets kept apart from transitions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from vhat.errors import InputError
 from vhat.simulation.budget import Budget
-from vhat.simulation.spaces import is_vector
+from vhat.simulation.spaces import detached, is_vector
 
 _ATTEMPTS = 8
 
@@ -65,7 +67,8 @@ class Copies:
 
             space = self.env.single_action_space
             blank: Any = create_empty_array(space, self.count)
-            batch, rewards, terminated, truncated, info = self.env.step(concatenate(space, actions, blank))
+            with _keeping_final_observations(self.env) if self._mode == "SameStep" else nullcontext():
+                batch, rewards, terminated, truncated, info = self.env.step(concatenate(space, actions, blank))
         else:
             batch, reward, ends, is_cut, info = self.env.step(actions[0])
             rewards, terminated, truncated = [reward], [ends], [is_cut]
@@ -117,6 +120,36 @@ class Copies:
                 "cut. Give it a time limit of its own, and leave out max_steps."
             )
         return self.env.reset(options={"reset_mask": np.isin(np.arange(self.count), copies)})
+
+
+class _Detaching:
+    """An environment whose `step` shows a copy of each observation."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        observation, *rest = self._env.step(action)
+        return detached(observation), *rest
+
+
+@contextmanager
+def _keeping_final_observations(env: Any) -> Iterator[None]:
+    """A reset within the same step would overwrite the final observation of a copy that reuses its buffer."""
+    from gymnasium.vector import SyncVectorEnv
+
+    core: Any = getattr(env, "unwrapped", env)
+    if not isinstance(core, SyncVectorEnv):
+        yield
+        return
+    own, core.envs = core.envs, list[Any](map(_Detaching, core.envs))
+    try:
+        yield
+    finally:
+        core.envs = own
 
 
 def _autoreset_mode(env: Any) -> str:

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from vhat.data.episodes import NOWHERE, Episodes
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
-from vhat.data.question import Question
 from vhat.errors import InputError, plural
+from vhat.inference.scores import Scores
 from vhat.methods.auto import Auto
 from vhat.methods.mc import MC
 from vhat.results.estimate import Estimate
 from vhat.results.intervals import Interval, Measured
-from vhat.runtime.kernels import Floats, Integers
+from vhat.results.late import Late
+from vhat.runtime.kernels import Flags, Floats, Integers
 from vhat.simulation.blocks import Player
 from vhat.simulation.budget import Budget
 from vhat.simulation.live import LiveRun
@@ -49,20 +50,25 @@ def from_snapshots(
         raise InputError(f"From snapshots, the policy's own rollouts give the values. Leave out {given}.")
     wants_a_fit = request.method != Auto() or request.features is not None or question.of == "actions"
     log, origins = rollouts(request, world, saved, budget, seed, with_states=wants_a_fit)
-    means = _mean_returns(_returns(log, question), origins, _labels(saved), question.level)
-    starts = tuple(map(Interval, means.values.tolist(), means.low.tolist(), means.high.tolist()))
-    start, notes = _average(starts), list(log.notes)
-    cut = log.lengths[~log.ended & (log.lengths < (question.horizon or np.inf))]
-    if len(cut):
-        notes.append(
-            f"{len(cut):,} of {plural(len(log), 'rollout')} met a time limit, after at most {cut.max():,} steps. "
-            "The returns from the snapshots stop there."
-        )
+    scores = Scores.of(log, question)
+    parts = [_of_some(scores, origins == number) for number in range(len(saved))]
+    starts, notes = tuple(part.beyond_the_limit().start for part in parts), list(log.notes)
     if wants_a_fit:
-        return replace(request.fit_of_kept(log).estimate(request.method), starts=starts).noting(*notes)
-    measured = Measured(start.value, start.low, start.high, int(cut.max()), "steps") if len(cut) else None
-    findings: dict[str, Any] = {"start": start, "starts": starts, "followed": measured, "notes": tuple(notes)}
-    return replace(means, question=question, step_count=log.steps, late_curve=None, if_markov=None, **findings)
+        estimate = request.fit_of_kept(log).estimate(request.method)
+    else:
+        values, low, high = _columns(starts)
+        table: dict[str, Any] = {"values": values, "low": low, "high": high, "visits": np.bincount(origins)}
+        estimate = scores.fit().estimate(MC())
+        estimate = replace(estimate, state_labels=_labels(saved), start=_average(starts), late_curve=None, **table)
+    if (cut := scores.lengths[scores.are_cut]).size:
+        mean = _average([part.measured() for part in parts])
+        measured = Measured(mean.value, mean.low, mean.high, int(cut.max()), "steps", is_score=True)
+        estimate = replace(estimate, late_score=Late[Measured](lambda: measured))
+        notes.append(
+            f"A time limit cut {len(cut):,} of {plural(len(log), 'rollout')}. The snapshots' values look beyond it; "
+            f"horizon={cut.min()} stops there."
+        )
+    return replace(estimate, starts=starts).noting(*notes)
 
 
 def rollouts(
@@ -104,10 +110,8 @@ def _check_spaces(world: Simulator, snapshots: Sequence[Snapshot]) -> None:
                 )
 
 
-def _returns(log: Episodes, question: Question) -> Floats:
-    ages = np.arange(log.steps) - log.offsets[:-1].repeat(log.lengths)
-    weights = np.where(ages < (question.horizon or np.inf), question.gamma**ages, 0)
-    return np.add.reduceat(weights * log.rewards, log.offsets[:-1])
+def _of_some(scores: Scores, chosen: Flags) -> Scores:
+    return replace(scores, returns=scores.returns[chosen], lengths=scores.lengths[chosen], ended=scores.ended[chosen])
 
 
 def _labels(snapshots: Sequence[Snapshot]) -> Labels:
@@ -120,17 +124,14 @@ def _labels(snapshots: Sequence[Snapshot]) -> Labels:
     return Labels(["start"], [f"snapshot {number}" for number in range(len(snapshots))])
 
 
-def _mean_returns(returns: Floats, origins: Integers, labels: Labels, level: float) -> Estimate:
-    """Each rollout as an episode of one step, so that its return gets the intervals of Monte Carlo."""
-    count = len(returns)
-    ends = np.ones(count, bool), np.full(count, NOWHERE)
-    log = Episodes(labels, origins.astype(np.uint32), returns, np.arange(count + 1), *ends)
-    return Request(MC(), Question(level=level)).fit_of_kept(log).estimate(MC())
+def _columns(intervals: Sequence[Interval]) -> Floats:
+    """The values, the low ends and the high ends."""
+    return np.array([(each.value, each.low, each.high) for each in intervals]).T
 
 
 def _average(starts: Sequence[Interval]) -> Interval:
     """The mean of independent estimates, by the method of variance estimates recovery (Zou & Donner, 2008)."""
-    values, low, high = np.array([(each.value, each.low, each.high) for each in starts]).T
+    values, low, high = _columns(starts)
     below, above = (float(np.linalg.norm(reach)) / len(starts) for reach in (values - low, high - values))
     mean = float(values.mean())
     return Interval(mean, mean - below, mean + above)
