@@ -16,6 +16,8 @@ from vhat.data.probabilities import TOLERANCE, normalised, numbers
 from vhat.errors import InputError
 from vhat.simulation.spaces import Members, OneState, can_be_a_key, label_of
 
+_WHOLE_NUMBERS = (int, np.int64)
+
 
 def uniforms(rng: np.random.Generator) -> Iterator[float]:
     """Random numbers without end. Drawn in batches, each costs a tenth of a call to `rng`."""
@@ -88,7 +90,8 @@ class Chooser:
         """What a batched policy gives for each of `size` stacked observations."""
         assert isinstance(self._policy, FunctionPolicy)
         outputs = self._policy.function(batch)
-        rows = len(outputs) if isinstance(outputs, Sized) and getattr(outputs, "ndim", 1) else 0
+        is_one_number = getattr(outputs, "shape", None) == () or not isinstance(outputs, Sized)
+        rows = 0 if is_one_number else len(outputs)
         if rows != size:
             raise InputError(f"A batched policy gave {rows} rows for {size} observations. Return a row for each.")
         return outputs.tolist() if self.lists_actions and hasattr(outputs, "tolist") else outputs
@@ -148,7 +151,7 @@ class Chooser:
         if self._actions is None:
             return output
         if not self._policy.probabilities:  # type: ignore[union-attr]
-            return self._checked(output if type(output) is int else plain(output))
+            return self._checked(output if type(output) in _WHOLE_NUMBERS else plain(output))
         row = (
             numbers(output.tolist() if hasattr(output, "tolist") else output, "A policy's probabilities")
             .ravel()
@@ -166,7 +169,7 @@ class Chooser:
 
     def _check(self, action: Any) -> Any:
         assert self._actions is not None
-        return self._actions[action_code(action, self._actions)]
+        return self._actions[action_code(plain(action), self._actions)]
 
 
 class _Always(dict[int, Iterator[Any]]):

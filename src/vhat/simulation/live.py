@@ -101,7 +101,7 @@ class LiveRun:
             table = self._policy.over(self._policy.states, log.actions)
             seen = np.flatnonzero(np.bincount(log.state_codes))
             rows = np.zeros(len(log.states), np.uint32)
-            rows[seen] = [self._policy.states.find(log.states[code]) for code in seen]
+            rows[seen] = [self._policy.states.code(log.states[code], "The policy") for code in seen]
             return replace(log, propensities=table[rows[log.state_codes], log.action_codes])
         count = member_count(self._numbered_actions.space) or 1
         if self._policy is None and 0 < 1 / count < 1:  # In a vast space the share rounds to 0.

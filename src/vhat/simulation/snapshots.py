@@ -26,7 +26,7 @@ class Snapshot:
         from vhat.simulation.layers import layers
 
         parts = layers(self.env)
-        unchanging = [value for layer in parts for value in vars(layer).values() if isinstance(value, EnvSpec)]
+        unchanging: list[Any] = [each for layer in parts for each in vars(layer).values() if isinstance(each, EnvSpec)]
         if type(parts[-1]).__module__.startswith("gymnasium.envs.toy_text"):
             unchanging.append(getattr(parts[-1], "P", None))
         copies = {id(part): part for part in unchanging}
@@ -60,7 +60,7 @@ def snapshot(env: Any, observation: Any) -> Snapshot:
     if not any(isinstance(layer, TimeAwareObservation) for layer in layers(saved)):
         for layer in layers(saved):
             if isinstance(layer, TimeLimit):
-                layer._elapsed_steps = 0
+                vars(layer).update(_elapsed_steps=0)
     return Snapshot(saved, detached(observation))
 
 
@@ -68,10 +68,11 @@ def _whole_copy(env: Any, core: Any) -> Any:
     """Gymnasium's `EzPickle` would make a new environment in place of a copy, and so lose the state."""
     from gymnasium.utils import EzPickle
 
+    kind: Any = type(core)
     try:
-        if type(core).__getstate__ is not EzPickle.__getstate__ or hasattr(core, "__deepcopy__"):
+        if kind.__getstate__ is not EzPickle.__getstate__ or hasattr(core, "__deepcopy__"):
             return deepcopy(env)
-        twin: Any = object.__new__(_copied_in_full(type(core)))  # type: ignore[arg-type]
+        twin: Any = object.__new__(_copied_in_full(kind))
         copies = {id(core): twin}
         vars(twin).update(deepcopy(vars(core), copies))
         return deepcopy(env, copies)
@@ -83,8 +84,11 @@ def _whole_copy(env: Any, core: Any) -> Any:
 
 
 @cache
-def _copied_in_full(kind: type) -> type:
-    methods = {"__getstate__": lambda self: vars(self), "__setstate__": lambda self, state: vars(self).update(state)}
+def _copied_in_full(kind: type) -> Any:
+    def restore(env: Any, state: dict[str, Any]) -> None:
+        vars(env).update(state)
+
+    methods = {"__getstate__": lambda env: vars(env), "__setstate__": restore}
     return type(kind.__name__, (kind,), methods)
 
 
