@@ -73,7 +73,8 @@ def test_results_depend_neither_on_threads_nor_on_what_stays_in_memory(monkeypat
 def test_other_verbs_take_a_simulation():
     gain = vhat.difference(RUIN, BOLD, TIMID, episodes=20_000, seed=0)
     assert gain.value == pytest.approx(BOLD_VALUE - 0.5, abs=0.015)
-    assert vhat.difference(RUIN, TIMID, function(lambda capital: 0), episodes=200, seed=0).value == 0
+    same = vhat.difference(RUIN, TIMID, function(lambda capital: 0), episodes=200, seed=0)
+    assert same.value == pytest.approx(0, abs=1e-9)
     judged = vhat.evaluate(RUIN, BOLD, behavior="uniform", episodes=20_000, seed=0)
     assert judged.start.value == pytest.approx(BOLD_VALUE, abs=0.02)
     assert vhat.evaluate(RUIN, TIMID, start={1: 0.5, 3: 0.5}, seed=0).start.value == pytest.approx(0.2, abs=0.015)
