@@ -1,5 +1,6 @@
 """Compile functions of the user's. Numba freezes what a function refers to, so each is known by a `fingerprint`."""
 
+import builtins
 import dis
 import hashlib
 import linecache
@@ -114,7 +115,7 @@ def _frozen(value: Any, copies: dict[int, Any]) -> Any:
         return value
     if id(value) not in copies:
         _refuse_other_chance(value)
-        names = {"__builtins__": value.__builtins__, "__name__": value.__module__}
+        names = {"__builtins__": vars(builtins), "__name__": value.__module__}
         cells = tuple(CellType() for _ in value.__closure__ or ())
         copy = FunctionType(value.__code__, names, value.__name__, None, cells)
         copy.__defaults__, copy.__kwdefaults__ = _frozen(value.__defaults__, copies), value.__kwdefaults__
