@@ -5,6 +5,7 @@ takes a function, but it can cache one that takes a named tuple, and it picks th
 """
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numba.extending import overload
 
 from vhat.inference.stepwise.step_size import Schedule, at
 from vhat.inference.stepwise.traces import Traces
-from vhat.runtime.kernels import INLINED, Codes, Floats, Function, Integers, inlined
+from vhat.runtime.kernels import INLINED, Codes, Floats, Function, Index, Integers, inlined
 from vhat.simulation.alias import Word, below, random_word
 
 
@@ -75,12 +76,32 @@ def update(rule: Any, agent: Agent, memory: Memory, step: Step) -> None:
 
 def updates(rule_type: type) -> Callable[[Function], Function]:
     """Mark a function as what `update` does for a type of rule. It may not create arrays."""
+    return specialises(update, rule_type)
+
+
+def look(rule: Any, agent: Agent, state: Index) -> None:
+    """Within a kernel, bring a state's row of `agent.q` up to date. A table's rows always are."""
+
+
+@overload(look, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+def _look_at_a_table(rule: Any, agent: Any, state: Any) -> Any:
+    return None if "weights" in rule.fields else lambda rule, agent, state: None
+
+
+def looks(rule_type: type) -> Callable[[Function], Function]:
+    """Mark a function as what `look` does for a type of rule that keeps `weights` in place of a table."""
+    return specialises(look, rule_type)
+
+
+def specialises(generic: Callable[..., Any], first_type: type) -> Callable[[Function], Function]:
+    """Mark a function as what kernels do for `generic`, when its first argument is this type of named tuple."""
 
     def mark(function: Function) -> Function:
-        def for_types(rule: Any, agent: Any, memory: Any, step: Any) -> Function | None:
-            return function if getattr(rule, "instance_class", None) is rule_type else None
+        @wraps(function)
+        def for_types(first: Any, *_: Any) -> Function | None:
+            return function if getattr(first, "instance_class", None) is first_type else None
 
-        overload(update, jit_options=INLINED, strict=False)(for_types)
+        overload(generic, jit_options=INLINED, strict=False)(for_types)
         return function
 
     return mark

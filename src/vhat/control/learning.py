@@ -1,12 +1,15 @@
 """Train an agent on a model, or on a log."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 
 from vhat.control import loops
 from vhat.control.behavior import counts_of, final_states, start_shares
+from vhat.control.chunks import Lessons, in_chunks
 from vhat.control.method import Control
 from vhat.control.solution import Solution
 from vhat.control.training import Training
@@ -17,28 +20,42 @@ from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.inference.stepwise.initial import initial_values
 from vhat.runtime.kernels import Flags, Integers
-from vhat.runtime.progress import progress
-from vhat.simulation.alias import TICK, Word
+from vhat.simulation.alias import Word
 from vhat.simulation.budget import ENDLESS_LENGTH, Budget
 from vhat.simulation.dynamics import Dynamics
 from vhat.targets.returns import lambda_returns
 from vhat.targets.steps import state_steps
 
-_STEPS_AT_A_TIME = 1 << 19
-_EPISODES_AT_A_TIME = 1 << 16
-
 
 def on_model(method: Control, model: Model, question: Question, budget: Budget, seed: int) -> Solution:
+    initial = np.where(available_actions(model), initial_values(method.init, model.states, model.actions), -np.inf)
+    training = Training(method, question, initial, seed)
+    returns, steps, notes = lessons_of_model(training, model, budget)
+    starts, ends = starts_and_ends(model)
+    solution = training.solution(model.states, model.actions, slice(None), starts, ends, returns, steps)
+    return replace(solution, model=model).noting(*notes)
+
+
+def available_actions(model: Model) -> Flags:
+    """What can be done in each state that is seen."""
     available = np.ones((len(model.states), len(model.actions)), bool)
     np.logical_and.at(available, model.observed[~model.terminal], model.available[~model.terminal])
     if not available.any(axis=1).all():
         raise InputError("States that look alike have no available action in common. Give them one.")
-    initial = np.where(available, initial_values(method.init, model.states, model.actions), -np.inf)
-    training = Training(method, question, initial, seed)
+    return available
+
+
+def starts_and_ends(model: Model) -> tuple[Any, Flags]:
+    """For each state that is seen, the chance of starting in it, and whether it only ends episodes."""
+    starts, goes_on = (np.bincount(model.observed, each, len(model.states)) for each in (model.start, ~model.only_ends))
+    return starts, goes_on == 0
+
+
+def lessons_of_model(training: Training, model: Model, budget: Budget) -> Lessons:
     exploring = np.empty(0, np.uint32)
     if training.needs.exploring_starts or not budget.max_steps:
         anywhere = Chain(model, None)
-        if question.needs_an_end:
+        if training.question.needs_an_end:
             anywhere.require_finite_values()
         if training.needs.exploring_starts:
             exploring = np.flatnonzero(anywhere.reachable).astype(np.uint32)
@@ -48,25 +65,7 @@ def on_model(method: Control, model: Model, question: Question, budget: Budget, 
             )
 
     settings = training.rule, training.agent, training.memory(budget.limit), Dynamics.of(model), exploring
-    place, earned, returns, taken = np.zeros(5, np.int64), np.zeros(2), [], 0
-    most_steps, most_episodes = budget.steps or 1 << 62, budget.episodes or 1 << 62
-    with progress("Learning", budget.total) as advance:
-        while taken < most_steps and place[loops.EPISODES] < most_episodes:
-            steps = min(_STEPS_AT_A_TIME, most_steps - taken)
-            room = min(_EPISODES_AT_A_TIME, most_episodes - place[loops.EPISODES])
-            counter, found = Word((seed + 5 * taken * int(TICK)) % 2**64), np.empty(room)
-            done, finished = loops.on_model(
-                *settings, counter, place, earned, budget.limit, steps, taken + steps == most_steps, found
-            )
-            budget.check_cut(place[loops.LONGEST_CUT])
-            returns.append(found[:finished].copy())
-            taken += done
-            advance(done if budget.steps else finished)
-    starts, ends = (np.bincount(model.observed, each, len(model.states)) for each in (model.start, ~model.only_ends))
-    solution = training.solution(
-        model.states, model.actions, slice(None), starts, ends == 0, np.concatenate(returns), taken
-    )
-    return replace(solution, model=model).noting(*budget.notes(int(place[loops.LONGEST_CUT])))
+    return in_chunks(partial(loops.on_model, *settings), training, budget)
 
 
 def on_log(

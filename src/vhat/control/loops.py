@@ -4,19 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from vhat.control.agent import Agent, Memory, Step, chance_of, choose, update
+from vhat.control.agent import Agent, Memory, Step, chance_of, choose, look, update
+from vhat.control.held import Held
 from vhat.inference.stepwise.step_size import at
 from vhat.runtime.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel
 from vhat.simulation import dynamics
 from vhat.simulation.alias import TICK, Word, below, random_word
 from vhat.simulation.dynamics import Dynamics
 
-AGE, STATE, ACTION, EPISODES, LONGEST_CUT = range(5)
-"""Where `on_model` keeps its place between calls."""
+AGE, STATE, ACTION, EPISODES, LONGEST_CUT, PLACES = range(6)
+"""Where a loop keeps its place between calls."""
 
 
 @inlined
-def _learn(
+def opening_action(rule: Any, agent: Agent, state: Index, epsilon: float, counter: Word) -> int:
+    look(rule, agent, state)
+    return choose(agent.q, state, epsilon, counter)
+
+
+@inlined
+def learn(
     rule: Any,
     agent: Agent,
     memory: Memory,
@@ -32,6 +39,8 @@ def _learn(
 ) -> int:
     """Update for one step of the agent's own, and choose its next action."""
     chance = chance_of(agent.q, s, a, epsilon) if agent.chances else 1.0
+    if not ended:
+        look(rule, agent, to)
     ahead = choose(agent.q, to, epsilon, counter) if agent.commits and not ended else 0
     luck = random_word(counter + TICK)
     update(rule, agent, memory, Step(s, a, reward, to, ahead, ended, last, age, epsilon, chance, luck))
@@ -69,7 +78,7 @@ def on_model(
                 if len(exploring)
                 else dynamics.first_state(world, opening)
             )
-            action = choose(agent.q, world.seen[state], 1.0 if len(exploring) else epsilon, opening + TICK)
+            action = opening_action(rule, agent, world.seen[state], 1.0 if len(exploring) else epsilon, opening + TICK)
             total, discount = 0.0, 1.0
         seen, last, ended = world.seen[state], False, False
         stop = min(limit, age + steps - taken)
@@ -82,7 +91,7 @@ def on_model(
             total, discount, last = total + discount * reward, discount * agent.gamma, ended or age + 1 == cut_at
             if discount < 1e-300:
                 discount = 0.0
-            action = _learn(
+            action = learn(
                 rule, agent, memory, seen, Word(action), reward, to, ended, last, age, epsilon, counter + TICK
             )
             seen, age = to, age + 1
@@ -96,28 +105,19 @@ def on_model(
 
 
 @kernel
-def first_action(agent: Agent, state: int, episode: int, draw: int) -> int:
-    return choose(agent.q, state, at(agent.epsilon, episode), Word(draw) * TICK)
+def first_action(learner: Held, state: int, episode: int, draw: int) -> int:
+    """`learner` holds a rule, an agent and a memory."""
+    rule, agent, _ = learner.parts
+    return opening_action(rule, agent, state, at(agent.epsilon, episode), Word(draw) * TICK)
 
 
 @kernel
 def on_step(
-    rule: Any,
-    agent: Agent,
-    memory: Memory,
-    s: int,
-    a: Index,
-    reward: float,
-    to: Index,
-    ended: bool,
-    last: bool,
-    age: int,
-    episode: int,
-    draw: int,
+    learner: Held, s: int, a: Index, reward: float, to: Index, ended: bool, last: bool, age: int, episode: int, draw: int
 ) -> int:
-    return _learn(
-        rule, agent, memory, s, a, reward, to, ended, last, age, at(agent.epsilon, episode), Word(draw) * TICK
-    )
+    rule, agent, memory = learner.parts
+    epsilon = at(agent.epsilon, episode)
+    return learn(rule, agent, memory, s, a, reward, to, ended, last, age, epsilon, Word(draw) * TICK)
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from vhat.control.agent import Agent, Memory
 from vhat.control.method import Control
+from vhat.control.semi_gradient import LinearRule
 from vhat.control.solution import Solution
 from vhat.data.labels import Labels
 from vhat.data.policy import TablePolicy
@@ -18,13 +19,19 @@ from vhat.runtime.kernels import Flags, Floats
 
 
 class Training:
-    """A method's rule and tables. `initial` has the first action values, and −∞ for what is not available."""
+    """A method's rule and tables. `initial` has the first action values, and −∞ for what is not available.
 
-    def __init__(self, method: Control, question: Question, initial: Floats, seed: int) -> None:
+    With a `linear` rule, its weights are what is learned.
+    """
+
+    def __init__(
+        self, method: Control, question: Question, initial: Floats, seed: int, linear: LinearRule | None = None
+    ) -> None:
         if question.horizon:
             raise InputError(f"{method} keeps one value per state and action, so it cannot take a horizon. Use DP.")
         self.method, self.question, self.seed = method, question, seed
         self.rule, self.needs = method.rule()
+        self.linear, self.rule = linear, linear or self.rule
         visits = np.zeros(initial.shape, np.int64)
         self.agent = Agent(
             q=initial,
@@ -40,7 +47,13 @@ class Training:
         )
 
     def memory(self, longest_episode: int) -> Memory:
-        return Memory.empty(min(self.needs.steps, longest_episode), self.agent.q.size if self.needs.traces else 0)
+        cells = self.linear.weights.size if self.linear else self.agent.q.size
+        return Memory.empty(min(self.needs.steps, longest_episode), cells if self.needs.traces else 0)
+
+    def check_weights(self) -> None:
+        if self.linear and not max(self.linear.weights.max(), -self.linear.weights.min()) < 1e100:
+            remedy = "." if self.needs.on_policy else ", or Sarsa: off-policy learning with features can diverge."
+            raise Diverged(f"The values grew without bound under {self.method}. Use a smaller alpha{remedy}")
 
     def solution(
         self, states: Labels, actions: Labels, rows: Any, starts: Any, ends: Flags, returns: Floats, steps: int

@@ -1,5 +1,6 @@
 """Any form of `features`, bound to the states of a source."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from vhat.data.labels import Labels, plain
 from vhat.data.probabilities import numbers
 from vhat.errors import InputError
-from vhat.features.kinds import Active, Features, all_active
+from vhat.features.coding import Coder
+from vhat.features.kinds import Features
 from vhat.runtime.kernels import Flags, Floats
 
 MOST_ENTRIES = 500_000_000
@@ -43,27 +45,47 @@ class Encoder:
                 )
             return self.features(points)
         if self.states is None:
-            given = [
-                np.array(each) if isinstance(each, tuple) and isinstance(each[0], float) else each
-                for each in observations
-            ]
-            return _checked(numbers([np.ravel(self.features(each)) for each in given], "The features"), len(given))
+            given = [np.ravel(self.features(_as_given(each))) for each in observations]
+            return _checked(numbers(given, "The features"), len(given))
         matrix = _checked(self.features, len(self.states))
         return matrix if observations is self.states else matrix[[self.states.find(each) or 0 for each in observations]]
 
-    def active(self, observation: Any) -> Active:
-        """The features of one observation."""
+    def coder(self) -> Coder | None:
+        """The features as kernels work them out, if they are of a built-in kind."""
+        return self.features.coder() if isinstance(self.features, Features) else None
+
+    def of_one(self, example: Any) -> Callable[[Any], Any]:
+        """From an observation like `example` to the point that `coder` takes or, with no coder, to its features."""
+        is_array = isinstance(example, np.ndarray)
+        if self.coder():
+            return np.ravel if is_array else lambda observation: np.ravel(plain(observation))
         if isinstance(self.features, Features):
-            flat = observation.ravel() if isinstance(observation, np.ndarray) else plain(observation)
-            return self.features.active(as_points([flat], self.parts)[0])
-        row = self([plain(observation)])
-        return all_active(np.array(row[0])) if isinstance(row, np.ndarray) else (row.indices.astype(np.int32), row.data)
+            return lambda observation: self([plain(observation)])[0]
+        if is_array and example.dtype.kind == "f" and example.size > 1:
+            return lambda observation: np.ravel(self.features(np.array(observation, np.float64).ravel()))
+        return lambda observation: np.ravel(self.features(_as_given(plain(observation))))
+
+    def weights_of_one(self, matrix: Any) -> Floats:
+        """Weights that give every state the value 1, as nearly as the features in the rows of `matrix` tell."""
+        from scipy.sparse.linalg import lsqr
+
+        size = matrix.shape[1]
+        if (coder := self.coder()) and not coder.tiling.tiles:
+            return np.sqrt(size) * (np.arange(size) == 0)  # The first of a Fourier basis is constant.
+        if coder or matrix.shape[0] == 1:
+            return np.full(size, 1 / (matrix[:1].sum() or 1))
+        return lsqr(matrix, np.ones(matrix.shape[0]), atol=1e-12, btol=1e-12)[0]
 
     def knows(self, observations: Any) -> Flags:
         """Which observations have features. An array has them only for the states that it lists."""
         if self.states is None or observations is self.states:
             return np.ones(len(observations), bool)
         return np.array([self.states.find(each) is not None for each in observations], bool)
+
+
+def _as_given(label: Any) -> Any:
+    """A function of the state gets measurements as an array."""
+    return np.array(label) if isinstance(label, tuple) and isinstance(label[0], float) else label
 
 
 def as_points(observations: Any, parts: int) -> Floats:

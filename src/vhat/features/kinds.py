@@ -4,22 +4,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
 from vhat.data.probabilities import numbers
 from vhat.errors import InputError, count
-from vhat.runtime.kernels import Floats, Places, frozen, kernel
+from vhat.features.coding import NO_TILING, Coder, Tiling, find_tiles, scale
+from vhat.runtime.kernels import Floats, Places, frozen
 
 MOST_FEATURES = 1 << 20
-
-Active: TypeAlias = tuple[Places, Floats]
-"""The features of one state that may not be 0, and their amounts."""
-
-
-def all_active(amounts: Floats) -> Active:
-    return np.arange(len(amounts), dtype=np.int32), amounts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,13 +46,13 @@ class Features(ABC):
         """A row of features for each row of numbers. A point out of bounds counts as the nearest within."""
         return self.encode(self._unit(points))
 
-    def active(self, point: Floats) -> Active:
-        """The features of one point, without the cost of a matrix."""
-        return all_active(self(point[None])[0])
+    def coder(self) -> Coder | None:
+        """The same features as kernels take them, if there is such a form. The bounds must be known."""
+        return None
 
     def _unit(self, points: Floats) -> Floats:
         unit = np.empty(points.shape)
-        _scale(frozen(points, np.float64), self.low, self.high, unit)
+        scale(frozen(points, np.float64), self.low, self.high, unit)
         return unit
 
     @abstractmethod
@@ -80,18 +74,23 @@ class _Tiled(Features):
         amounts = np.full(active.size, active.shape[1] ** -0.5)
         return sparse.csr_array((amounts, active.ravel(), offsets), (len(unit), size))
 
-    def active(self, point: Floats) -> Active:
-        (tiles,), _ = self._tiles(self._unit(point[None]))
-        return tiles, np.full(len(tiles), len(tiles) ** -0.5)
+    def coder(self) -> Coder:
+        tiling, tilings = self._tiling(len(self.low)), self.grids[0]
+        return Coder(self.low, self.high, tiling, 0, tiling.each * tilings, tilings)
 
     def _tiles(self, unit: Floats) -> tuple[Places, int]:
         """Each point's tile in each tiling, and the number of tiles in all."""
+        tiling, active = self._tiling(unit.shape[1]), np.empty((len(unit), self.grids[0]), np.int32)
+        find_tiles(tiling, unit, active)
+        return active, tiling.each * self.grids[0]
+
+    def _tiling(self, parts: int) -> Tiling:
+        """Tilings are shifted by odd multiples along the parts. Where tiles are too many, a hash merges some."""
         tilings, tiles = self.grids
         across = tiles + (tilings > 1)
-        size = across ** unit.shape[1]
-        each, active = min(size, MOST_FEATURES // tilings), np.empty((len(unit), tilings), np.int32)
-        _find_tiles(unit, tiles, across, each, each < size, active)
-        return active, each * tilings
+        each = min(across**parts, MOST_FEATURES // tilings)
+        shifts = np.outer(2 * np.arange(parts) + 1, np.arange(tilings)) % tilings / tilings
+        return Tiling(tiles, across, each, each < across**parts, shifts)
 
 
 @dataclass(frozen=True)
@@ -134,44 +133,23 @@ class Fourier(Features):
         count("order", self.order, least=0, most=4095)
 
     def encode(self, unit: Floats) -> Any:
-        if (size := (int(self.order) + 1) ** unit.shape[1]) > 4096:
-            raise InputError(f"This Fourier basis has {size:,} features, above the limit of 4,096. Lower its order.")
+        size = self._size(unit.shape[1])
         angles = unit @ _frequencies(int(self.order), unit.shape[1])
         return np.divide(np.cos(angles, out=angles), np.sqrt(size), out=angles)
+
+    def coder(self) -> Coder:
+        size = self._size(len(self.low))
+        return Coder(self.low, self.high, NO_TILING, int(self.order), size, size)
+
+    def _size(self, parts: int) -> int:
+        if (size := (int(self.order) + 1) ** parts) > 4096:
+            raise InputError(f"This Fourier basis has {size:,} features, above the limit of 4,096. Lower its order.")
+        return size
 
 
 @cache
 def _frequencies(order: int, parts: int) -> Floats:
     return np.pi * np.array(list(product(range(order + 1), repeat=parts))).T
-
-
-@kernel
-def _scale(points: Floats, low: Floats, high: Floats, unit: Floats) -> None:
-    for point in range(len(points)):
-        for part in range(len(low)):
-            share = (points[point, part] - low[part]) / (high[part] - low[part] if high[part] > low[part] else 1)
-            unit[point, part] = min(share, 1 - 1e-12) if share > 0 else 0.0
-
-
-@kernel
-def _find_tiles(unit: Floats, tiles: int, across: int, each: int, hashed: bool, active: Places) -> None:
-    """Tilings are shifted by odd multiples along the parts. Where tiles are too many, they share places by a hash."""
-    tilings, parts = active.shape[1], unit.shape[1]
-    shifts, numbers = np.empty((parts, tilings)), np.empty(tilings, np.uint32)
-    for part in range(parts):
-        for tiling in range(tilings):
-            shifts[part, tiling] = tiling * (2 * part + 1) % tilings / tilings
-    factor = np.uint32(0x9E3779B1 if hashed else across)
-    for point in range(len(unit)):
-        for tiling in range(tilings):
-            numbers[tiling] = 0
-        for part in range(parts):
-            for tiling in range(tilings):
-                numbers[tiling] = numbers[tiling] * factor + np.int32(unit[point, part] * tiles + shifts[part, tiling])
-        for tiling in range(tilings):
-            active[point, tiling] = tiling * each + (
-                (numbers[tiling] * factor >> 7) % each if hashed else numbers[tiling]
-            )
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,16 @@ class Rows(NamedTuple):
         offsets = np.append(matrix.indptr, matrix.nnz).astype(np.int64, copy=False)
         return cls(offsets, matrix.indices.astype(np.int32, copy=False).view(np.uint32), matrix.data)
 
+    @classmethod
+    def blank(cls, count: int, width: int) -> "Rows":
+        """Room for `count` rows that are written over and over, each with the first `width` features to begin with.
+
+        Only the even rows are for use, so that one of them can be shortened without moving the next.
+        """
+        offsets = np.arange(1, 2 * count + 2) // 2 * width
+        features = np.tile(np.arange(width, dtype=np.uint32), count)
+        return cls(offsets, features, np.full(count * width, max(width, 1) ** -0.5))
+
 
 @inlined
 def anticipate(rows: Rows, cells: Codes, t: int) -> None:

@@ -1,0 +1,48 @@
+"""Run a compiled loop a chunk of steps at a time, so that Ctrl-C and the progress bar work."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from vhat.control import loops
+from vhat.control.training import Training
+from vhat.runtime.kernels import Floats
+from vhat.runtime.progress import progress
+from vhat.simulation.alias import TICK, Word
+from vhat.simulation.budget import Budget
+
+_FIRST_STEPS = 1 << 8
+_EPISODES_AT_A_TIME = 1 << 16
+_SECONDS = 0.02
+"""Chunks grow until one takes this long. What is learned does not depend on where they stop."""
+
+
+class Lessons(NamedTuple):
+    """The return of each training episode, the steps in all, and what there is to say about them."""
+
+    returns: Floats
+    steps: int
+    notes: tuple[str, ...] = ()
+
+
+def in_chunks(loop: Callable[..., tuple[int, int]], training: Training, budget: Budget) -> Lessons:
+    """`loop` takes the arguments of `loops.on_model` from `counter` on."""
+    place, earned, returns = np.zeros(loops.PLACES, np.int64), np.zeros(3), []
+    most_steps, most_episodes = budget.steps or 1 << 62, budget.episodes or 1 << 62
+    taken, size, found = 0, _FIRST_STEPS, np.empty(_EPISODES_AT_A_TIME)
+    with progress("Learning", budget.total) as advance:
+        while taken < most_steps and place[loops.EPISODES] < most_episodes:
+            steps, room = min(size, most_steps - taken), found[: most_episodes - place[loops.EPISODES]]
+            counter, began = Word((training.seed + 5 * taken * int(TICK)) % 2**64), perf_counter()
+            done, finished = loop(counter, place, earned, budget.limit, steps, taken + steps == most_steps, room)
+            if done == size and perf_counter() - began < _SECONDS:
+                size *= 4
+            if done:
+                training.check_weights()
+            budget.check_cut(place[loops.LONGEST_CUT])
+            returns.append(found[:finished].copy())
+            taken += done
+            advance(done if budget.steps else finished)
+    return Lessons(np.concatenate(returns), taken, budget.notes(int(place[loops.LONGEST_CUT])))

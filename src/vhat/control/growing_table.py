@@ -1,0 +1,66 @@
+"""A table of action values whose rows are given out as states turn up."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vhat.control.chunks import Lessons
+from vhat.control.method import Control
+from vhat.control.solution import Solution
+from vhat.control.training import Training
+from vhat.data.labels import Labels
+from vhat.data.question import Question
+from vhat.errors import InputError
+from vhat.inference.stepwise.initial import initial_values, known_part
+from vhat.simulation.spaces import Members
+
+_MOST_UNLISTED_CELLS = 1 << 23
+
+Mask = Callable[[Any, Any], Any]
+"""From a state's label and the environment's `info` on first reaching it, which actions are available."""
+
+
+class GrowingTable:
+    """A state's row is its number in `states`. `starts` counts the episodes that began there, and `ends` marks ends."""
+
+    def __init__(
+        self, method: Control, states: Members, actions: Labels, question: Question, mask: Mask | None, seed: int
+    ) -> None:
+        self.states, self.actions, self.mask, self.init = states, actions, mask, method.init
+        self.size = len(states.known) if states.known else _MOST_UNLISTED_CELLS // len(actions)
+        self.training = Training(method, question, np.zeros((self.size, len(actions))), seed)
+        if self.training.needs.exploring_starts:
+            raise InputError("Exploring starts need a model, since a simulator cannot be placed. Use epsilon.")
+        self.starts, self.ends = np.zeros(self.size), np.zeros(self.size, bool)
+        self._listed = initial_values(method.init, states.known, actions) if states.known else None
+
+    def open_row(self, state: int, info: Any) -> None:
+        """Give a new state its first values."""
+        if state == self.size:
+            raise self.overflow()
+        label = Labels(self.states.names, [self.states.labels[state]])
+        if self._listed is None or self.states.known is None:
+            own = initial_values(known_part(self.init, label), label, self.actions)[0]
+        else:
+            own = self._listed[self.states.known.find(label[0])]
+        allowed = np.asarray(self.mask(label[0], info) if self.mask else True, bool)
+        if allowed.shape not in ((), own.shape):
+            raise InputError(f"The mask has {allowed.size} entries for {len(own)} actions. Give one for each.")
+        self.training.agent.q[state] = np.where(allowed | ~allowed.any(), own, -np.inf)
+
+    def uniform_value(self) -> float:
+        """`init`, where that is one number."""
+        return float(initial_values(self.init, Labels(["state"], range(1)), None)[0, 0])
+
+    def overflow(self) -> InputError:
+        return InputError(f"The environment has over {self.size:,} states, too many for a table. Use features.")
+
+    def solution(self, lessons: Lessons) -> Solution:
+        labels, codes = self.states.in_order()
+        rows = np.full(len(labels), min(len(codes), self.size - 1))  # States that were never seen share a blank row.
+        rows[codes] = np.arange(len(codes))
+        starts = self.starts[rows] / self.starts[: len(codes)].sum()
+        return self.training.solution(
+            labels, self.actions, rows, starts, self.ends[rows], lessons.returns, lessons.steps
+        ).noting(*lessons.notes)

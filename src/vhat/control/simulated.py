@@ -1,0 +1,202 @@
+"""Train an agent on a compiled simulator: with a table of the states that turn up, or with features."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vhat.control.agent import Agent, Memory, specialises
+from vhat.control.chunks import Lessons, in_chunks
+from vhat.control.growing_table import GrowingTable
+from vhat.control.loops import ACTION, AGE, EPISODES, LONGEST_CUT, STATE, learn, opening_action
+from vhat.control.moves import RESET, Mover, Position
+from vhat.control.solution import Solution
+from vhat.control.training import Training
+from vhat.errors import InputError
+from vhat.features.coding import Encoding, encode
+from vhat.inference.stepwise.step_size import at
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, inlined, kernel
+from vhat.simulation.alias import TICK, Word, random_word
+from vhat.simulation.budget import Budget
+
+_NO_ROW = -1
+_OPENING, _WAITING, _ENDED, _FAULTY = range(4)
+"""The loop's `flags`. It is `_WAITING` if it has moved, and stopped because the state has no row yet."""
+
+
+class Found(NamedTuple):
+    """A hash table of the states found so far. `slots` hold row numbers plus 1, and `keys` each row's state.
+
+    `sizes` are the numbers of rows given out, of rows that are ready for use, and of slots in use.
+    """
+
+    keys: Integers
+    slots: Codes
+    sizes: Integers
+    init: float
+    starts: Floats
+    ends: Flags
+
+
+def with_a_table(table: GrowingTable, mover: Mover, budget: Budget) -> Solution:
+    """The loop stops at each new state only if Python has to work out its mask or its first values."""
+    states, is_uniform = table.states, table.mask is None and np.isscalar(table.init)
+    found = Found(
+        keys=np.zeros((table.size + 1, len(states.names)), np.int64),
+        slots=np.zeros(8 * table.size + 16, np.uint32),
+        sizes=np.array([0, table.size if is_uniform else 0, 16]),
+        init=table.uniform_value() if is_uniform else 0.0,
+        starts=table.starts,
+        ends=table.ends,
+    )
+
+    def label_rows() -> None:
+        for key in found.keys[len(states.labels) : found.sizes[0]].tolist():
+            states[key[0] if len(key) == 1 else tuple(key)]
+
+    def open_row() -> None:
+        if found.sizes[0] > table.size:
+            raise table.overflow()
+        label_rows()
+        table.open_row(found.sizes[1], {})
+        found.sizes[1] += 1
+
+    lessons = _lessons(table.training, mover, found, np.empty(0), open_row, budget)
+    label_rows()
+    return table.solution(lessons)
+
+
+def lessons_with_features(training: Training, mover: Mover, encoding: Encoding, budget: Budget) -> Lessons:
+    return _lessons(training, mover, encoding, encoding.point, None, budget)
+
+
+def not_finite(state: Any) -> InputError:
+    return InputError(f"The state {state!r}, or a feature of it, is not finite. Make it a number.")
+
+
+def _lessons(training: Training, mover: Mover, rows: Any, point: Floats, open_row: Any, budget: Budget) -> Lessons:
+    position, flags = mover.position(point), np.array([True, False, False, False])
+    rng = np.random.default_rng(training.seed)
+    settings = training.rule, training.agent, training.memory(budget.limit), rows, position, rng, flags
+    loop = mover.calling(_on_simulator, *settings)
+
+    def chunk(*arguments: Any) -> tuple[int, int]:
+        done = loop(*arguments)
+        if flags[_FAULTY]:
+            raise InputError(f"The simulator paid a reward that is not finite, on reaching {mover.state(position)!r}. Make it finite.")
+        if flags[_WAITING] and open_row is None:
+            raise not_finite(mover.state(position))
+        if flags[_WAITING]:
+            open_row()
+        return done
+
+    return in_chunks(chunk, training, budget)
+
+
+def row_of(rows: Any, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
+    """Within a kernel, the row of `agent.q` for the latest state, or `_NO_ROW`."""
+    raise NotImplementedError
+
+
+@specialises(row_of, Encoding)
+def _encoded(rows: Encoding, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
+    return previous ^ 2 if ended or encode(rows, previous ^ 2) else _NO_ROW
+
+
+@specialises(row_of, Found)
+def _found(rows: Found, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
+    slot = _slot(rows, position.key)
+    row = np.int64(rows.slots[slot]) - 1
+    if row < 0:
+        row = rows.sizes[0]
+        rows.slots[slot], rows.sizes[0] = row + 1, row + 1
+        for part in range(len(position.key)):
+            rows.keys[row, part] = position.key[part]
+        if 2 * row > rows.sizes[2]:
+            _spread(rows)
+        if row >= rows.sizes[1]:
+            return _NO_ROW
+        for action in range(agent.q.shape[1]):
+            agent.q[row, action] = rows.init
+    if starts:
+        rows.starts[row] += 1
+    if ended:
+        rows.ends[row] = True
+    return row  # type: ignore[return-value]
+
+
+@inlined
+def _slot(found: Found, key: Integers) -> Word:
+    """The slot that has a state, or else the empty one that is to have it."""
+    slot, last = Word(0), Word(found.sizes[2] - 1)
+    for part in range(len(key)):
+        slot = random_word(slot + Word(key[part]) * TICK)
+    while row := found.slots[slot & last]:
+        is_same = True
+        for part in range(len(key)):
+            is_same &= found.keys[Word(row - 1), part] == key[part]
+        if is_same:
+            break
+        slot += Word(1)
+    return slot & last
+
+
+@inlined
+def _spread(found: Found) -> None:
+    """Use four times as many slots."""
+    for slot in range(found.sizes[2]):
+        found.slots[slot] = 0
+    found.sizes[2] *= 4
+    for row in range(found.sizes[0]):
+        found.slots[_slot(found, found.keys[row])] = row + 1
+
+
+@kernel
+def _on_simulator(
+    move: Any,
+    rule: Any,
+    agent: Agent,
+    memory: Memory,
+    rows: Any,
+    position: Position,
+    rng: np.random.Generator,
+    flags: Flags,
+    counter: Word,
+    place: Integers,
+    earned: Floats,
+    limit: int,
+    steps: int,
+    is_the_end: bool,
+    returns: Floats,
+) -> tuple[int, int]:
+    """As `loops.on_model`. It also stops at a state that has no row, and later goes on from there."""
+    age, state, action, total, discount, reward = place[AGE], place[STATE], place[ACTION], earned[0], earned[1], earned[2]
+    opening, waiting, ended, finished, taken = flags[_OPENING], flags[_WAITING], flags[_ENDED], 0, 0
+    epsilon = at(agent.epsilon, place[EPISODES] + 1)
+    stored, key, point = position.stored.ctypes.data, position.key.ctypes.data, position.point.ctypes.data
+    while taken < steps and finished < len(returns):
+        if not waiting:
+            reward, ended = move(rng, RESET if opening else action, stored, key, point)
+        if not abs(reward) < np.inf:
+            flags[_FAULTY] = True
+            break
+        to = row_of(rows, position, agent, state, opening, ended)
+        waiting = to == _NO_ROW
+        if waiting:
+            break
+        if opening:
+            action = opening_action(rule, agent, to, epsilon, counter + Word(4) * TICK)
+            state, opening, total, discount = to, False, 0.0, 1.0
+            continue
+        counter, taken = counter + Word(5) * TICK, taken + 1
+        last = ended or age + 1 == limit or (is_the_end and taken == steps)
+        total, discount = total + discount * reward, discount * agent.gamma if discount > 1e-300 else 0.0
+        action = learn(rule, agent, memory, state, action, reward, to, ended, last, age, epsilon, counter + TICK)
+        state, age = to, age + 1
+        if last:
+            returns[finished], place[LONGEST_CUT] = total, max(place[LONGEST_CUT], 0 if ended else age)
+            finished, age, opening = finished + 1, 0, True
+            epsilon = at(agent.epsilon, place[EPISODES] + finished + 1)
+    place[AGE], place[STATE], place[ACTION], earned[0], earned[1], earned[2] = age, state, action, total, discount, reward
+    flags[_OPENING], flags[_WAITING], flags[_ENDED] = opening, waiting, ended
+    place[EPISODES] += finished
+    return taken, finished
