@@ -1,4 +1,4 @@
-"""Q-learning and Sarsa, and planning on sparse models."""
+"""Q-learning and Sarsa, with tables and with features, and planning on sparse models."""
 
 from functools import partial
 
@@ -109,8 +109,140 @@ def learning(name, env, method):
         lambda: gymnasium_loop(env, counts[3]),
         repeats=2,
     )
+    speeds(f"{method.__name__}, {name}", counts, times)
+
+
+def speeds(name, counts, times):
     ours, *peers = (count / time / 1e6 for count, time in zip(counts, times, strict=True))
-    row(f"{method.__name__}, {name}", figure(ours), *(f"{figure(peer)} ({ratio(ours / peer)})" for peer in peers))
+    row(name, figure(ours), *(f"{figure(peer)} ({ratio(ours / peer)})" for peer in peers))
+
+
+def shop_step(stock, order, rng):
+    stock = min(stock + order, 20)
+    sold = min(stock, rng.integers(0, 8))
+    return stock - sold, 3.0 * sold - order - 0.1 * stock - 2 * (order > 0), False
+
+
+def shop_loop(step, choose):
+    """Q-learning by someone who knows that the stock indexes a table of 21 rows."""
+
+    def loop(steps, rng):
+        q, counter, stock = np.zeros((21, 9)), U(1), 10
+        for t in range(steps):
+            stock = stock if t % 100 else 10
+            counter, order = choose(q, stock, counter, rng)
+            left, reward, _ = step(stock, order, rng)
+            best = q[left, 0]
+            for other in range(1, 9):
+                best = max(best, q[left, other])
+            q[stock, order] += ALPHA * (reward + GAMMA * best - q[stock, order])
+            stock = left
+        return q
+
+    return loop
+
+
+def on_a_simulation(scale=1.0):
+    shop = vhat.Simulation(lambda rng: 10, shop_step, actions=9, max_steps=100)
+    compiled = njit(shop_loop(njit(shop_step), njit(lambda q, s, counter, rng: greedy(q, s, counter))))
+    plain = shop_loop(shop_step, lambda q, s, _, rng: (0, rng.integers(9) if rng.random() < EPSILON else q[s].argmax()))
+    counts, method = [int(scale * n) for n in (20e6, 20e6, 50e3)], vhat.QLearning(ALPHA, EPSILON)
+    times = seconds(
+        lambda: vhat.optimize(shop, method=method, gamma=GAMMA, steps=counts[0], seed=0),
+        lambda: compiled(counts[1], np.random.default_rng(0)),
+        lambda: plain(counts[2], np.random.default_rng(0)),
+        repeats=2,
+    )
+    speeds("QLearning, an inventory `Simulation`", counts, times)
+
+
+@njit(inline="always")
+def car_tiles(place, speed, tiles):
+    for k in range(8):
+        tiles[k] = (
+            81 * k + 9 * int((place + 1.2) * (8 / 1.8) + k / 8) + int((speed + 0.07) * (7.999 / 0.14) + 3 * k % 8 / 8)
+        )
+
+
+@njit
+def fused_car(steps, lam, sarsa):
+    """Semi-gradient control with 8 tilings written for MountainCar, and replacing traces over all 1,944 weights."""
+    w, z, q = np.zeros((648, 3)), np.zeros((648, 3)), np.zeros((1, 3))
+    tiles, following, counter, age = np.zeros(8, np.uint32), np.zeros(8, np.uint32), U(1), 0
+    for _ in range(steps):
+        if not age:
+            counter, _, low = splitmix(counter)
+            place, speed, a = -0.6 + 0.2 * low / 2**32, 0.0, 1
+            car_tiles(place, speed, tiles)
+            z[:] = 0
+        speed = min(max(speed + (a - 1) * 0.001 - 0.0025 * np.cos(3 * place), -0.07), 0.07)
+        place = min(max(place + speed, -1.2), 0.6)
+        speed = 0.0 if place == -1.2 and speed < 0 else speed
+        car_tiles(place, speed, following)
+        for each in range(3):
+            q[0, each] = 0
+            for k in range(8):
+                q[0, each] += w[following[k], each]
+        counter, ahead = greedy(q, 0, counter)
+        error = -1.0 + (place < 0.5) * (q[0, ahead] if sarsa else max(q[0, 0], q[0, 1], q[0, 2]))
+        for k in range(8):
+            error -= w[tiles[k], a]
+        for k in range(8):
+            if lam:
+                z[tiles[k], a] = 1
+            else:
+                w[tiles[k], a] += ALPHA / 8 * error
+            tiles[k] = following[k]
+        if lam:
+            flat_w, flat_z = w.reshape(-1), z.reshape(-1)
+            for i in range(1944):
+                flat_w[i] += ALPHA / 8 * error * flat_z[i]
+                flat_z[i] *= lam
+        a, age = ahead, 0 if place >= 0.5 or age == 199 else age + 1
+    return w
+
+
+def gymnasium_car(steps, lam, sarsa):
+    env, rng, w, z = gym.make("MountainCar-v0"), np.random.default_rng(0), np.zeros((648, 3)), np.zeros((648, 3))
+    tiles, following, a = np.zeros(8, np.int64), np.zeros(8, np.int64), 1
+    car_tiles(*env.reset(seed=0)[0], tiles)
+    for _ in range(steps):
+        observation, reward, terminated, truncated, _ = env.step(a)
+        car_tiles(*observation, following)
+        q = w[following].sum(axis=0)
+        ahead = int(rng.integers(3) if rng.random() < EPSILON else q.argmax())
+        error = reward + (not terminated) * (q[ahead] if sarsa else q.max()) - w[tiles, a].sum()
+        if lam:
+            z[tiles, a] = 1
+            w += ALPHA / 8 * error * z
+            z *= lam * (not (terminated or truncated))
+        else:
+            w[tiles, a] += ALPHA / 8 * error
+        tiles, following, a = following, tiles, ahead
+        if terminated or truncated:
+            car_tiles(*env.reset()[0], tiles)
+
+
+def with_tiles(name, method, scale=1.0, source="MountainCar-v0", steps=5e6):
+    counts = [int(scale * n) for n in (steps, 5e6, 20e3)]
+    settings = float(getattr(method, "lam", 0)), isinstance(method, vhat.Sarsa)
+    times = seconds(
+        lambda: vhat.optimize(source, method=method, features=vhat.Tiles(), steps=counts[0], seed=0),
+        lambda: fused_car(counts[1], *settings),
+        lambda: gymnasium_car(counts[2], *settings),
+        repeats=2,
+    )
+    speeds(name, counts, times)
+
+
+def beyond_models(scale=1.0):
+    header("M steps/s", "vhat", "Numba loop for this one problem", "Python loop")
+    on_a_simulation(scale)
+    sarsa = vhat.Sarsa(ALPHA, EPSILON)
+    with_tiles("Sarsa, MountainCar, tiles", sarsa, scale)
+    with_tiles("Sarsa(0.9), MountainCar, tiles", vhat.Sarsa(ALPHA, EPSILON, lam=0.9, traces="replacing"), scale)
+    with_tiles("QLearning, MountainCar, tiles", vhat.QLearning(ALPHA, EPSILON), scale)
+    with_tiles("Sarsa, MountainCar stepped live, tiles", sarsa, scale, gym.Wrapper(gym.make("MountainCar-v0")), 20e3)
 
 
 def random_mdp(states, actions=4, successors=5):
@@ -171,6 +303,7 @@ if __name__ == "__main__":
     for name, env in (("Taxi", gym.make("Taxi-v4")), ("128×128 lake", large_lake())):
         for method in (vhat.QLearning, vhat.Sarsa):
             learning(name, env, method)
+    beyond_models()
     # Exact policy iteration, and value iteration on the random MDP, are left out as far slower.
     header("100,000 states, γ = 0.99, to 10⁻⁶", "vhat, s", "QuantEcon's fastest", "its solver")
     planning("slippery grid", slippery_grid(316), ["modified_policy_iteration", "value_iteration"])

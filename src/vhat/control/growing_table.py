@@ -63,4 +63,4 @@ class GrowingTable:
         starts = self.starts[rows] / self.starts[: len(codes)].sum()
         return self.training.solution(
             labels, self.actions, rows, starts, self.ends[rows], lessons.returns, lessons.steps
-        ).noting(*lessons.notes)
+        )

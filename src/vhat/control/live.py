@@ -8,48 +8,36 @@ import numpy as np
 
 from vhat.control import loops
 from vhat.control.chunks import Lessons
-from vhat.control.growing_table import GrowingTable, Mask
+from vhat.control.growing_table import GrowingTable
 from vhat.control.held import held
-from vhat.control.method import Control
 from vhat.control.solution import Solution
 from vhat.control.training import Training
 from vhat.data.labels import Labels
-from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.runtime.kernels import bound
 from vhat.runtime.progress import progress
+from vhat.simulation.alias import Word
 from vhat.simulation.budget import Budget
 from vhat.simulation.copies import Copies
-from vhat.simulation.spaces import Members
 
 _STEPS_BETWEEN_CHECKS = 1 << 14
 
 
-def on_env(
-    method: Control,
-    env: Any,
-    states: Members,
-    actions: Labels,
-    question: Question,
-    budget: Budget,
-    mask: Mask | None,
-    seed: int,
-) -> Solution:
-    table = GrowingTable(method, states, actions, question, mask, seed)
-    copies = Copies(env, seed, budget)
+def with_a_table(table: GrowingTable, env: Any, budget: Budget) -> Solution:
+    states, copies = table.states, Copies(env, table.training.seed, budget)
     encode = states.encoder(copies.observations[0])
 
     def number(observation: Any, copy: int, starts: bool, ended: bool) -> int:
         known, state = len(states.labels), encode(observation)
         if state == known:
-            table.open_row(state, copies.info(copy) if mask else None)
+            table.open_row(state, copies.info(copy) if table.mask else None)
         if starts:
             table.starts[state] += 1
         if ended:
             table.ends[state] = True
         return state
 
-    return table.solution(lessons_of_env(table.training, copies, actions, number))
+    return table.solution(lessons_of_env(table.training, copies, table.actions, number))
 
 
 def lessons_of_env(
@@ -57,20 +45,22 @@ def lessons_of_env(
 ) -> Lessons:
     """`number` gives an observation's row, from that, the copy, and whether it starts or has ended an episode."""
     budget, gamma, options = copies.budget, training.question.gamma, list(actions)
-    learners = [held((training.rule, training.agent, training.memory(budget.limit))) for _ in range(copies.count)]
+    rule, agent, seed = training.rule, training.agent, Word(training.seed)
+    learners = [held((rule, agent, training.memory(budget.limit), seed)) for _ in range(copies.count)]
     first_action, on_step = bound(loops.first_action, learners[0]), [bound(loops.on_step, each) for each in learners]
     here, chosen, totals = [0] * copies.count, [0] * copies.count, [0.0] * copies.count
     returns: list[float] = []
-    draw, next_check = training.seed, _STEPS_BETWEEN_CHECKS
+    # The draws are numbered as in the compiled loop, so a simulation teaches the same whether or not it compiles.
+    draw, next_check = 1, _STEPS_BETWEEN_CHECKS
     with progress("Learning", budget.total) as advance:
         while copies.steps_left and len(returns) != budget.episodes:
             for copy in copies.starting:
-                here[copy], totals[copy], draw = number(copies.observations[copy], copy, True, False), 0.0, draw + 2
-                chosen[copy] = first_action(here[copy], len(returns) + 1, draw)
+                here[copy], totals[copy] = number(copies.observations[copy], copy, True, False), 0.0
+                chosen[copy] = first_action(here[copy], len(returns) + 1, draw + 3 + (copy << 48))
             for copy, age, observation, reward, ended, last in copies.step([options[action] for action in chosen]):
                 if not math.isfinite(reward):
                     raise InputError(f"The environment paid {reward} on reaching {observation!r}. Make it finite.")
-                to, draw = number(observation, copy, False, ended), draw + 2
+                to, draw = number(observation, copy, False, ended), draw + 5
                 transition = here[copy], chosen[copy], reward, to, ended, last, age
                 here[copy], chosen[copy] = to, on_step[copy](*transition, len(returns) + 1, draw)
                 totals[copy] += gamma**age * reward

@@ -106,18 +106,27 @@ def on_model(
 
 @kernel
 def first_action(learner: Held, state: int, episode: int, draw: int) -> int:
-    """`learner` holds a rule, an agent and a memory."""
-    rule, agent, _ = learner.parts
-    return opening_action(rule, agent, state, at(agent.epsilon, episode), Word(draw) * TICK)
+    """`learner` holds a rule, an agent, a memory and a seed."""
+    rule, agent, _, seed = learner.parts
+    return opening_action(rule, agent, state, at(agent.epsilon, episode), seed + Word(draw) * TICK)
 
 
 @kernel
 def on_step(
-    learner: Held, s: int, a: Index, reward: float, to: Index, ended: bool, last: bool, age: int, episode: int, draw: int
+    learner: Held,
+    s: int,
+    a: Index,
+    reward: float,
+    to: Index,
+    ended: bool,
+    last: bool,
+    age: int,
+    episode: int,
+    draw: int,
 ) -> int:
-    rule, agent, memory = learner.parts
+    rule, agent, memory, seed = learner.parts
     epsilon = at(agent.epsilon, episode)
-    return learn(rule, agent, memory, s, a, reward, to, ended, last, age, epsilon, Word(draw) * TICK)
+    return learn(rule, agent, memory, s, a, reward, to, ended, last, age, epsilon, seed + Word(draw) * TICK)
 
 
 @kernel

@@ -79,17 +79,17 @@ def _lessons(training: Training, mover: Mover, rows: Any, point: Floats, open_ro
     settings = training.rule, training.agent, training.memory(budget.limit), rows, position, rng, flags
     loop = mover.calling(_on_simulator, *settings)
 
-    def chunk(*arguments: Any) -> tuple[int, int]:
-        done = loop(*arguments)
+    def chunk(counter: Word, place: Integers, earned: Floats, *limits: Any) -> tuple[int, int]:
+        done = loop(counter, place, earned, *limits)
         if flags[_FAULTY]:
-            raise InputError(f"The simulator paid a reward that is not finite, on reaching {mover.state(position)!r}. Make it finite.")
+            raise InputError(f"The simulation paid {earned[2]} on reaching {mover.state(position)!r}. Make it finite.")
         if flags[_WAITING] and open_row is None:
             raise not_finite(mover.state(position))
         if flags[_WAITING]:
             open_row()
         return done
 
-    return in_chunks(chunk, training, budget)
+    return in_chunks(chunk, training, budget)._replace(notes=())  # The policy's value tells of a time limit.
 
 
 def row_of(rows: Any, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
@@ -104,13 +104,13 @@ def _encoded(rows: Encoding, position: Position, agent: Agent, previous: int, st
 
 @specialises(row_of, Found)
 def _found(rows: Found, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
-    slot = _slot(rows, position.key)
+    slot = _slot(rows, position.state)
     row = np.int64(rows.slots[slot]) - 1
     if row < 0:
         row = rows.sizes[0]
         rows.slots[slot], rows.sizes[0] = row + 1, row + 1
-        for part in range(len(position.key)):
-            rows.keys[row, part] = position.key[part]
+        for part in range(len(position.state)):
+            rows.keys[row, part] = position.state[part]
         if 2 * row > rows.sizes[2]:
             _spread(rows)
         if row >= rows.sizes[1]:
@@ -130,8 +130,8 @@ def _slot(found: Found, key: Integers) -> Word:
     slot, last = Word(0), Word(found.sizes[2] - 1)
     for part in range(len(key)):
         slot = random_word(slot + Word(key[part]) * TICK)
-    while row := found.slots[slot & last]:
-        is_same = True
+    while found.slots[slot & last]:
+        row, is_same = found.slots[slot & last], True
         for part in range(len(key)):
             is_same &= found.keys[Word(row - 1), part] == key[part]
         if is_same:
@@ -169,13 +169,14 @@ def _on_simulator(
     returns: Floats,
 ) -> tuple[int, int]:
     """As `loops.on_model`. It also stops at a state that has no row, and later goes on from there."""
-    age, state, action, total, discount, reward = place[AGE], place[STATE], place[ACTION], earned[0], earned[1], earned[2]
+    age, state, action = place[AGE], place[STATE], place[ACTION]
+    total, discount, reward = earned[0], earned[1], earned[2]
     opening, waiting, ended, finished, taken = flags[_OPENING], flags[_WAITING], flags[_ENDED], 0, 0
     epsilon = at(agent.epsilon, place[EPISODES] + 1)
-    stored, key, point = position.stored.ctypes.data, position.key.ctypes.data, position.point.ctypes.data
+    stored, point = position.state.ctypes, position.point.ctypes
     while taken < steps and finished < len(returns):
         if not waiting:
-            reward, ended = move(rng, RESET if opening else action, stored, key, point)
+            reward, ended = move(rng, RESET if opening else action, stored, point)
         if not abs(reward) < np.inf:
             flags[_FAULTY] = True
             break
@@ -196,7 +197,8 @@ def _on_simulator(
             returns[finished], place[LONGEST_CUT] = total, max(place[LONGEST_CUT], 0 if ended else age)
             finished, age, opening = finished + 1, 0, True
             epsilon = at(agent.epsilon, place[EPISODES] + finished + 1)
-    place[AGE], place[STATE], place[ACTION], earned[0], earned[1], earned[2] = age, state, action, total, discount, reward
+    place[AGE], place[STATE], place[ACTION] = age, state, action
+    earned[0], earned[1], earned[2] = total, discount, reward
     flags[_OPENING], flags[_WAITING], flags[_ENDED] = opening, waiting, ended
     place[EPISODES] += finished
     return taken, finished

@@ -27,8 +27,10 @@ from vhat.features.rows import Rows
 from vhat.results.estimate import Estimate
 from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Floats, bound, kernel
+from vhat.runtime.user_functions import NotCompilable
 from vhat.simulation.budget import Budget
 from vhat.simulation.copies import Copies
+from vhat.simulation.simulator import Simulator
 
 _STARTS_SHOWN = 200
 
@@ -56,15 +58,25 @@ class FeatureTraining:
         table[np.arange(len(q)), np.where(available, q, -np.inf).argmax(axis=1)] = 1
         return Solution(TablePolicy(model.states, model.actions, table), estimate, lessons.returns, model)
 
-    def on_simulator(self, mover: Mover, names: Any) -> Solution:
-        """The `mover` must describe each state by the numbers that `coder` takes."""
-        firsts = mover.first_states(_STARTS_SHOWN, self.seed)
-        encoding = Encoding.of(self.coder(firsts[0]), 2)
+    def on_simulator(self, world: Simulator) -> Solution:
+        """Compiled if the simulator and the features can be, and else stepped from Python."""
+        rules, names = world.rules(), world.members().names
+        if rules is None or not rules.is_compiled:
+            notes = rules.notes if rules else ()
+            return self._on_env(world.stepped(), names, is_simulation=bool(rules)).noting(*notes)
+        rng = np.random.default_rng(self.seed)
+        firsts = [rules.observe(rules.reset(rng)) for _ in range(_STARTS_SHOWN)]
+        encoding = Encoding.of(self._coder(firsts[0]), 2)
+        try:
+            mover = Mover.of(rules, None if self.encoder.coder() else self.encoder.features, len(encoding.point))
+        except NotCompilable as fault:
+            note = f"The features ran as Python, which is slower, since Numba cannot compile them. {fault}."
+            return self._on_env(world.stepped(), names, is_simulation=True).noting(note)
         training = self._training(encoding.rows, np.zeros((4, len(self.actions))), self.encoder(firsts[:1]))
         lessons = simulated.lessons_with_features(training, mover, encoding, self.budget)
         return self._solution(training, lessons, names, Counter(firsts), batched=True)
 
-    def on_env(self, env: Any, names: Any) -> Solution:
+    def _on_env(self, env: Any, names: Any, is_simulation: bool) -> Solution:
         copies, firsts = Copies(env, self.seed, self.budget), Counter[Any]()
         example = copies.observations[0]
         if (listed := self.encoder.states) is not None:
@@ -72,7 +84,7 @@ class FeatureTraining:
             rows = Rows.of(matrix)
             row_of: Callable[[Any, int], int] = lambda observation, _: listed.code(observation, "The environment")  # noqa: E731
         else:
-            matrix, encoding = self.encoder([plain(example)]), Encoding.of(self.coder(example), 2 * copies.count)
+            matrix, encoding = self.encoder([plain(example)]), Encoding.of(self._coder(example), 2 * copies.count)
             rows, row_of = encoding.rows, self._encoding_into(encoding, example, copies.count)
 
         def number(observation: Any, copy: int, starts: bool, ended: bool) -> int:
@@ -82,9 +94,11 @@ class FeatureTraining:
 
         training = self._training(rows, np.zeros((len(rows.offsets), len(self.actions))), matrix)
         lessons = live.lessons_of_env(training, copies, self.actions, number)
-        return self._solution(training, lessons, names, firsts, batched=isinstance(example, np.ndarray))
+        return self._solution(
+            training, lessons, names, firsts, batched=is_simulation or isinstance(example, np.ndarray)
+        )
 
-    def coder(self, example: Any) -> Coder:
+    def _coder(self, example: Any) -> Coder:
         """The built-in kind, or else one that takes the features as they are given."""
         return self.encoder.coder() or Coder.unchanged(self.encoder([plain(example)]).shape[1])
 

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from vhat.control import learning, live, semi_gradient_sarsa
+from vhat.control import learning, live, simulated
 from vhat.control.from_log import LogLearner
+from vhat.control.growing_table import GrowingTable
 from vhat.control.method import Control
+from vhat.control.moves import Mover
 from vhat.control.optimal import optimal
-from vhat.control.solution import Solution, Worth, exact_worth
+from vhat.control.semi_gradient import require_linear
+from vhat.control.solution import Solution, exact_worth
+from vhat.control.with_features import FeatureTraining
 from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.model import Model
-from vhat.data.policy import FunctionPolicy
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
@@ -28,7 +31,6 @@ from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.verbs.fresh_episodes import played_worth
-from vhat.verbs.function_policies import table_of
 from vhat.verbs.held_out import held_out_worth
 from vhat.verbs.sources import discount, opened, own_features, refuse_continuous, refuse_for_a_log
 
@@ -57,7 +59,7 @@ def optimize(
         episodes, steps: how much to learn from. By default, 10,000 simulated episodes or one pass over a log.
         mask: which actions are available: a (states, actions) array, a function of the state, or `"info"` for
             what a live environment gives as ``info["action_mask"]``.
-        features: as in `evaluate`, for semi-gradient `Sarsa` on a simulator.
+        features: as in `evaluate`, for semi-gradient `Sarsa`, `ExpectedSarsa` or `QLearning` on a simulator.
 
     The other arguments are those of `evaluate`.
     """
@@ -73,11 +75,18 @@ def optimize(
             return _from_log(world, method, question, budget, mask, own_seed)
         world = world.starting_from(start)
         if features is not None:
-            if mask is not None:
-                raise InputError("A mask cannot be combined with features. Leave one out.")
             budget = budget.settled(world.time_limit)
-            solution = _with_features(world, method, own_features(features, world.model), question, budget, own_seed)
-            return _judged(solution, source, world, budget, fresh_seed)
+            encoder = _encoder(world, own_features(features, world.model))
+            training = FeatureTraining(
+                require_linear(method), encoder, _listed_actions(world), question, budget, own_seed
+            )
+            if world.model is not None and not isinstance(mask, str):
+                return training.on_model(_masked(world.model, mask))
+            if mask is not None:
+                raise InputError(
+                    "With features, a mask needs a model, and must be a table or a function. Leave it out."
+                )
+            return _judged(training.on_simulator(world), source, world, budget, fresh_seed)
         refuse_continuous(world)
         if isinstance(method, BatchTD):
             raise InputError("BatchTD plans from a log. On a simulator use DP, or sample a log first.")
@@ -86,8 +95,7 @@ def optimize(
             return _judged(_live(world, method, question, budget, mask, own_seed), source, world, budget, fresh_seed)
         model = world.known_model("DP")
         question.actions_of(model)
-        if mask is not None:
-            model = model.restricted(_table(mask, model.states, model.actions))
+        model = _masked(model, mask)
         if isinstance(method, Control):
             return learning.on_model(method, model, question, budget.settled(world.time_limit), own_seed)
         return Solution(*optimal(method, model, question), np.empty(0), model)
@@ -110,14 +118,12 @@ def _judged(solution: Solution, source: Any, world: Simulator, budget: Budget, s
     """For a policy that was learned by stepping. Its value comes from the model if there is one, or else from play."""
     policy, estimate = solution.policy, solution.estimate
     if world.model is not None:
-        return replace(solution, judge=partial(_by_model, world.model, policy, estimate.question))
+        return replace(solution, judge=partial(exact_worth, world.model, policy, estimate.question))
     return replace(solution, judge=partial(played_worth, source, policy, estimate, budget.max_steps, seed))
 
 
-def _by_model(model: Model, policy: Any, question: Question) -> Worth:
-    if isinstance(policy, FunctionPolicy):
-        policy = table_of(policy, model.states, np.arange(len(model.states), dtype=np.uint32), model.actions)
-    return exact_worth(model, policy, question)
+def _masked(model: Model, mask: Any) -> Model:
+    return model if mask is None else model.restricted(_table(mask, model.states, model.actions))
 
 
 def _live(world: Simulator, method: Control, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:
@@ -128,31 +134,30 @@ def _live(world: Simulator, method: Control, question: Question, budget: Budget,
             if mask != "info" or "action_mask" not in info:
                 raise InputError('mask="info" needs an environment that gives info["action_mask"]. Give a table.')
             return info["action_mask"]
-        if callable(mask) or states.known is None:
+        if not callable(mask) and states.known is None:
+            raise InputError(
+                "These states cannot be listed, so a table cannot be their mask. Give a function of the state."
+            )
+        if states.known is None or callable(mask):
             return _table(mask, Labels(states.names, [state]), actions)[0]
         return _table(mask, states.known, actions)[states.known.find(state)]
 
-    return live.on_env(method, world.env, states, actions, question, budget, None if mask is None else available, seed)
+    table = GrowingTable(method, states, actions, question, None if mask is None else available, seed)
+    if (rules := world.rules()) and rules.is_compiled:
+        return simulated.with_a_table(table, Mover.of(rules), budget)
+    return live.with_a_table(table, world.env, budget).noting(*rules.notes if rules else ())
 
 
-def _with_features(
-    world: Simulator, method: Method, features: Any, question: Question, budget: Budget, seed: int
-) -> Solution:
+def _encoder(world: Simulator, features: Any) -> Encoder:
     if world.states:
-        names, encoder = world.states.names, Encoder.of(features, world.states)
-    else:
-        members = world.members()
-        if isinstance(features, Features):
-            bounds = (
-                np.ravel(getattr(members.space, end, np.full(len(members.names), np.nan))) for end in ("low", "high")
-            )
-            features = features.spanning(*(np.where(np.abs(each) < 1e30, each, np.nan) for each in bounds))
-        elif not callable(features):
-            raise InputError("This environment's states cannot be listed, so features must be Tiles or a function.")
-        names, encoder = members.names, Encoder(features, len(members.names))
-    return semi_gradient_sarsa.learned(
-        method, world.stepped(), encoder, names, _listed_actions(world), question, budget, seed
-    )
+        return Encoder.of(features, world.states)
+    members = world.members()
+    if isinstance(features, Features):
+        bounds = (np.ravel(getattr(members.space, end, np.full(len(members.names), np.nan))) for end in ("low", "high"))
+        features = features.spanning(*(np.where(np.abs(each.astype(float)) < 1e18, each, np.nan) for each in bounds))
+    elif not callable(features):
+        raise InputError("This environment's states cannot be listed, so features must be Tiles or a function.")
+    return Encoder(features, len(members.names))
 
 
 def _listed_actions(world: Simulator) -> Labels:
