@@ -103,6 +103,16 @@ def test_the_value_under_a_time_limit_says_so_and_survives_pickling():
     assert (solution.value.value, "under that time limit" in solution.notes[0]) == (7, True)
 
 
+def test_the_value_is_from_the_start_that_was_asked_for():
+    solution = vhat.optimize(WALK, method=vhat.QLearning(**FADING), gamma=0.6, start=4, seed=0)
+    assert solution.value.value == pytest.approx(best_values(0.6)[4].max(), abs=0.1)
+
+
+def test_compare_trains_on_a_simulation():
+    table = vhat.compare(WALK, [vhat.QLearning(epsilon=1), vhat.Sarsa()], episodes=200, runs=3, seed=0).table()
+    assert sorted(table["return"]) == pytest.approx([2.2, 3.3], abs=0.8)
+
+
 def test_an_edited_function_never_runs_stale():
     pays = np.array([1.0, 0.0])
     bandit = Simulation(begin, lambda state, action, rng: (0, pays[action], True), 2)
@@ -116,6 +126,7 @@ def test_an_edited_function_never_runs_stale():
     [
         (lambda state, action, rng: (3, np.nan, False), {}, "paid nan on reaching 3"),
         (lambda state, action, rng: (3, 0.0, False), {}, "max_steps"),
+        (lambda state, action, rng: (state + 1, np.ones(5)[state], False), {}, "IndexError .* state 5"),
         (walk, {"mask": np.ones((6, 2))}, "function of the state"),
         (walk, {"method": vhat.MCControl(exploring_starts=True)}, "need a model"),
         (lambda state, action, rng: (rng.random(), 0.0, True), {}, "features"),

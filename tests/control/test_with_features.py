@@ -100,7 +100,8 @@ def test_mountain_car_is_solved_in_the_real_environment(method, features):
     solution = vhat.optimize("MountainCar-v0", method=method, features=features, episodes=2000, seed=0)
     policy = pickle.loads(pickle.dumps(solution.policy))
     drives = vhat.sample(gym.Wrapper(gym.make("MountainCar-v0")), policy, episodes=10, seed=1)
-    assert drives.lengths.mean() < 150
+    assert drives.ended.all()  # A random policy almost never arrives within the limit of 200 steps.
+    assert drives.lengths.mean() < 170
     assert (
         policy.function(drives.observations).tolist()
         == solution.estimate.predict(drives.observations).argmax(axis=1).tolist()

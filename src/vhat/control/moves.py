@@ -24,7 +24,7 @@ _SIGNATURE = types.Tuple((types.float64, types.boolean))(GENERATOR, types.int64,
 
 
 class Position(NamedTuple):
-    """Where a simulation is. `state` has its parts, which are the bits of floats if it is continuous.
+    """Where a simulation is. `state` has one row of its parts, which are the bits of floats if it is continuous.
 
     `point` is what features are worked out from, and is empty for a table.
     """
@@ -53,10 +53,10 @@ class Mover:
         return cls(rules, remembered(key, lambda: _compiled(rules, features, width)))
 
     def position(self, point: Floats) -> Position:
-        return Position(np.zeros(len(parts_of(self.rules.state)), np.int64), point)
+        return Position(np.zeros((1, len(parts_of(self.rules.state))), np.int64), point)
 
     def state(self, position: Position) -> Any:
-        return fetched(position.state.view(_kind(self.rules))[None], 0, self.rules.state)
+        return fetched(position.state.view(_kind(self.rules)), 0, self.rules.state)
 
     def calling(self, loop: Any, *settings: Any) -> Callable[..., Any]:
         """As `bound`, for a kernel whose first argument is `move`."""

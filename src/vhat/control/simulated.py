@@ -14,23 +14,25 @@ from vhat.control.training import Training
 from vhat.errors import InputError
 from vhat.features.coding import Encoding, encode
 from vhat.inference.stepwise.step_size import at
-from vhat.runtime.kernels import Codes, Flags, Floats, Integers, inlined, kernel
-from vhat.simulation.alias import TICK, Word, random_word
+from vhat.runtime.kernels import Flags, Floats, Integers, Places, inlined, kernel
+from vhat.simulation.alias import TICK, Word
 from vhat.simulation.budget import Budget
+from vhat.simulation.functions.numbering import slot_of
 
 _NO_ROW = -1
+_FIRST_SLOTS = 16
 _OPENING, _WAITING, _ENDED, _FAULTY = range(4)
 """The loop's `flags`. It is `_WAITING` if it has moved, and stopped because the state has no row yet."""
 
 
 class Found(NamedTuple):
-    """A hash table of the states found so far. `slots` hold row numbers plus 1, and `keys` each row's state.
+    """A hash table of the states found so far. `slots` hold row numbers, or −1, and `keys` each row's state.
 
     `sizes` are the numbers of rows given out, of rows that are ready for use, and of slots in use.
     """
 
     keys: Integers
-    slots: Codes
+    slots: Places
     sizes: Integers
     init: float
     starts: Floats
@@ -42,12 +44,13 @@ def with_a_table(table: GrowingTable, mover: Mover, budget: Budget) -> Solution:
     states, is_uniform = table.states, table.mask is None and np.isscalar(table.init)
     found = Found(
         keys=np.zeros((table.size + 1, len(states.names)), np.int64),
-        slots=np.zeros(8 * table.size + 16, np.uint32),
-        sizes=np.array([0, table.size if is_uniform else 0, 16]),
+        slots=np.empty(8 * table.size + _FIRST_SLOTS, np.int32),
+        sizes=np.array([0, table.size if is_uniform else 0, _FIRST_SLOTS]),
         init=table.uniform_value() if is_uniform else 0.0,
         starts=table.starts,
         ends=table.ends,
     )
+    found.slots[:_FIRST_SLOTS] = -1
 
     def label_rows() -> None:
         for key in found.keys[len(states.labels) : found.sizes[0]].tolist():
@@ -80,7 +83,15 @@ def _lessons(training: Training, mover: Mover, rows: Any, point: Floats, open_ro
     loop = mover.calling(_on_simulator, *settings)
 
     def chunk(counter: Word, place: Integers, earned: Floats, *limits: Any) -> tuple[int, int]:
-        done = loop(counter, place, earned, *limits)
+        try:
+            done = loop(counter, place, earned, *limits)
+        except InputError:
+            raise
+        except Exception as error:  # Compiled code has no traceback, so the state must show where it failed.
+            raise InputError(
+                f"{type(error).__name__} in the simulation or its features, at or after the state "
+                f"{mover.state(position)!r}: {error}. Correct it, or give a mask if some actions do not apply there."
+            ) from error
         if flags[_FAULTY]:
             raise InputError(f"The simulation paid {earned[2]} on reaching {mover.state(position)!r}. Make it finite.")
         if flags[_WAITING] and open_row is None:
@@ -104,13 +115,13 @@ def _encoded(rows: Encoding, position: Position, agent: Agent, previous: int, st
 
 @specialises(row_of, Found)
 def _found(rows: Found, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
-    slot = _slot(rows, position.state)
-    row = np.int64(rows.slots[slot]) - 1
+    slot = slot_of(rows.slots[: rows.sizes[2]], rows.keys, position.state, 0)
+    row = np.int64(rows.slots[slot])
     if row < 0:
         row = rows.sizes[0]
-        rows.slots[slot], rows.sizes[0] = row + 1, row + 1
-        for part in range(len(position.state)):
-            rows.keys[row, part] = position.state[part]
+        rows.slots[slot], rows.sizes[0] = row, row + 1
+        for part in range(rows.keys.shape[1]):
+            rows.keys[row, part] = position.state[0, part]
         if 2 * row > rows.sizes[2]:
             _spread(rows)
         if row >= rows.sizes[1]:
@@ -125,29 +136,14 @@ def _found(rows: Found, position: Position, agent: Agent, previous: int, starts:
 
 
 @inlined
-def _slot(found: Found, key: Integers) -> Word:
-    """The slot that has a state, or else the empty one that is to have it."""
-    slot, last = Word(0), Word(found.sizes[2] - 1)
-    for part in range(len(key)):
-        slot = random_word(slot + Word(key[part]) * TICK)
-    while found.slots[slot & last]:
-        row, is_same = found.slots[slot & last], True
-        for part in range(len(key)):
-            is_same &= found.keys[Word(row - 1), part] == key[part]
-        if is_same:
-            break
-        slot += Word(1)
-    return slot & last
-
-
-@inlined
 def _spread(found: Found) -> None:
     """Use four times as many slots."""
-    for slot in range(found.sizes[2]):
-        found.slots[slot] = 0
     found.sizes[2] *= 4
+    slots = found.slots[: found.sizes[2]]
+    for slot in range(len(slots)):
+        slots[slot] = -1
     for row in range(found.sizes[0]):
-        found.slots[_slot(found, found.keys[row])] = row + 1
+        slots[slot_of(slots, found.keys, found.keys, row)] = row
 
 
 @kernel

@@ -29,6 +29,7 @@ from vhat.methods.method import Method
 from vhat.runtime.kernels import Flags
 from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
+from vhat.simulation.functions.env import SimulationEnv
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.verbs.fresh_episodes import played_worth
 from vhat.verbs.held_out import held_out_worth
@@ -119,6 +120,8 @@ def _judged(solution: Solution, source: Any, world: Simulator, budget: Budget, s
     policy, estimate = solution.policy, solution.estimate
     if world.model is not None:
         return replace(solution, judge=partial(exact_worth, world.model, policy, estimate.question))
+    if isinstance(world.env, SimulationEnv):  # Unlike the source, it begins where `start` asked.
+        source = world.env
     return replace(solution, judge=partial(played_worth, source, policy, estimate, budget.max_steps, seed))
 
 
