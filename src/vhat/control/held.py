@@ -9,7 +9,7 @@ from vhat.runtime.kernels import kernel
 
 
 @structref.register
-class HeldType(types.StructRef):
+class HeldType(types.StructRef):  # type: ignore[misc]
     pass
 
 
