@@ -104,9 +104,13 @@ def _scale_one(point: Floats, low: Floats, high: Floats, unit: Floats) -> None:
 def _find_tiles_of_one(tiling: Tiling, unit: Floats, numbers: Codes) -> None:
     factor = np.uint32(0x9E3779B1 if tiling.hashed else tiling.across)
     for grid in range(len(numbers)):
-        number = np.uint32(0)
-        for part in range(len(unit)):
-            number = np.uint32(number * factor + np.int32(unit[part] * tiling.tiles + tiling.shifts[part, grid]))
+        numbers[grid] = 0
+    for part in range(len(unit)):
+        along = unit[part] * tiling.tiles
+        for grid in range(len(numbers)):
+            numbers[grid] = numbers[grid] * factor + np.int32(along + tiling.shifts[part, grid])
+    for grid in range(len(numbers)):
+        number = numbers[grid]
         numbers[grid] = grid * tiling.each + ((number * factor >> 7) % tiling.each if tiling.hashed else number)
 
 
