@@ -104,13 +104,13 @@ def test_the_value_under_a_time_limit_says_so_and_survives_pickling():
 
 
 def test_the_value_is_from_the_start_that_was_asked_for():
-    solution = vhat.optimize(WALK, method=vhat.QLearning(**FADING), gamma=0.6, start=4, seed=0)
+    solution = vhat.optimize(WALK, method=vhat.QLearning(**FADING), gamma=0.6, start=4, max_steps=100, seed=0)
     assert solution.value.value == pytest.approx(best_values(0.6)[4].max(), abs=0.1)
 
 
 def test_compare_trains_on_a_simulation():
-    table = vhat.compare(WALK, [vhat.QLearning(epsilon=1), vhat.Sarsa()], episodes=200, runs=3, seed=0).table()
-    assert sorted(table["return"]) == pytest.approx([2.2, 3.3], abs=0.8)
+    table = vhat.compare(WALK, [vhat.QLearning(epsilon=1), vhat.Sarsa(epsilon=1)], episodes=500, runs=3, seed=0).table()
+    assert table["return"].to_list() == pytest.approx([0.6 * 1 + 0.4 * 4] * 2, abs=0.15)  # As for a fair walk.
 
 
 def test_an_edited_function_never_runs_stale():
