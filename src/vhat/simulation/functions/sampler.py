@@ -2,18 +2,21 @@
 
 import inspect
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numba.core.errors import NumbaError
 
 from vhat.data.episodes import CHUNK_STEPS, Episodes
 from vhat.data.labels import Labels, plain
 from vhat.data.policy import FunctionPolicy, Policy
 from vhat.errors import InputError
+from vhat.runtime.kernels import Codes, Integers
 from vhat.runtime.threads import interruptible
 from vhat.runtime.user_functions import NotCompilable, place
 from vhat.simulation.budget import Budget
@@ -26,10 +29,12 @@ from vhat.simulation.functions.rules import Rules, rules_of
 from vhat.simulation.functions.simulation import ObservedSimulation, Simulation
 from vhat.simulation.functions.streams import new_streams
 
-COPIES = 2048
+COPIES = 4096
 """How many episodes advance between two calls of a batched policy."""
 ONE_STATE = Labels(["state"], ["any"])
 _NEVER = 1 << 62
+_IN_THE_POLICY = -1
+"""In place of an episode, while a batched policy is called. Its errors are passed on as they are."""
 
 
 class Points(Labels):
@@ -76,6 +81,11 @@ class Sampler:
         """Whether no Python is called, so that any thread can draw an episode, and draw it again."""
         return self.rules.is_compiled and not self.is_batched
 
+    @property
+    def is_streamed(self) -> bool:
+        """Whether its chunks need no labels of their own, and so need not be kept."""
+        return self.is_repeatable and not self.with_states and not self.with_actions
+
     @cached_property
     def _prepared(self) -> tuple[Rules, Choice, tuple[str, ...]]:
         policy, simulation, notes = self.policy, self.simulation, list[str]()
@@ -105,14 +115,14 @@ class Sampler:
         streams, ends, pieces, done = new_streams(2, rules.is_compiled), self._new_ends(most), list[Steps](), 0
         while done < most and enough > 0 and not signals[loops.STOP]:
             room = min(enough, 2 * CHUNK_STEPS, (most - done) * limit)
-            steps, rest = self._new_steps(room + limit), Ends(*(column[done:] for column in ends))
+            steps, rest = self._new_steps(room + limit), Ends._make(column[done:] for column in ends)
             own = choice.data(), tuple(steps), tuple(rest)
             count, taken = play(streams, self.keys, first + done, limit, room, own, signals)
-            pieces.append(Steps(*(column[:taken] for column in steps)))
+            pieces.append(Steps._make(column[:taken] for column in steps))
             done, enough = done + count, enough - taken
             self.budget.check_cut(int(rest.lengths[count - 1] * ~rest.ended[count - 1]))
         whole = pieces[0] if len(pieces) == 1 else Steps(*map(np.concatenate, zip(*pieces, strict=True)))
-        return whole, Ends(*(column[:done] for column in ends))
+        return whole, Ends._make(column[:done] for column in ends)
 
     def _side_by_side(self, first: int, most: int, enough: int, signals: Any) -> tuple[Steps, Ends]:
         """Every batch has a row for each copy, even an idle one, so that rows keep their places and shapes repeat."""
@@ -124,6 +134,7 @@ class Sampler:
         copies = Copies(states, shown, np.full(size, loops.IDLE), np.zeros(size, bool))
         batch = shown if isinstance(rules.observation, tuple) else shown[:, 0]
         steps, ends = self._new_steps(min(most * self.budget.limit, 16 * CHUNK_STEPS) + size), self._new_ends(most)
+        batch_type = shown.dtype if rules.is_continuous else np.int64
         outputs, begun, taken = np.zeros((size, 1)), 0, 0
         while True:
             own = outputs, tuple(steps), tuple(ends), tuple(copies)
@@ -132,10 +143,11 @@ class Sampler:
                 break
             if taken + size > len(steps.rewards):
                 self.budget.check_cut(int((ends.lengths * ~ends.ended).max()))
-                steps = Steps(*(np.concatenate([column, np.empty_like(column)]) for column in steps))
+                steps = Steps._make(np.concatenate([column, np.empty_like(column)]) for column in steps)
+            signals[loops.EPISODE] = _IN_THE_POLICY
             if policy.reset and copies.starting.any():
                 policy.reset(copies.starting.copy())
-            answers = policy.function(batch.copy() if rules.is_continuous else batch.astype(np.int64))
+            answers = policy.function(batch.astype(batch_type))  # A copy, which the policy may keep or change.
             outputs = checked_outputs(answers, size, policy, self.simulation)
         offsets = ends.lengths.cumsum() - ends.lengths
 
@@ -171,11 +183,11 @@ class Sampler:
             t = np.isfinite(steps.rewards).argmin()
             where = f" in the state {plain(steps.seen[t])!r}" if self.with_states else ""
             raise InputError(f"The simulation paid {steps.rewards[t]}{where}. Make it finite.")
-        states, codes = ONE_STATE, np.zeros(size + len(ends.ended), np.uint32)
+        codes, final, states = np.zeros(size, np.uint32), np.zeros(len(ends.ended), np.uint32), ONE_STATE
         if self.with_states:
-            codes, states = self._numbered([steps.seen, ends.seen])
-        rewards = steps.rewards.copy() if self.with_states or not self.is_repeatable else steps.rewards
-        chunk = Episodes(states, codes[:size], rewards, offsets, ends.ended.copy(), codes[size:], first=first)
+            codes, final, states = self._numbered(steps.seen, ends.seen)
+        rewards = steps.rewards if self.is_batched or self.is_streamed else steps.rewards.copy()  # Frees the room.
+        chunk = Episodes(states, codes, rewards, offsets, ends.ended.copy(), final.astype(np.int64), first=first)
         if not self.with_actions:
             return chunk
         if not (count := self.simulation.action_count):
@@ -185,24 +197,21 @@ class Sampler:
         actions = Labels(["action"], range(count))
         return replace(chunk, actions=actions, action_codes=steps.actions[:, 0], propensities=chances)
 
-    def _numbered(self, parts: Sequence[Any]) -> tuple[Any, Points]:
-        rows = np.concatenate(parts)
+    def _numbered(self, steps: Any, ends: Any) -> tuple[Codes, Codes, Points]:
+        """The codes of what was seen at each step and at each end, and the points that they stand for."""
         if self.rules.is_continuous:
-            return np.arange(len(rows), dtype=np.uint32), Points(rows)
-        if rows.dtype != np.int64 and not (is_whole := (np.rint(rows) == rows) & (np.abs(rows) <= 2**53)).all():
-            raise InputError(
-                f"The states began as whole numbers, but {plain(rows[is_whole.all(axis=1).argmin()])!r} turned up. "
-                "If they are continuous, return floats from reset."
-            )
-        codes, distinct, _ = numbered(rows.astype(np.int64, copy=False))
-        return codes, Points(distinct)
+            codes = np.arange(len(steps) + len(ends), dtype=np.uint32)
+            return codes[: len(steps)], codes[len(steps) :], Points(np.concatenate([steps, ends]))
+        codes, acted_in, _ = numbered(_whole(steps))
+        all_codes, distinct, _ = numbered(np.concatenate([acted_in, _whole(ends)]))
+        return codes, all_codes[len(acted_in) :], Points(distinct)
 
     @contextmanager
     def _explaining(self, signals: Any) -> Iterator[None]:
         """Compiled code does not say where it failed, so Python plays that episode again."""
         try:
             yield
-        except InputError:
+        except (InputError, NumbaError, CancelledError, MemoryError):
             raise
         except Exception as error:
             episode, frames = int(signals[loops.EPISODE]), list(traceback.walk_tb(error.__traceback__))
@@ -213,7 +222,16 @@ class Sampler:
             if callers := [frame.f_code for frame, _ in frames if frame.f_code in codes]:
                 frame, line = [each for each in frames if each[0].f_code.co_filename == callers[0].co_filename][-1]
                 raise InputError(f"{place(frame.f_code.co_filename, line)}: {what}: {error}. Correct it.") from error
-            if not self.rules.is_compiled or frames[-1][0].f_code.co_filename != __file__:
+            if not self.rules.is_compiled or episode == _IN_THE_POLICY:
                 raise
             replace(self, compiles=False).draw(episode, 1)
-            raise InputError(f"{what}: {error}. Python does not raise it, so look for an integer overflow.") from error
+            raise InputError(f"{what}: {error}. It did not recur in Python, so look for an overflow.") from error
+
+
+def _whole(rows: Any) -> Integers:
+    if rows.dtype != np.int64 and not (is_whole := (np.rint(rows) == rows) & (np.abs(rows) <= 2**53)).all():
+        raise InputError(
+            f"The states began as whole numbers, but {plain(rows[is_whole.all(axis=1).argmin()])!r} turned up. "
+            "If they are continuous, return floats from reset."
+        )
+    return rows.astype(np.int64, copy=False)
