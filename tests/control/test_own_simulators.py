@@ -113,6 +113,15 @@ def test_compare_trains_on_a_simulation():
     assert table["return"].to_list() == pytest.approx([0.6 * 1 + 0.4 * 4] * 2, abs=0.15)  # As for a fair walk.
 
 
+@pytest.mark.parametrize("paid", [float, Fraction], ids=["compiled", "in Python"])
+def test_the_policy_acts_in_states_that_training_never_met(paid):
+    lottery = Simulation(lambda rng: rng.integers(0, 10**9), lambda state, action, rng: (0, paid(action), True), 3)
+    solution = vhat.optimize(
+        lottery, method=vhat.QLearning(), mask=lambda state: [0, 1, state % 2], episodes=50, seed=0
+    )
+    assert (solution.policy(-1), solution.value.value) == (1, 1)
+
+
 def test_an_edited_function_never_runs_stale():
     pays = np.array([1.0, 0.0])
     bandit = Simulation(begin, lambda state, action, rng: (0, pays[action], True), 2)

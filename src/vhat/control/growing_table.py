@@ -1,6 +1,7 @@
 """A table of action values whose rows are given out as states turn up."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from vhat.control.method import Control
 from vhat.control.solution import Solution
 from vhat.control.training import Training
 from vhat.data.labels import Labels
+from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.inference.stepwise.initial import initial_values, known_part
@@ -61,6 +63,16 @@ class GrowingTable:
         rows = np.full(len(labels), min(len(codes), self.size - 1))  # States that were never seen share a blank row.
         rows[codes] = np.arange(len(codes))
         starts = self.starts[rows] / self.starts[: len(codes)].sum()
-        return self.training.solution(
+        solution = self.training.solution(
             labels, self.actions, rows, starts, self.ends[rows], lessons.returns, lessons.steps
         )
+        if self.states.known:
+            return solution
+        return replace(solution, policy=replace(solution.policy, otherwise=self._usual_action(solution.policy, rows)))
+
+    def _usual_action(self, policy: TablePolicy, rows: Any) -> Any:
+        """For states that never turned up: the commonest choice, among the actions that every state allows."""
+        agent = self.training.agent
+        is_allowed = (agent.q[rows] > -np.inf).all(axis=0)
+        choices = policy.probabilities[agent.visits[rows].any(axis=1)].sum(axis=0)
+        return self.actions[np.where(is_allowed, choices, -1).argmax()] if is_allowed.any() else None

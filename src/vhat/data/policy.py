@@ -101,12 +101,16 @@ class Listed(Policy, ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TablePolicy(Listed):
-    """Probabilities of shape (states, actions). A row of zeros is a missing entry."""
+    """Probabilities of shape (states, actions). A row of zeros is a missing entry.
+
+    `otherwise` is the action in any state that `states` does not list. A saved table does not hold it.
+    """
 
     states: Labels
     actions: Labels
     probabilities: Floats
     learned_from: str | None = None
+    otherwise: Any = None
 
     def __post_init__(self) -> None:
         table = np.array(self.probabilities, np.float64)
@@ -164,6 +168,8 @@ class TablePolicy(Listed):
     def __call__(self, observation: Any) -> Any:
         """The action to take: the entry's own, or a draw where the entry is random."""
         state = self.states.find(observation)
+        if state is None and self.otherwise is not None:
+            return self.otherwise
         if state is None or not self.probabilities[state].any():
             raise missing_entry(plain(observation))
         return self.actions[drawn(self.probabilities[state])]

@@ -119,11 +119,13 @@ class Chooser:
             uniform = chain.from_iterable([options[code] for code in some] for some in codes)
             return _Always(uniform)
         table, labels = policy.over(policy.states, actions), states.label
-        find, draws = policy.states.find, self._uniforms
+        find, draws, otherwise = policy.states.find, self._uniforms, policy.otherwise
 
         class Draws(dict[int, Iterator[Any]]):
             def __missing__(self, number: int) -> Iterator[Any]:
                 row = find(labels(number))
+                if row is None and otherwise is not None:
+                    return self.setdefault(number, repeat(options[action_code(otherwise, actions)]))
                 if row is None or not table[row].any():
                     raise missing_entry(labels(number))
                 if table[row].max() == 1:

@@ -132,17 +132,21 @@ def _table(policy: TablePolicy, simulation: Simulation, rules: Rules) -> Choice:
         with suppress(ValueError, TypeError, OverflowError):  # An entry for no state of whole numbers is never used.
             if len(parts) == rules.width and all(float(part) % 1 == 0 for part in parts):
                 entries[tuple(map(int, parts))] = row
+    spare = []  # The chances in a state with no entry, if the policy acts there.
+    if policy.otherwise is not None:
+        code = action_code(policy.otherwise, _listed(simulation.action_count))
+        spare = [[float(action == code) for action in range(simulation.action_count)]]
     if not rules.is_compiled:
         by_state = {state: table[row].tolist() for state, row in entries.items()}
 
         def look_up(observation: Any, rng: Any, data: Any, copy: int) -> tuple[Any, float]:
-            if (chances := by_state.get(parts_of(observation))) is None:
+            if (chances := by_state.get(parts_of(observation), *spare)) is None:
                 raise missing_entry(plain(observation))
             return _drawn(chances, rng)
 
         return Choice(look_up, "table")
     _, states, slots = numbered(np.array(list(entries), np.int64).reshape(-1, rules.width))
-    chances = table[list(entries.values())]
+    chances = np.vstack([table[list(entries.values())], *spare])
     return Choice(_from_table, "table", lambda: (slots, states, chances, np.empty((1, rules.width), np.int64)))
 
 
@@ -150,9 +154,9 @@ def _from_table(observation: Any, rng: Any, data: Any, copy: int) -> tuple[Any, 
     slots, states, chances, asked = data
     put(asked, 0, observation)
     row = slots[slot_of(slots, states, asked, 0)]
-    if row < 0:
+    if row < 0 and len(chances) == len(states):
         raise KeyError
-    return _drawn(chances[row], rng)
+    return _drawn(chances[row], rng)  # Row −1 is the spare one.
 
 
 def _function(policy: FunctionPolicy, simulation: Simulation) -> Choice:
