@@ -109,7 +109,7 @@ def test_every_combination_is_right_or_is_refused_for_its_declared_reason(method
             settings |= {"episodes": EPISODES, "max_steps": MOST_STEPS, "seed": 2}
         uses = {Use.LOG: is_log, Use.OTHER_POLICY: off_policy, Use.HORIZON: horizon}
         uses |= {Use.FEATURES: features is not None, Use.EXECUTOR: shared and not by}
-        reasons = [reason for use, reason in method.refusals.items() if uses[use]]
+        reasons = [reason for use, reason in method.refusals.items() if uses.get(use)]
         reasons = reasons or ["needs a model"] * (method == DP() and source == "environment")
 
         with ThreadPoolExecutor(2) as executor:

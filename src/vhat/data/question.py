@@ -9,7 +9,7 @@ from vhat.data.experience import Experience
 from vhat.data.labels import MOST_STATES, Labels
 from vhat.data.model import Model
 from vhat.data.timing import Timing
-from vhat.errors import InputError, choice, count, fraction, plural
+from vhat.errors import InputError, choice, count, flag, fraction, plural
 from vhat.runtime.kernels import Floats
 
 LONGEST_HORIZON = 100_000
@@ -20,6 +20,7 @@ class Question:
     """Which values are wanted: of states or of actions, how far ahead, and how surely.
 
     `gamma` and `horizon` count steps. A `timing` counts on the log's clock in their place.
+    With `average`, the start is the reward per step, and the values are differential.
     """
 
     gamma: float = 1.0
@@ -27,6 +28,7 @@ class Question:
     of: Literal["states", "actions"] = "states"
     level: float = 0.95
     timing: Timing | None = None
+    average: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", fraction("gamma", self.gamma))
@@ -34,11 +36,17 @@ class Question:
             object.__setattr__(self, "horizon", count("horizon", self.horizon, most=LONGEST_HORIZON))
         choice("of", self.of, ("states", "actions"))
         fraction("level", self.level, zero=False, one=False)
+        object.__setattr__(self, "average", flag("average", self.average))
+        if self.average and (self.gamma < 1 or self.horizon or self.timing):
+            raise InputError(
+                "average=True counts every step alike and for ever, so it takes no gamma, discount or horizon. "
+                "Leave out those, or average."
+            )
 
     @property
     def needs_an_end(self) -> bool:
         """Whether only the end of an episode keeps its return finite."""
-        return self.gamma == 1 and self.horizon is None and self.timing is None
+        return self.gamma == 1 and self.horizon is None and self.timing is None and not self.average
 
     @property
     def has_time_horizon(self) -> bool:
@@ -47,6 +55,8 @@ class Question:
     @property
     def words(self) -> str:
         """How far ahead the values look."""
+        if self.average:
+            return "differential, with a long-run mean of 0"
         words = self.timing.words if self.timing else f"γ = {self.gamma:g}"
         return f"{words}, over the next {plural(self.horizon, 'step')}" if self.horizon else words
 

@@ -34,6 +34,7 @@ class Fit:
         may_vary_by_period: False if the fit has itself shown that episodes which began on nearby days are not alike.
         alternatives: for a difference on a log with dates, the fit without periods as its units, and with them.
         influence: how much of the start's error comes from each group of episodes. Differences are taken on this.
+        influences: the same for every cell, as [cell, group], kept only for a few long runs.
         function: gives the values of any observations, where features or a regressor do that.
         completes_cuts: whether a cut episode's return was completed from the state in which it stopped.
         is_model_free: whether another policy's start has an interval that needs no Markov assumption.
@@ -61,6 +62,7 @@ class Fit:
     freedom: Floats | None = None
     may_vary_by_period: bool = True
     alternatives: "tuple[Fit, Fit] | None" = None
+    influences: Floats | None = None
 
     @classmethod
     def without_intervals(cls, counts: EpisodeCounts, values: Floats, start: float, visits: Any, **more: Any) -> Self:
@@ -114,6 +116,10 @@ class Fit:
         low, high = self.low.copy(), self.high.copy()
         low[-1], high[-1] = np.fmin(low[-1], value), np.fmax(high[-1], value)
         return replace(self, values=np.append(self.values[:-1], value), low=low, high=high)
+
+    def with_unbounded_start(self) -> Self:
+        """With an interval for the start that rules nothing out."""
+        return replace(self, low=np.append(self.low[:-1], -np.inf), high=np.append(self.high[:-1], np.inf))
 
     def with_start_of(self, other: "Fit") -> Self:
         """With another fit's start, and the influences on it."""
@@ -213,7 +219,7 @@ class Fit:
 
 
 def _on_cuts(counts: EpisodeCounts, are_completed: bool) -> str | None:
-    if not counts.cut:
+    if not counts.cut or counts.question.average:
         return None
     rest = "the rest of each return is estimated from where it stopped"
     rest = rest if are_completed else "the rest of each return is estimated from visits that were followed for longer"

@@ -1,5 +1,6 @@
 """What every method is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -28,6 +29,7 @@ class Task:
         chain: the model under the target policy, for a method that needs no episodes.
         is_paired: whether the fit will be compared with another on the same episodes, and so needs its influences.
         chosen_actions: in place of `policies` where actions are continuous: the target's in each deciding state.
+        beginnings: for a simulator with no model, gives the first steps of many fresh episodes.
     """
 
     experience: Experience
@@ -37,6 +39,7 @@ class Task:
     chain: Chain | None = None
     is_paired: bool = False
     chosen_actions: Floats | None = None
+    beginnings: Callable[[], Episodes] | None = None
 
     @classmethod
     def of_chain(cls, chain: Chain, question: Question, features: Encoder | None = None) -> Self:

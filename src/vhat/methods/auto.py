@@ -7,6 +7,7 @@ from vhat.inference import averaging
 from vhat.inference.batch.if_markov import if_markov
 from vhat.inference.batch.markov import LEAST_EPISODES, compare
 from vhat.inference.batch.solving import Usable
+from vhat.inference.endless.gain import reward_per_step
 from vhat.inference.fit import Fit
 from vhat.inference.off_policy.any_observation import beyond_the_features, by_regression
 from vhat.inference.off_policy.choice import chosen
@@ -45,6 +46,8 @@ class Auto(Predictor):
         return not logged.is_markov
 
     def estimate(self, task: Task) -> Fit:
+        if task.question.average:
+            return reward_per_step(task)
         if task.features:
             return _with_features(task)
         return self.estimate_each([task])[0] if task.policies else _in_a_table(task)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from vhat.errors import fraction
 from vhat.inference import averaging
+from vhat.inference.endless.gain import reward_per_step
 from vhat.inference.fit import Fit
 from vhat.inference.off_policy.any_observation import beyond_the_features
 from vhat.inference.task import Task
@@ -12,6 +13,7 @@ from vhat.inference.visits import Rule
 from vhat.methods.method import Predictor, Use
 
 _MIXES_HORIZONS = "A λ-return mixes values that would each have another number of steps to go. Use lam = 0 or lam = 1."
+_ONE_STEP_ONLY = "Its differential values come from one-step targets. Use lam = 0."
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class BatchTD(Predictor):
 
     @property
     def refusals(self) -> Mapping[Use, str]:
-        return {Use.HORIZON: _MIXES_HORIZONS} if 0 < self.lam < 1 else {}
+        found = {Use.HORIZON: _MIXES_HORIZONS} if 0 < self.lam < 1 else {}
+        return found | ({Use.AVERAGE: _ONE_STEP_ONLY} if self.lam else {})
 
     @property
     def follows_up(self) -> bool:
@@ -41,5 +44,7 @@ class BatchTD(Predictor):
         return self.lam == 0
 
     def estimate(self, task: Task) -> Fit:
+        if task.question.average:
+            return reward_per_step(task)
         fit = averaging.fit(task, Rule(lam=float(self.lam)))
         return beyond_the_features(fit, task, assumes_markov=True) if task.policies and task.features else fit

@@ -1,6 +1,6 @@
 """The weighted doubly robust estimate (Thomas and Brunskill 2016)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from vhat.inference.off_policy.doubly_robust import doubly_robust
 from vhat.inference.off_policy.regressed import regressed
 from vhat.inference.task import Task
 from vhat.methods.mc import MC
-from vhat.methods.method import Predictor
+from vhat.methods.method import NO_AVERAGE, Predictor, Use
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class DoublyRobust(Predictor):
     regressor: Any = None
 
     weighs_episodes = True
+
+    @property
+    def refusals(self) -> Mapping[Use, str]:
+        return {Use.AVERAGE: NO_AVERAGE}
 
     def __post_init__(self) -> None:
         if self.regressor is not None:

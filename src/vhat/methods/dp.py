@@ -10,6 +10,7 @@ from vhat.data.chain import Chain
 from vhat.data.question import LONGEST_HORIZON, Question
 from vhat.errors import InputError, choice, count, fraction, listing, plural, positive
 from vhat.features.encoder import Encoder, Linear
+from vhat.inference.endless.runs import has_ends
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.fit import Fit
 from vhat.inference.linear.basis import initial_weights
@@ -18,10 +19,11 @@ from vhat.inference.stepwise.initial import InitialValues, initial_values
 from vhat.inference.task import Task
 from vhat.methods.method import Predictor, Use
 from vhat.numerics.graph import leading_to, without_rows
+from vhat.numerics.long_run import LongRun
 from vhat.numerics.solver import Solver
 from vhat.numerics.sweeps import last, sweeps
 from vhat.results.estimate import Estimate
-from vhat.runtime.kernels import Floats
+from vhat.runtime.kernels import Flags, Floats
 from vhat.runtime.progress import progress
 
 
@@ -65,6 +67,7 @@ class DP(Predictor):
         }
         if self.sweeps is not None:
             found[Use.HORIZON] = "A horizon already fixes the number of sweeps. Leave out sweeps or horizon."
+            found[Use.AVERAGE] = "Sweeps need not settle without discounting. Leave out sweeps."
         return found
 
     @property
@@ -78,7 +81,12 @@ class DP(Predictor):
     def estimate(self, task: Task) -> Fit:
         assert task.chain is not None
         counts = EpisodeCounts(task.experience, task.question)
-        fit = self._linear(task.chain, counts, task.features) if task.features else self._table(task.chain, counts)
+        if task.question.average:
+            fit = _per_step(task.chain, counts)
+        elif task.features:
+            fit = self._linear(task.chain, counts, task.features)
+        else:
+            fit = self._table(task.chain, counts)
         if self.sweeps is None:
             fit = self.noting_unused(fit, ["init"], "the solution has no starting value. Give sweeps too.")
         return self.noting_unused(fit, ["solver", "tolerance"], "those are for optimize.")
@@ -103,12 +111,7 @@ class DP(Predictor):
             values = model.backed_up(values, question.gamma) if action_values is None else action_values
         values[model.only_ends] = 0
         fit = _as_fit(counts, chain.as_observed(values), start)
-        if (unknown := unknown & ~model.only_ends).any():
-            fit = fit.noting(
-                f"{plural(int(unknown.sum()), 'state')} that episodes cannot reach, such as "
-                f"{listing(map(model.label, np.flatnonzero(unknown)), most=3)}, got no value: from there, "
-                "the policy lacks an entry or never ends."
-            )
+        fit = _noting_unknown(fit, chain, unknown, "lacks an entry or never ends")
         return fit.exact() if self.sweeps is None else fit
 
     def _swept(self, chain: Chain, question: Question) -> tuple[Floats, Floats | None]:
@@ -165,6 +168,37 @@ class DP(Predictor):
                     f"The expected updates diverged, past 1e150 in {sweep:,} sweeps. Watch fewer, or use TDC."
                 )
         return weights, weights
+
+
+def _per_step(chain: Chain, counts: EpisodeCounts) -> Fit:
+    """The gain and the bias (Puterman 1994, section 8.2), which are Cesàro limits where the chain is periodic."""
+    model, ends = chain.model, chain.model.terminal.copy()
+    ends[chain.state[model.ends[chain.outcomes]]] = True
+    if len(reached := np.flatnonzero(ends & chain.reachable)):
+        raise has_ends(f"an episode can end after the state {model.label(reached[0])!r}")
+    unknown = chain.undefined | leading_to(chain.transitions, ends)
+    long_run = LongRun(without_rows(chain.transitions, unknown))
+    gains, values = long_run.average(chain.rewards), long_run.excess(chain.rewards)
+    values[unknown] = np.nan
+    if counts.actions:
+        values = model.backed_up(values, 1.0) - gains[:, None]
+    fit = _as_fit(counts, chain.as_observed(values), float(model.start @ gains)).exact()
+    least, most = gains[~unknown].min(), gains[~unknown].max()
+    if most - least > 1e-9 * np.abs(chain.rewards).max():
+        fit = fit.noting(
+            f"The reward per step depends on the first state, from {least:.4g} to {most:.4g}. "
+            "Each differential value is relative to its own state's."
+        )
+    return _noting_unknown(fit, chain, unknown, "lacks an entry or may end")
+
+
+def _noting_unknown(fit: Fit, chain: Chain, unknown: Flags, reason: str) -> Fit:
+    if not len(states := np.flatnonzero(unknown & ~chain.model.only_ends)):
+        return fit
+    return fit.noting(
+        f"{plural(len(states), 'state')} that episodes cannot reach, such as "
+        f"{listing(map(chain.model.label, states), most=3)}, got no value: from there, the policy {reason}."
+    )
 
 
 def _as_fit(counts: EpisodeCounts, values: Floats, start: float) -> Fit:

@@ -15,7 +15,7 @@ from vhat.inference.fit import Fit
 from vhat.inference.rounds import Rounds
 from vhat.inference.stepwise.run import diverged
 from vhat.inference.task import Task
-from vhat.methods.method import Predictor, Use
+from vhat.methods.method import NO_AVERAGE, Predictor, Use
 from vhat.runtime.kernels import Flags, Floats
 from vhat.targets.windows import Windows
 
@@ -47,7 +47,7 @@ class Fitted(Predictor):
 
     @property
     def refusals(self) -> Mapping[Use, str]:
-        return {Use.EXECUTOR: _ALL_AT_ONCE}
+        return {Use.EXECUTOR: _ALL_AT_ONCE, Use.AVERAGE: NO_AVERAGE}
 
     @property
     def is_batch(self) -> bool:

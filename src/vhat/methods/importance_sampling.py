@@ -16,7 +16,7 @@ from vhat.inference.off_policy.reweighting import reweighted, with_doubt_about_c
 from vhat.inference.off_policy.weights import Form, weighted_returns
 from vhat.inference.task import Task
 from vhat.methods.mc import MC
-from vhat.methods.method import Predictor, Use
+from vhat.methods.method import NO_AVERAGE, Predictor, Use
 
 _WITHIN_EACH_STATE = (
     "It weighs the episodes from each state against each other, so it has no weights to share between states. "
@@ -48,7 +48,7 @@ class ImportanceSampling(Predictor):
 
     @property
     def refusals(self) -> Mapping[Use, str]:
-        return {Use.FEATURES: _WITHIN_EACH_STATE}
+        return {Use.FEATURES: _WITHIN_EACH_STATE, Use.AVERAGE: NO_AVERAGE}
 
     def estimate(self, task: Task) -> Fit:
         policies = task.policies

@@ -10,6 +10,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.shards import edited
 from vhat.errors import choice, count, plural
 from vhat.inference import averaging
+from vhat.inference.endless.gain import reward_per_step
 from vhat.inference.fit import Fit
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import StepSize
@@ -23,6 +24,8 @@ from vhat.targets.returns import TO_THE_STOP, whole_steps
 from vhat.targets.steps import Steps
 
 _OWN_RETURNS = "Its averages of returns show only what the policy that earned them is worth. Use ImportanceSampling."
+_NO_RETURN = "A run that never ends has no return to step toward. Leave out alpha, or use TD."
+_MEAN_ALONE = "MC gives the mean reward alone, since a state has no whole return. Auto gives differential values."
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ class MC(Stepwise):
 
     @property
     def refusals(self) -> Mapping[Use, str]:
-        return {Use.OTHER_POLICY: _OWN_RETURNS} | ({} if self.is_batch else {Use.EXECUTOR: IN_SEQUENCE})
+        return {Use.OTHER_POLICY: _OWN_RETURNS} | (
+            {} if self.is_batch else {Use.EXECUTOR: IN_SEQUENCE, Use.AVERAGE: _NO_RETURN}
+        )
 
     @property
     def is_batch(self) -> bool:
@@ -73,7 +78,10 @@ class MC(Stepwise):
     def estimate(self, task: Task) -> Fit:
         if self.burn_in:
             task = replace(task, experience=edited(task.experience, self.counted))
-        if self.is_batch:
+        if task.question.average:
+            fit = reward_per_step(task, with_values=False).noting(_MEAN_ALONE)
+            fit = self.noting_unused(fit, ["visit", "init"], "the mean reward counts every step.")
+        elif self.is_batch:
             fit = averaging.fit(task, Rule(lam=1.0, visit=self.visit))
             fit = self.noting_unused(fit, ["init"], "a plain average has no starting value. Give alpha too.")
         else:

@@ -50,6 +50,14 @@ class Use(Enum):
     HORIZON = "a horizon"
     FEATURES = "features"
     EXECUTOR = "an executor"
+    AVERAGE = "average=True"
+
+
+NO_AVERAGE = "It has no form for the reward per step. Use Auto, BatchTD, MC, TD or DP."
+_NOT_WITH_AVERAGE = {
+    Use.OTHER_POLICY: "Weights over an endless run do not settle. Run the policy itself, or use a gamma below 1.",
+    Use.FEATURES: "The reward per step needs none, so leave them out. For values with features, use a gamma below 1.",
+}
 
 
 class Predictor(Method, ABC):
@@ -99,6 +107,9 @@ class Predictor(Method, ABC):
         for use, reason in self.refusals.items():
             if use in uses:
                 raise InputError(f"{self} cannot take {use.value}. {reason}")
+        for use, reason in _NOT_WITH_AVERAGE.items():
+            if use in uses and Use.AVERAGE in uses:
+                raise InputError(f"average=True cannot be combined with {use.value}. {reason}")
 
     def noting_unused(self, fit: Fit, settings: Collection[str], reason: str) -> Fit:
         """The fit, with a note if any of these settings was given although it has no effect."""

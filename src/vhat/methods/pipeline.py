@@ -10,6 +10,8 @@ from vhat.data.episodes import Episodes
 from vhat.data.question import Question
 from vhat.data.shards import Kept, View
 from vhat.inference.dependence import allowing_for_dependence
+from vhat.inference.endless.anchoring import anchored, require_an_end
+from vhat.inference.endless.start import with_start_of_long_runs
 from vhat.inference.fit import Fit
 from vhat.inference.follow_up.curve import curve_of
 from vhat.inference.follow_up.regression import within_time_horizon
@@ -19,6 +21,7 @@ from vhat.inference.off_policy.support import supports
 from vhat.inference.task import Task
 from vhat.methods.mc import MC
 from vhat.methods.method import Predictor
+from vhat.methods.stepwise import Stepwise
 from vhat.results.curve import LateCurve
 
 
@@ -39,6 +42,8 @@ def _fitted(method: Predictor, tasks: Sequence[Task]) -> list[Fit]:
     if first.features and method.is_batch and are_a_table(first):
         fits = _fitted(method, [_without_features(task) for task in tasks])
         return [with_weights(fit, task) for fit, task in zip(fits, tasks, strict=True)]
+    if _fits_a_function(method, first):
+        require_an_end(first)
     if not first.policies:
         return [_noting_level(_of_own_policy(method, task)) for task in tasks]
 
@@ -57,18 +62,26 @@ def _fitted(method: Predictor, tasks: Sequence[Task]) -> list[Fit]:
 
 
 def _of_own_policy(method: Predictor, task: Task) -> Fit:
+    if task.question.average:
+        return method.estimate(task)
     is_batch_table = method.is_batch and method.needs_discrete_states and not task.features
     if task.question.has_time_horizon and not is_batch_table:
         fit = within_time_horizon(method.estimate, task)
+    elif _fits_a_function(method, task) and task.chosen_actions is None:
+        fit = anchored(method.estimate, task, solves=not isinstance(method, Stepwise) or method.is_batch)
     else:
         fit = method.estimate(task)
     if task.chain or task.chosen_actions is not None:
         return fit
-    fit = fit.within_the_possible() if method.is_batch else fit
+    fit = with_start_of_long_runs(fit, task).within_the_possible() if method.is_batch else fit
     if method.is_batch or isinstance(task.experience, Episodes | Kept):
         here = View(task.experience, task.experience.parts)  # By the time of the call, an executor may be gone.
         fit = replace(fit, curve=LateCurve(partial(curve_of, here, task.question)))
     return fit
+
+
+def _fits_a_function(method: Predictor, task: Task) -> bool:
+    return not task.chain and (task.features is not None or not method.needs_discrete_states)
 
 
 def _without_features(task: Task) -> Task:

@@ -12,7 +12,7 @@ from vhat.inference.stepwise.run import learned
 from vhat.inference.stepwise.step_size import StepSize, schedule
 from vhat.inference.stepwise.values import Values
 from vhat.inference.task import Task
-from vhat.methods.method import Predictor, Use
+from vhat.methods.method import NO_AVERAGE, Predictor, Use
 from vhat.targets.steps import Steps
 
 IN_SEQUENCE = "Each update needs the one before, so the work cannot be shared out. Use Auto or BatchTD."
@@ -36,7 +36,7 @@ class Stepwise(Predictor):
 
     @property
     def refusals(self) -> Mapping[Use, str]:
-        return {Use.HORIZON: _ONE_VALUE, Use.EXECUTOR: IN_SEQUENCE}
+        return {Use.HORIZON: _ONE_VALUE, Use.EXECUTOR: IN_SEQUENCE, Use.AVERAGE: NO_AVERAGE}
 
     @property
     def is_batch(self) -> bool:

@@ -51,6 +51,17 @@ def on_cycles(graph: Sparse) -> Flags:
     return (np.bincount(component)[component] > 1) | (graph.diagonal() > 0)
 
 
+def closed_classes(graph: Sparse) -> Integers:
+    """For each node, the number of its strongly connected component if no edge leaves that, or else −1."""
+    from scipy.sparse.csgraph import connected_components
+
+    count, component = connected_components(graph, connection="strong")
+    sources, targets = (component[nodes] for nodes in graph.nonzero())
+    is_closed = np.ones(count, bool)
+    is_closed[sources[sources != targets]] = False
+    return np.where(is_closed, is_closed.cumsum() - 1, -1)[component]
+
+
 @kernel
 def _search(offsets: Integers, neighbours: Places, seen: Flags) -> Flags:
     stack = np.empty(len(seen), np.int64)

@@ -1,6 +1,7 @@
 """From the user's `gamma`, `horizon` and `discount` to a `Question`, in steps or on a log's clock."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from vhat.data.episodes import Episodes
@@ -11,9 +12,19 @@ from vhat.errors import InputError
 
 
 def question_of(
-    log: Episodes | LargeLog | None, gamma: float | None, horizon: Any, discount: Any, of: Any, level: float
+    log: Episodes | LargeLog | None,
+    gamma: float | None,
+    horizon: Any,
+    discount: Any,
+    of: Any,
+    level: float,
+    average: bool = False,
 ) -> Question:
     """`log` is None for a simulator, which has no clock."""
+    if average:
+        plain = question_of(None, gamma, None, None, of, level)
+        # Any horizon or discount, in steps or in time, gets the same refusal.
+        return replace(plain, horizon=None if horizon is None and discount is None else 1, average=average)
     if discount is not None and gamma is not None:
         raise InputError("gamma and discount both say how much less later rewards count. Give one of them.")
     length, length_unit = length_of(horizon) if isinstance(horizon, str) else (horizon, None)

@@ -49,6 +49,6 @@ class Averages:
         noise = Noise.of_table(self.spread, self.coupling, self.counts)
         influence = None if self.influence is None else self.influence[self.layout.start]
         cells = self.layout.asked
-        return Fit.with_noise(
-            self.counts, self.values, self.weight, noise, cells, influence=influence, notes=self.notes
-        )
+        influences = self.influence[cells] if self.layout.block and self.influence is not None else None
+        more = {"influence": influence, "influences": influences, "notes": self.notes}
+        return Fit.with_noise(self.counts, self.values, self.weight, noise, cells, **more)

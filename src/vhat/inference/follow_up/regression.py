@@ -25,7 +25,7 @@ def within_time_horizon(estimate: Callable[[Task], Fit], task: Task) -> Fit:
     fit = replace(estimate(_with_returns_as_rewards(task)), counts=task.counts, if_markov=None, completes_cuts=False)
     fit = fit.noting("Within a horizon in time, the values were fitted to whole returns, as Monte Carlo does.")
     has_intervals = not np.isnan(fit.low).all()
-    return _with_room_beyond(fit, task) if task.counts.cut and has_intervals else fit
+    return with_room_beyond(fit, task) if task.counts.cut and has_intervals else fit
 
 
 def _with_returns_as_rewards(task: Task) -> Task:
@@ -54,14 +54,14 @@ def with_open_episodes(estimate: Callable[[Task], Fit], task: Task) -> Fit:
     if Layout.of(task.experience, task.question).for_runs(task.counts).block:
         return completed
     followed = replace(estimate(_with_returns_as_rewards(task)), counts=task.counts, completes_cuts=False)
-    followed = replace(_with_room_beyond(followed, task), if_markov=completed.start)
+    followed = replace(with_room_beyond(followed, task), if_markov=completed.start)
     if completed.start.high < followed.start.low or completed.start.low > followed.start.high:
         return followed
     intervals = {"low": followed.low, "high": followed.high, "measured": followed.measured}
     return replace(completed, **intervals, if_markov=completed.start).moved_to(completed.values)  # type: ignore[arg-type]
 
 
-def _with_room_beyond(fit: Fit, task: Task) -> Fit:
+def with_room_beyond(fit: Fit, task: Task) -> Fit:
     """The fit with the start's interval by Kaplan–Meier, and with room in each cell for what no visit has shown."""
     pooled, question = _in_one_state(task.log), replace(task.question, of="states")
     counts = EpisodeCounts(pooled, question, pooled)
