@@ -1,7 +1,7 @@
 """Any policy as one fast call per step, for environments that are stepped from Python."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from copy import deepcopy
 from functools import cache, partial
 from itertools import accumulate, chain, repeat
@@ -15,6 +15,8 @@ from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, m
 from vhat.data.probabilities import TOLERANCE, normalised, numbers
 from vhat.errors import InputError
 from vhat.simulation.spaces import Members, OneState, can_be_a_key, label_of
+
+_WHOLE_NUMBERS = (int, np.int64)
 
 
 def uniforms(rng: np.random.Generator) -> Iterator[float]:
@@ -41,11 +43,14 @@ class Chooser:
         keeps_propensities: bool = False,
     ) -> None:
         self.keeps_propensities = keeps_propensities
+        self.lists_actions = actions is not None
         self._propensities: list[float] = []
         self._policy, self._states, self._actions, self._model = policy, states, actions, model
         self._rng = np.random.default_rng(seed)
         self._uniforms = uniforms(self._rng)
+        self._takes_codes = self.lists_actions and isinstance(policy, FunctionPolicy) and not policy.probabilities
         self._checked = cache(self._check)
+        self._forced = self._without_choice() if isinstance(policy, FunctionPolicy) else {}
         self.reset = policy.reset if isinstance(policy, FunctionPolicy) else None
         self.draws: Mapping[int, Iterator[Any]] | None = None
         self.call: Callable[[Any], Any] = lambda observation: space.sample()
@@ -67,11 +72,34 @@ class Chooser:
         if self.draws is not None:
             return {copy: next(self.draws[states[copy]]) for copy in acting}
         if isinstance(self._policy, FunctionPolicy) and self._policy.batched:
-            outputs = self._policy.function(batch)
-            if len(outputs) != len(states):
-                raise InputError(f"A batched policy gave {len(outputs)} rows for {len(states)} observations.")
+            outputs = self._rows(batch, len(states))
             return {copy: self._interpret(outputs[copy]) for copy in acting}
         return {copy: self.call(observations[copy]) for copy in acting}
+
+    def choose_batch(self, observations: Sequence[Any]) -> list[Any]:
+        """An action for each observation, from one call of a batched policy."""
+        if not (forced := self._forced):
+            outputs = self._rows(_stacked(observations), len(observations))
+            are_codes = self._takes_codes and set(map(type, outputs)) == {int}
+            return list(map(self._checked if are_codes else self._interpret, outputs))
+        asked = [seen for seen in observations if seen not in forced]
+        rows = iter(self._rows(_stacked(asked), len(asked)) if asked else ())
+        return [self._take_forced(seen) if seen in forced else self._interpret(next(rows)) for seen in observations]
+
+    def _rows(self, batch: Any, size: int) -> Any:
+        """What a batched policy gives for each of `size` stacked observations."""
+        assert isinstance(self._policy, FunctionPolicy)
+        outputs = self._policy.function(batch)
+        is_one_number = getattr(outputs, "shape", None) == () or not isinstance(outputs, Sized)
+        rows = 0 if is_one_number else len(outputs)
+        if rows != size:
+            raise InputError(f"A batched policy gave {rows} rows for {size} observations. Return a row for each.")
+        return outputs.tolist() if self.lists_actions and hasattr(outputs, "tolist") else outputs
+
+    def _take_forced(self, seen: Any) -> Any:
+        if self.keeps_propensities:
+            self._propensities.append(1.0)
+        return self._forced[seen]
 
     def take_propensities(self) -> list[float]:
         """Those of the actions chosen since the last call, in order."""
@@ -107,20 +135,11 @@ class Chooser:
 
     def _calling(self, policy: FunctionPolicy) -> Callable[[Any], Any]:
         function, interpret = policy if policy.batched else policy.function, self._interpret
-        if not (forced := self._forced()):
+        if not (forced := self._forced):
             return lambda observation: interpret(function(observation))
-        if not self.keeps_propensities:
-            return lambda seen: forced[seen] if seen in forced else interpret(function(seen))
+        return lambda seen: self._take_forced(seen) if seen in forced else interpret(function(seen))
 
-        def choose(seen: Any) -> Any:
-            if seen not in forced:
-                return interpret(function(seen))
-            self._propensities.append(1.0)
-            return forced[seen]
-
-        return choose
-
-    def _forced(self) -> dict[Any, Any]:
+    def _without_choice(self) -> dict[Any, Any]:
         """The action in each state that leaves no choice among the model's several."""
         model = self._model
         if model is None or len(model.actions) == 1:
@@ -132,7 +151,7 @@ class Chooser:
         if self._actions is None:
             return output
         if not self._policy.probabilities:  # type: ignore[union-attr]
-            return self._checked(output if type(output) is int else plain(output))
+            return self._checked(output if type(output) in _WHOLE_NUMBERS else plain(output))
         row = (
             numbers(output.tolist() if hasattr(output, "tolist") else output, "A policy's probabilities")
             .ravel()
@@ -150,7 +169,7 @@ class Chooser:
 
     def _check(self, action: Any) -> Any:
         assert self._actions is not None
-        return self._actions[action_code(action, self._actions)]
+        return self._actions[action_code(plain(action), self._actions)]
 
 
 class _Always(dict[int, Iterator[Any]]):
@@ -161,6 +180,18 @@ class _Always(dict[int, Iterator[Any]]):
 
     def __missing__(self, number: int) -> Iterator[Any]:
         return self.setdefault(number, self._draws) if len(self) < 1 << 16 else self._draws
+
+
+def _stacked(observations: Sequence[Any]) -> Any:
+    """Observations along a first axis. Dicts become a dict of such arrays."""
+    if isinstance(observations[0], Mapping):
+        return {key: _stacked([each[key] for each in observations]) for key in observations[0]}
+    try:
+        return np.array(observations)
+    except ValueError:
+        raise InputError(
+            "These observations differ in shape, so they cannot be stacked for a batched policy. Leave out batched."
+        ) from None
 
 
 def _bounds(probabilities: Any) -> list[float]:

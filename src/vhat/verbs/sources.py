@@ -1,8 +1,10 @@
 """Turn each form of source into the one form that the layers below take, and refuse what does not suit it."""
 
+import importlib
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +18,7 @@ from vhat.data.measurements import fractional_part, rarely_repeats
 from vhat.data.model import Model
 from vhat.errors import InputError, hint, listing
 from vhat.logs.formats import minari_store
+from vhat.simulation.functions.simulation import Simulation
 from vhat.simulation.simulator import Simulator
 
 
@@ -26,7 +29,7 @@ def is_log(source: Any) -> bool:
             return False
         names_an_environment = re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+|[\w-]+", source)
         return os.path.exists(source) or not names_an_environment or _names_a_dataset(source)
-    return not (isinstance(source, Model) or callable(source) or _is_env(source))
+    return not (isinstance(source, Model | Simulation) or callable(source) or _is_env(source))
 
 
 def _names_a_dataset(name: str) -> bool:
@@ -59,8 +62,11 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
     if isinstance(world, Model):
         yield Simulator.of_model(world)
         return
+    if isinstance(world, Simulation):
+        yield Simulator.of_simulation(world)
+        return
     try:
-        yield Simulator.of_env(world)
+        yield Simulator.of_env(world, given if is_made_here else None)
     except ValueError as error:
         if str(error) == "not enough values to unpack (expected 5, got 4)":
             raise InputError(
@@ -74,14 +80,35 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
 
 
 def _made(make: Callable[[], Any]) -> Any:
-    refusal = InputError(f"As a source, {make!r} must take no argument and make an environment or a Model.")
+    refusal = InputError(
+        f"As a source, {make!r} must take no argument and make an environment, a Simulation or a Model."
+    )
     try:
         inspect.signature(make).bind()
     except (TypeError, ValueError):
         raise refusal from None
-    if isinstance(world := make(), Model) or _is_env(world):
+    if isinstance(world := make(), Model | Simulation) or _is_env(world):
         return world
     raise refusal
+
+
+def names_an_object(text: str) -> bool:
+    """Whether a text has the form ``module:name``, and is no file's path."""
+    return bool(re.fullmatch(r"[A-Za-z_]\w*(\.\w+)*:[A-Za-z_]\w*", text)) and not os.path.exists(text)
+
+
+def imported(text: str) -> Any:
+    """The object that ``module:name`` names. The module may be in the working folder."""
+    path, _, name = text.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        module = importlib.import_module(path.removesuffix(".py"))
+    except (ImportError, SyntaxError) as error:
+        raise InputError(f"Cannot import {text!r}: {error}. Run vhat in the module's folder, or install it.") from None
+    if not hasattr(module, name):
+        raise InputError(f"The module {path} has nothing named {name!r}.{hint(name, vars(module))}")
+    return getattr(module, name)
 
 
 def discount(gamma: float | None, source: Episodes | Simulator) -> float:
