@@ -8,6 +8,8 @@ nav:
   - tutorial.md
   - Guides:
       - simulators.md
+      - own-simulators.md
+      - never-ending.md
       - logs.md
       - log-recipes.md
       - intervals.md

@@ -17,9 +17,9 @@ from vhat.cli.app import app
 from vhat.methods.method import Method, Predictor, Use
 
 DOCS = Path(__file__).parents[1] / "docs"
-VERBS = "read sample evaluate difference rank optimize compare tabulate plot report"
+VERBS = "read sample evaluate difference rank optimize compare tabulate snapshot plot report"
 RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Ranking Solution Comparison"
-DATA = "Episodes LargeLog Model Outcome Policy Learner InputError"
+DATA = "Episodes LargeLog Model Outcome Simulation Policy Learner InputError"
 MEMBERS = {
     "Estimate": "table steps predict states actions weights write",
     "Estimates": "table steps",
@@ -74,7 +74,7 @@ def library():
         "Verbs": [entry(name, named[name]) for name in VERBS.split()],
         "Results": [entry(name, named[name], False) for name in RESULTS.split()],
         "Data, models and policies": [
-            entry(name, named[name], name in ("Outcome", "Learner")) for name in DATA.split()
+            entry(name, named[name], name in ("Outcome", "Learner", "Simulation")) for name in DATA.split()
         ],
         "Methods": [entry(name, named[name]) for name in methods],
         "Schedules and features": [

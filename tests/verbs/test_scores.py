@@ -150,3 +150,10 @@ def test_workers_change_nothing_but_the_time(method):
 
     alone, shared = (vhat.evaluate(make, method=method, episodes=300, seed=0, workers=each) for each in (None, 2))
     assert shared.values == pytest.approx(alone.values, nan_ok=True)
+
+
+@pytest.mark.parametrize("source", ["random-walk", "CartPole-v1", "Taxi-v4"])
+def test_a_policy_does_not_differ_from_itself(source):
+    gain = vhat.difference(source, "uniform", "uniform", gamma=0.9, episodes=2000)
+    assert gain.value == 0
+    assert gain.high - gain.low < 0.4 * (gain.policy.start.high - gain.policy.start.low)

@@ -54,6 +54,7 @@ def evaluate(
         str | None, flags.flag("N|TIME", 'Count only this many rewards, or those within a time such as "12 months".')
     ] = None,
     discount: Annotated[str | None, flags.flag("RATE", "A discount on the log's clock, such as 10%/year.")] = None,
+    average: Annotated[bool, typer.Option("--average", help="The reward per step, if the task never ends.")] = False,
     of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
     behavior: flags.Behavior = None,
     features: flags.Features = None,
@@ -168,6 +169,7 @@ def optimize(
     max_steps: flags.MaxSteps = None,
     horizon: flags.Horizon = None,
     features: flags.Features = None,
+    average: Annotated[bool, typer.Option("--average", help="The reward per step, if the task never ends.")] = False,
     mask: Annotated[Literal["info"] | None, typer.Option(help="Heed the environment's action mask.")] = None,
     seed: flags.Seed = None,
     format: flags.Format = "table",

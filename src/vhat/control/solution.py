@@ -131,6 +131,8 @@ class Solution(Result):
     def page(self) -> printing.Page:
         estimate, table = self.estimate, self.table()
         earns = f"earns {self.value.describe(estimate.question.level)} from the start"
+        if estimate.question.average:
+            earns = f"earns {self.value.describe(estimate.question.level)} per step"
         lead = [f"The best policy by {estimate.method} ({estimate.meaning}) {earns}."]
         if estimate.episode_count:
             basis = f"{plural(estimate.episode_count, 'episode')} ({plural(estimate.step_count, 'step')})"

@@ -74,7 +74,7 @@ def _in_a_table(task: Task) -> Fit:
         landmark, td = data.followed_up()
         mc = replace(landmark.measured, values=landmark.values)
     else:
-        landmark, (mc, td) = None, data.solved(compared=not known)
+        landmark, (mc, td) = None, data.solved(compared=not known or task.is_paired)
     test, toward_mc = (None, 0.0) if known else compare(mc, td)
     if known:
         verdict = "The model hides nothing, so its states are Markov, and Auto used batch TD, which has less noise."

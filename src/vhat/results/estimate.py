@@ -284,6 +284,8 @@ class Estimate(Result):
         """Where the data do not reach as far as the question, what was measured comes first."""
         level, seen = self.question.level, self.followed
         unit = f", in {self.unit}" if self.unit else ""
+        if self.question.average:
+            return [f"Reward per step in the long run{unit}: {self.start.describe(level)}."]
         whole = f"Expected return from the start{unit}: {self.start.describe(level)}."
         if self.late_score and (score := self.late_score.get()).horizon:
             limit = plural(int(score.horizon), "step")

@@ -28,6 +28,8 @@ def steps_table(estimate: Estimate, episodes: Episodes) -> pl.DataFrame:
         raise InputError("steps needs Episodes. Get them from vhat.read or vhat.sample.")
     if estimate.question.horizon or estimate.question.has_time_horizon:
         raise InputError("With a horizon, the next state's value is for other steps left. Estimate without one.")
+    if estimate.question.average:
+        raise InputError("With average=True, a step has no return. Estimate with a gamma below 1.")
     episodes = priced(estimate.question.timing, episodes).settled()
     steps = state_steps(episodes, estimate.question)
     states = _codes(episodes.states, estimate.state_labels)

@@ -46,6 +46,7 @@ class _Settings(TypedDict, total=False):
     max_steps: int | None
     horizon: int | str | None
     discount: str | None
+    average: bool
     of: Literal["states", "actions"]
     behavior: Any
     features: Any
@@ -79,6 +80,7 @@ def evaluate(
     max_steps: int | None = None,
     horizon: int | str | None = None,
     discount: str | None = None,
+    average: bool = False,
     of: Literal["states", "actions"] = "states",
     behavior: Any = None,
     features: Any = None,
@@ -102,6 +104,7 @@ def evaluate(
         max_steps: cuts episodes without ending them. The environment's own limit holds too.
         horizon: count only this many rewards or, on a log with a clock, those within a time such as `"12 months"`.
         discount: a rate such as `"10%/year"`, in place of `gamma`. A reward t years after the visit counts 1.1⁻ᵗ.
+        average: for a task that never ends: `start` is the reward per step, and the values are differential.
         of: `"actions"` estimates q in place of v.
         behavior: the policy that gathers, or gathered, the experience, when it is not the one being evaluated.
         features: `Tiles`, `Aggregate`, `Fourier`, a states × features array, a function of the state, or `"own"`
@@ -120,7 +123,7 @@ def evaluate(
     if is_log(source):
         refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision)
         log = as_log(source, with_waits=True)
-        question = question_of(log, gamma, horizon, discount, of, level)
+        question = question_of(log, gamma, horizon, discount, of, level, average)
         request = Request(method, question, policy, behavior, own_features(features, None), executor)
         request.check(on_a_log=True, shares_groups=by is not None)
         log = log if request.counts_waits else log.by_steps()
@@ -130,11 +133,13 @@ def evaluate(
         assert isinstance(world, Simulator)
         if by is not None:
             raise InputError("by names a column of a log, and this source is a simulator. Leave it out.")
-        own_gamma = gamma if discount is not None else sources.discount(gamma, world)
-        states, question = world.states, question_of(None, own_gamma, horizon, discount, of, level)
+        own_gamma = gamma if discount is not None or average else sources.discount(gamma, world)
+        states, question = world.states, question_of(None, own_gamma, horizon, discount, of, level, average)
         horizon = question.horizon
         features = own_features(features, world.model)
         if are_snapshots(start):
+            if average:
+                raise InputError("Rollouts from snapshots give returns, not a reward per step. Leave out one of them.")
             if precision is not None:
                 raise InputError("precision needs one start, and snapshots are several. Give a number of episodes.")
             request = Request(method, question, policy, behavior, features, executor, pool)

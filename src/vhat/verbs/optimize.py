@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from vhat.control import learning, live, simulated
+from vhat.control.average_reward import best_on_average
 from vhat.control.from_log import LogLearner
 from vhat.control.growing_table import GrowingTable
 from vhat.control.method import Control
@@ -47,6 +48,7 @@ def optimize(
     start: Any = None,
     max_steps: int | None = None,
     horizon: int | None = None,
+    average: bool = False,
     mask: Any = None,
     features: Any = None,
     seed: int | None = None,
@@ -68,9 +70,12 @@ def optimize(
         raise InputError(
             f"optimize needs a control method such as vhat.QLearning(), DP, or BatchTD on a log, not {method!r}."
         )
+    if average and (not isinstance(method, DP) or method.sweeps is not None or features is not None):
+        raise InputError("With average=True, optimize needs a model and vhat.DP(), with no sweeps or features.")
     budget, (own_seed, fresh_seed) = Budget(episodes, steps, max_steps), seeds(seed)
     with opened(source) as world:
-        question = Question(discount(gamma, world), horizon, "actions")
+        own_gamma = 1.0 if average and gamma is None else discount(gamma, world)
+        question = Question(own_gamma, horizon, "actions", average=average)
         if isinstance(world, Episodes):
             refuse_for_a_log(start=start, max_steps=max_steps, features=features)
             return _from_log(world, method, question, budget, mask, own_seed)
@@ -99,7 +104,8 @@ def optimize(
         model = _masked(model, mask)
         if isinstance(method, Control):
             return learning.on_model(method, model, question, budget.settled(world.time_limit), own_seed)
-        return Solution(*optimal(method, model, question), np.empty(0), model)
+        plan = best_on_average if average else optimal
+        return Solution(*plan(method, model, question), np.empty(0), model)
 
 
 def _from_log(log: Episodes, method: Method, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from vhat.data.experience import Experience
 from vhat.data.policy import Policy
 from vhat.data.shards import Kept
@@ -19,6 +21,7 @@ from vhat.results.late import Late
 from vhat.simulation.budget import ENDLESS_LENGTH, Budget
 from vhat.simulation.live import LiveRun
 from vhat.simulation.simulator import Simulator
+from vhat.verbs.never_ending import allowing_for_classes, beginnings, for_average
 from vhat.verbs.policies import as_policy
 from vhat.verbs.request import Request
 from vhat.verbs.sample import gather
@@ -33,6 +36,10 @@ def of_simulator(request: Request, world: Simulator, seed: Any, budget: Budget) 
     """The answer from a simulator: by playing the policy, unless a behaviour gathers the episodes."""
     if request.behavior is not None:
         return request.of_behavior(world, seed, budget)
+    if request.question.average:
+        policy = as_policy(request.policy, world)
+        estimate = Playing(request, world, seed, for_average(budget, world, policy)).estimate()
+        return allowing_for_classes(estimate, world, policy)
     return Playing(request, world, seed, budget).estimate()
 
 
@@ -49,7 +56,8 @@ class Playing:
     def ignores_states(self) -> bool:
         """Whether the scores are all that is wanted, or all that can be had."""
         request, shape = self.request, getattr(self.world.observation_space, "shape", None) or ()
-        if request.generalises or not request.method.follows_up or request.question.of != "states":
+        can_do_without = request.method.follows_up or request.question.average
+        if request.generalises or not can_do_without or request.question.of != "states":
             return False
         is_too_rich = self.world.is_continuous or math.prod(shape) > _MOST_PARTS
         return is_too_rich or (request.is_start_only and self.world.model is None)
@@ -90,6 +98,9 @@ class Playing:
 
     @cached_property
     def fit(self) -> Fit:
+        if self.request.question.average:
+            fit = self._by_the_method()
+            return fit.without(np.array([True, False])) if self.ignores_states else fit
         if self.ignores_states:
             return self.scores.beyond_the_limit().noting(*[_ONLY_A_SCORE] * (not self.request.is_start_only))
         try:
@@ -119,7 +130,9 @@ class Playing:
             experience = run.seen_only() if request.method.is_batch else run
         elif request.executor:
             experience = run.sharded(request.executor)
-        return fitted(request.method, Task(experience, request.question, is_paired=request.is_paired))
+        resets = beginnings(self.world, as_policy(request.policy, self.world), self.seed)
+        task = Task(experience, request.question, is_paired=request.is_paired, beginnings=resets)
+        return fitted(request.method, task)
 
     @property
     def _has_limit(self) -> bool:
@@ -140,13 +153,14 @@ class Playing:
     def estimate(self) -> Estimate:
         fit, run = self.fit, self.run
         estimate = fit.estimate(self.request.method)
-        if self.was_cut:
+        if self.was_cut and not self.request.question.average:
             estimate = replace(estimate, late_score=Late[Measured](lambda: self.scores.measured()))
         elif fit.measured and fit.measured.is_score:
             estimate = replace(estimate, followed=replace(fit.measured, is_score=False))
         if isinstance(run, LiveRun) and len(estimate.state_labels) < len(run.states) and fit.visits[:-1].any():
             estimate = estimate if estimate.is_only_a_score else estimate.among(run.states)
-        notes = () if self.request.question.horizon else run.budget.notes(fit.counts.longest_cut, suggest_horizon=True)
-        if self.request.workers and not isinstance(run, LiveRun):
+        expects_cuts = self.request.question.horizon or self.request.question.average
+        notes = () if expects_cuts else run.budget.notes(fit.counts.longest_cut, suggest_horizon=True)
+        if self.request.workers and not isinstance(run, LiveRun) and getattr(run, "is_compiled", True):
             notes = (*notes, "workers was not used: this simulator is compiled, and runs on all cores.")
         return estimate.noting(*notes, *getattr(run, "notes", ()))

@@ -62,6 +62,7 @@ class Request:
             Use.HORIZON: self.question.horizon is not None or self.question.has_time_horizon,
             Use.FEATURES: self.features is not None,
             Use.EXECUTOR: self.executor is not None and not shares_groups,
+            Use.AVERAGE: self.question.average,
         }
         self.method.require([use for use, is_used in uses.items() if is_used])
 
@@ -121,7 +122,7 @@ class Request:
         chain = Chain(model, policy if isinstance(policy, TablePolicy) else None)
         encoder = None if self.features is None else Encoder.of(self.features, model.states)
         fit = fitted(self.method, Task.of_chain(chain, self.question, encoder))
-        if model.max_steps and not self.question.horizon:
+        if model.max_steps and not (self.question.horizon or self.question.average):
             return fit.noting(f"These values ignore the time limit; horizon={model.max_steps} would count it.")
         return fit
 

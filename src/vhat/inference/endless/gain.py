@@ -7,6 +7,7 @@ the delta method carries through the chain's equations (Puterman 1994, theorem 8
     (I − P) gain = 0,    gain + (I − P) values = rewards,    values + (I − P) second = 0.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -37,6 +38,8 @@ _LEAST_STAY = 30
 """Nor is one with half of an average run's steps, if those are at least this many."""
 _STARTING_UP = 3.0
 """Later parts of the runs differ by more than chance if they lie this many standard errors from the whole."""
+_LEAST_LENGTH = 4
+"""Shorter runs cannot be cut into quarters."""
 _ROUNDING = 1e-10
 
 
@@ -46,19 +49,32 @@ def reward_per_step(task: Task, *, with_values: bool = True) -> Fit:
     counts = _counted(runs, task.question)
     fit = _settled(runs, counts) if with_values else None
     if fit is None:
-        pooled = in_one_state(runs)
-        alone = _settled(pooled, _counted(pooled, replace(task.question, of="states")))
-        assert alone is not None
+        alone = _without_states(runs, task.question)
         cells = len(counts.states) * len(counts.actions or [None])
         blank = Fit.without_intervals(counts, np.full(cells, np.nan), np.nan, np.zeros(cells))
         fit = blank.with_start_of(alone).noting(*alone.notes)
         if with_values:
             fit = fit.noting("The runs hardly return to their states, so those got no values.")
-    elif len(counts.states) > 1 and not (counts.known_markov or counts.are_markov):
-        fit = fit.noting("The differential values take the states to be Markov.")
+    elif len(counts.states) > 1:
+        if counts.episodes > _BATCHES and counts.longest_cut >= _LEAST_LENGTH:
+            # Short runs may never reach states that the long run spends time in, which no chain of counts can show.
+            alone, value = _without_states(runs, task.question), fit.start.value
+            fit = fit.with_start_at(alone.start.low).with_start_at(alone.start.high).with_start_at(value)
+            fit = fit.noting(
+                *["The runs are too short to show where the reward per step settles."] * math.isinf(alone.start.high)
+            )
+        if not (counts.known_markov or counts.are_markov):
+            fit = fit.noting("The differential values take the states to be Markov.")
     if task.experience.time_unit:
         fit = fit.noting("The average is per step of the log, however long each step lasted.")
     return fit
+
+
+def _without_states(runs: Experience, question: Question) -> Fit:
+    pooled = in_one_state(runs)
+    alone = _settled(pooled, _counted(pooled, replace(question, of="states")))
+    assert alone is not None
+    return alone
 
 
 def _counted(runs: Experience, question: Question) -> EpisodeCounts:
@@ -72,7 +88,7 @@ def _counted(runs: Experience, question: Question) -> EpisodeCounts:
 def _settled(runs: Experience, counts: EpisodeCounts) -> Fit | None:
     """The fit, without the runs' beginnings if those differ in a way that the states do not explain."""
     whole = _fitted(runs, counts)
-    if whole is None or counts.known_markov or counts.longest_cut < 4:
+    if whole is None or counts.known_markov or counts.longest_cut < _LEAST_LENGTH:
         return whole
     half = _fitted(edited(runs, partial(_last_part, 2)), counts)
     if half is None:
