@@ -95,3 +95,10 @@ def test_features_with_no_end_ask_for_a_horizon(method):
     log = vhat.sample("MountainCar-v0", episodes=3, seed=0)
     with pytest.raises(InputError, match="horizon=200"):
         vhat.evaluate(log, method=method, features=vhat.Tiles())
+
+
+@pytest.mark.parametrize("sampling", [{"steps": 10**7}, {"episodes": 40, "max_steps": 100_000}], ids=list)
+def test_many_long_runs_know_their_start_too(sampling):
+    exact = vhat.evaluate(queue(), POLICY, method=DP(), gamma=0.99).start.value
+    start = vhat.evaluate(queue(), POLICY, gamma=0.99, seed=0, **sampling).start
+    assert abs(start.value - exact) < start.high - start.low < 10

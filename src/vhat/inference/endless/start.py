@@ -12,17 +12,29 @@ from vhat.inference.task import Task
 from vhat.inference.visits import Layout
 from vhat.runtime.kernels import Floats
 
+_LONG = 100
+"""In runs this many times as long as a return looks ahead, later visits say far more than the first does."""
 _NOT_MARKOV = 0.01
 """Below this p-value, later visits to a state are not taken to tell what follows a beginning there."""
 
 
 def with_start_of_long_runs(fit: Fit, task: Task) -> Fit:
     """The start as a mixture of the states' values, where episodes are few and long and the mixture is known."""
-    counts, model = fit.counts, task.experience.model
-    if not Layout.of(task.experience, task.question).for_runs(counts).block or task.question.timing:
+    counts = fit.counts
+    if task.question.timing or not counts.cut:
         return fit
+    if Layout.of(task.experience, task.question).for_runs(counts).block:
+        return _from_all_visits(fit, task)
+    are_long = counts.steps >= _LONG * task.question.reach * counts.episodes
+    if not (are_long and (task.experience.model or task.beginnings)):
+        return fit
+    return min(fit, _from_all_visits(fit, task), key=lambda each: each.start.high - each.start.low)
+
+
+def _from_all_visits(fit: Fit, task: Task) -> Fit:
+    counts, model = fit.counts, task.experience.model
     if model is not None:
-        return _mixed(fit, np.bincount(model.observed, model.start)) if model.fully_observed else fit
+        return _mixed(fit, np.bincount(model.observed, model.start).astype(float)) if model.fully_observed else fit
     if task.features or len(counts.states) == 1 or (fit.markov and fit.markov.p_value < _NOT_MARKOV):
         return fit
     if task.beginnings:
