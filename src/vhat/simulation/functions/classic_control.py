@@ -20,7 +20,12 @@ def _cart_reset(rng: Any) -> Any:
 def _cart_step(state: Any, action: int, rng: Any) -> Any:
     """Barto, Sutton and Anderson's (1983) cart of 1 kg and pole of 0.1 kg and 1 m, by Euler steps of 0.02 s."""
     place, speed, angle, spin = state
-    cos, sin = math.cos(angle), math.sin(angle)
+    if abs(angle) <= _FALLEN:  # Taylor's series is exact to rounding here, and takes a fraction of the time.
+        x = angle * angle
+        cos = 1 + x * (-1 / 2 + x * (1 / 24 + x * (-1 / 720 + x * (1 / 40_320 - x * (1 / 3_628_800)))))
+        sin = angle + angle * x * (-1 / 6 + x * (1 / 120 + x * (-1 / 5040 + x * (1 / 362_880 - x * (1 / 39_916_800)))))
+    else:
+        cos, sin = math.cos(angle), math.sin(angle)
     push = (20.0 * action - 10.0 + 0.05 * spin * spin * sin) * (1 / 1.1)
     turning = (9.8 * sin - cos * push) / (2 / 3 - 0.05 / 1.1 * cos * cos)
     speeding = push - 0.05 / 1.1 * turning * cos
