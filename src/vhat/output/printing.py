@@ -29,6 +29,8 @@ class Page:
     """The columns to round, which share their number of decimals."""
 
     hidden_columns: int = 0
+    method: Sequence[str] = ()
+    """Sentences on how the answer was worked out, which go below the table."""
 
     def __post_init__(self) -> None:
         if self.table.width > _MOST_COLUMNS:  # As when each pixel of an image has one.
@@ -44,7 +46,8 @@ class Page:
             width = max(map(len, cells))
             aligned.append([cell.rjust(width) if dtype.is_numeric() else cell.ljust(width) for cell in cells])
         rows = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
-        blocks = [map(wrapped, self.lead), (rows + omitted) * bool(self.table.height), map(wrapped, self.notes)]
+        table = (rows + omitted) * bool(self.table.height)
+        blocks = [map(wrapped, self.lead), table, map(wrapped, self.method), map(wrapped, self.notes)]
         return "\n\n".join(filter(None, map("\n".join, blocks)))
 
     def html(self) -> str:
@@ -57,7 +60,7 @@ class Page:
 
         rows = "".join(f"<tr>{tagged('td', row)}</tr>" for row in body)
         table = f"<table><thead><tr>{tagged('th', header)}</tr></thead><tbody>{rows}</tbody></table>"
-        return f"<div>{tagged('p', self.lead)}{table}{tagged('p', [*omitted, *self.notes])}</div>"
+        return f"<div>{tagged('p', self.lead)}{table}{tagged('p', [*omitted, *self.method, *self.notes])}</div>"
 
     def cells(self, most_rows: int | None) -> tuple[list[list[str]], list[str]]:
         """Each column's name and cells as text, and a line on the rows that were left out."""
@@ -98,6 +101,22 @@ def decimals(values: Sequence[float]) -> int:
     """Enough decimal places to show a typical one of these values to four digits."""
     sizes = sorted(abs(value) for value in values if value and math.isfinite(value))
     return max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))) if sizes else 1
+
+
+def justified(value: float, low: float, high: float) -> int:
+    """The decimal places that show an interval's width to two digits, or with no width the value to three.
+
+    A value that is far smaller than the width keeps one digit of its own, unless the interval allows it to be 0.
+    """
+    if not 0 < high - low < math.inf:
+        return max(0, decimals([value]) - 1)
+    places = max(0, decimals([high - low]) - 2)
+    return max(places, decimals([value]) - 3) if value and (low >= 0 or high <= 0) else places
+
+
+def label(value: Any) -> str:
+    """A user's label within a sentence."""
+    return f"({', '.join(map(_cell, value))})" if isinstance(value, tuple) else _cell(value)
 
 
 def number(value: float, places: int) -> str:

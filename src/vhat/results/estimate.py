@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
+from vhat.data.large_log import Stream
 from vhat.data.question import Question
 from vhat.errors import InputError, listing, plural
 from vhat.output import printing
@@ -17,6 +19,8 @@ from vhat.results.curve import LateCurve
 from vhat.results.intervals import Interval, Measured
 from vhat.results.late import Late
 from vhat.results.result import Result
+from vhat.results.source import LogHandle, LogTerms
+from vhat.results.wording import Kind, Wording, quantile_name
 from vhat.runtime.kernels import Codes, Floats, Integers
 
 if TYPE_CHECKING:
@@ -97,6 +101,11 @@ class Estimate(Result):
         other_states: for one group of a log, the whole log's states. Those that the group lacks look up as NaN.
         longest_cut: the most steps in an episode that was cut.
         starts: for rollouts from snapshots, the expected return from each.
+        quantiles: quantiles of the start's return, by their share, such as 0.9.
+        state_quantiles: the same for each state, as arrays shaped like `values`.
+        ending: the terminal state whose chance this estimate is, if any.
+        pays_one_at_most: whether the only rewards are outcomes of 0 or 1.
+        log_terms, log_handle: what `wording` and `source` come from.
         followed, late_curve, late_score: what `measured` and `curve` come from.
     """
 
@@ -124,6 +133,50 @@ class Estimate(Result):
     other_states: Labels | None = None
     verdict: str | None = None
     notes: tuple[str, ...] = ()
+    quantiles: Mapping[float, Interval] = field(default_factory=dict)
+    state_quantiles: Mapping[float, Floats] = field(default_factory=dict)
+    ending: Any = None
+    pays_one_at_most: bool = False
+    log_terms: LogTerms | None = None
+    log_handle: LogHandle = field(default_factory=LogHandle)
+
+    @property
+    def source(self) -> Episodes | Stream | None:
+        """The log that this came from, or None for a simulator.
+
+        An estimate lets go of a log in memory once `curve` is worked out. It is then None, unless you hold the log.
+        """
+        return self.log_handle.get()
+
+    @property
+    def wording(self) -> Wording:
+        """What the values are called, and how they are written."""
+        terms, question = self.log_terms or LogTerms(), self.question
+        is_discounted = question.gamma < 1 or bool(question.timing and question.timing.rate)
+        kind: Kind = "amount" if self.log_terms else "return"
+        if self.log_terms and self.unit is not None and self.unit == terms.time_unit:
+            kind = "time"
+        elif self.ending is not None or (
+            self.log_terms and self.pays_one_at_most and not (is_discounted or question.average)
+        ):
+            kind = "chance"
+        are_ends = ((self.visits == 0) & (self.values == 0)).all(axis=tuple(range(1, self.values.ndim)))
+        return Wording(
+            is_log=self.log_terms is not None,
+            kind=kind,
+            unit=self.unit,
+            noun=terms.noun,
+            state_columns=self.state_labels.names,
+            episode_columns=terms.episode_columns,
+            ends=tuple(self.state_labels.taken(np.flatnonzero(are_ends).astype(np.uint32))) if self.log_terms else (),
+            ending=self.ending,
+            question=question,
+        )
+
+    def with_source(self, log: Episodes | Stream) -> Self:
+        """The same estimate, which knows the log that it came from and speaks its language."""
+        curve = self.late_curve and self.late_curve.keeping(log)
+        return replace(self, log_terms=LogTerms.of(log), log_handle=LogHandle(log), late_curve=curve)
 
     @property
     def states(self) -> list[Any]:
@@ -178,17 +231,24 @@ class Estimate(Result):
 
     def among(self, states: Labels) -> Self:
         """The same estimate with more states, on which there are no data."""
-        codes, arrays = [states.code(state, "An estimate") for state in self.state_labels], dict[str, Any]()
-        for name, blank in {"values": np.nan, "low": np.nan, "high": np.nan, "visits": 0}.items():
-            arrays[name] = np.full((len(states), *self.values.shape[1:]), blank)
-            arrays[name][codes] = getattr(self, name)
-        return replace(self, state_labels=states, **arrays)
+        codes = [states.code(state, "An estimate") for state in self.state_labels]
+
+        def widened(array: Any) -> Any:
+            wide = np.full((len(states), *array.shape[1:]), np.nan if array.dtype.kind == "f" else 0)
+            wide[codes] = array
+            return wide
+
+        return self._over(states, widened)
 
     def reordered(self, states: Labels, codes: Codes) -> Self:
         """The same estimate with its states in another order, where `codes` has the new place of each."""
         order = np.argsort(codes)
-        arrays = {name: getattr(self, name)[order] for name in ("values", "low", "high", "visits")}
-        return replace(self, state_labels=states, **arrays)
+        return self._over(states, lambda array: array[order])
+
+    def _over(self, states: Labels, moved: Callable[[Any], Any]) -> Self:
+        arrays = {name: moved(getattr(self, name)) for name in ("values", "low", "high", "visits")}
+        quantiles = {share: moved(array) for share, array in self.state_quantiles.items()}
+        return replace(self, state_labels=states, state_quantiles=quantiles, **arrays)
 
     def __getitem__(self, key: Any) -> Any:
         """``estimate[state]``, or for action values ``estimate[state, action]``.
@@ -218,7 +278,7 @@ class Estimate(Result):
     __iter__ = None
 
     def table(self) -> pl.DataFrame:
-        """A row per state, or per state and action, with `value`, `low`, `high` and `visits`."""
+        """A row per state, or per state and action, with `value`, `low`, `high`, any quantiles, and `visits`."""
         import polars as pl
 
         labels = self.state_labels.columns
@@ -227,7 +287,8 @@ class Estimate(Result):
             chosen = self.action_labels.frame[actions].get_columns()
             labels = [column[states] for column in labels]
             labels += chosen if len(chosen) > 1 else [chosen[0].alias("action")]
-        figures = {"value": self.values, "low": self.low, "high": self.high, "visits": self.visits}
+        quantiles = {quantile_name(share): array for share, array in self.state_quantiles.items()}
+        figures = {"value": self.values, "low": self.low, "high": self.high, **quantiles, "visits": self.visits}
         return printing.side_by_side(labels, [pl.Series(name, x.ravel()) for name, x in figures.items()])
 
     def facts(self) -> dict[str, Any]:
@@ -241,6 +302,8 @@ class Estimate(Result):
             "unit": self.unit,
             "measured": asdict(seen) if (seen := self.measured if self.late_score else self.followed) else None,
             "starts": [asdict(each) for each in self.starts],
+            "quantiles": {quantile_name(share): asdict(each) for share, each in self.quantiles.items()},
+            "ending": self.ending,
             "if_markov": self.if_markov and asdict(self.if_markov),
             "support": self.support and asdict(self.support),
         }
@@ -271,6 +334,7 @@ class Estimate(Result):
         kind = "Returns" if self.is_only_a_score else "Action values" if self.action_labels else "State values"
         return [
             *self._on_the_start(),
+            *(f"{quantile_name(share)}: {self.wording.interval(each)}." for share, each in self.quantiles.items()),
             f"{kind} ({self.meaning}) by {self.method}, from {basis if self.episode_count else 'the model'}.",
             *map(str, filter(None, [self.verdict, self._if_markov_line(), self.support])),
         ]
@@ -314,4 +378,6 @@ class Estimate(Result):
         if not self.episode_count:
             table = table.drop("visits")
         notes = [note for note in self.notes if note != self.verdict]
-        return printing.Page(self.summary(), table, notes, figures=("value", "low", "high"))
+        return printing.Page(
+            self.summary(), table, notes, figures=("value", "low", "high", *map(quantile_name, self.state_quantiles))
+        )

@@ -27,7 +27,19 @@ class Interval:
         if 0 < self.high - self.low < math.inf:
             places = max(places, printing.decimals([self.high - self.low]) - 2)
         value, low, high = (printing.number(x, places) for x in (self.value, self.low, self.high))
-        return f"{value} ({100 * level:g}% interval {low} to {high})" if self.low < self.high else value
+        return value + self.limits(level, low, high)
+
+    def limits(self, level: float, low: str, high: str) -> str:
+        """The interval in brackets after a space, given its ends as text. An infinite end is put in words."""
+        if not self.low < self.high:
+            return ""
+        if math.isinf(self.low) and math.isinf(self.high):
+            return " (the data set no limit on it either way)"
+        if math.isinf(self.high):
+            return f" ({100 * level:g}% interval {low} or more, with no upper limit)"
+        if math.isinf(self.low):
+            return f" ({100 * level:g}% interval {high} or less, with no lower limit)"
+        return f" ({100 * level:g}% interval {low} to {high})"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,145 @@
+"""The words and digits in which an estimate is told: a log's own, or the field's for a simulator."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from vhat.data.question import Question
+from vhat.errors import plural
+from vhat.output import printing
+from vhat.results.intervals import Interval
+
+Kind = Literal["time", "chance", "amount", "return"]
+
+
+def quantile_name(share: float) -> str:
+    """The column of a quantile, such as p50 or p97.5."""
+    return f"p{100 * share:.12g}"
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What an estimate's values are called, and how they are written.
+
+    Attributes:
+        is_log: whether the source is a log. Simulators keep the field's terms.
+        kind: what the values are: a "time", a "chance", an "amount" of some other reward, or a simulator's "return".
+        unit: such as "hours", or the name of the column of rewards. None for a chance that has no column.
+        noun: what one episode is, such as "ticket".
+        state_columns, episode_columns: the log's names for them.
+        ends: the terminal states that episodes reached.
+        ending: the terminal state whose chance the values are, if any.
+        question: how far ahead the values look, and the level of their intervals.
+    """
+
+    is_log: bool
+    kind: Kind
+    unit: str | None
+    noun: str
+    state_columns: tuple[str, ...]
+    episode_columns: tuple[str, ...]
+    ends: tuple[Any, ...]
+    ending: Any
+    question: Question
+
+    @property
+    def nouns(self) -> str:
+        """The plural of `noun`."""
+        if self.noun.endswith("y") and self.noun[-2] not in "aeiou":
+            return f"{self.noun[:-1]}ies"
+        return self.noun + ("es" if self.noun.endswith(("s", "x", "ch", "sh")) else "s")
+
+    def counted(self, count: int) -> str:
+        """Such as "400 tickets"."""
+        return f"{count:,} {self.noun if count == 1 else self.nouns}"
+
+    @property
+    def goal(self) -> str:
+        """Where episodes end, such as "Won or Lost". It is empty if the ends have no names, or too many."""
+        names = [printing.label(end) for end in self.ends]
+        if not 0 < len(names) <= 3:
+            return ""
+        goal = " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+        are_words = all(isinstance(end, str) for end in self.ends)
+        return goal if are_words else f"{', '.join(self.state_columns)} {goal}"
+
+    @property
+    def span(self) -> str:
+        """The horizon, such as "12 months", or nothing."""
+        if self.question.horizon:
+            return plural(self.question.horizon, "step")
+        timing = self.question.timing
+        if timing is None or timing.horizon is None:
+            return ""
+        return timing.words.partition(", discounted")[0].removeprefix("over the next ")
+
+    @property
+    def discount(self) -> str:
+        """Such as "discounted at 10%/year", or nothing."""
+        timing, gamma = self.question.timing, self.question.gamma
+        if timing and timing.rate:
+            return "".join(timing.words.partition("discounted at")[1:])
+        return f"discounted by a factor of {gamma:g} a step" if gamma < 1 else ""
+
+    @property
+    def what(self) -> str:
+        """What a state's value is, such as "hours to reach Closed" or "chance of ending in Won within 30 days"."""
+        if not self.is_log and self.ending is None:
+            return "differential value" if self.question.average else "expected return"
+        words = self._quantity
+        if self.span:
+            words += f" within {self.span}" if self.kind == "chance" else f" over the next {self.span}"
+        return f"{words}, {self.discount}" if self.discount else words
+
+    @property
+    def axis(self) -> str:
+        """A short label for an axis of values."""
+        if not self.is_log and self.ending is None:
+            return "value"
+        return self._quantity
+
+    @property
+    def event(self) -> str:
+        """What a chance is the chance of."""
+        if self.ending is not None:
+            return f"ending in {printing.label(self.ending)}"
+        return f"ending with {self.unit or 'an outcome'} {'=' if self.unit else 'of'} 1"
+
+    @property
+    def _quantity(self) -> str:
+        if self.kind == "chance":
+            return f"chance of {self.event}"
+        name = self.unit or "reward"
+        if self.question.average:
+            return f"{name} to come, above the long-run average"
+        if self.kind == "time" and self.question.needs_an_end:
+            return f"{name} to reach {self.goal}" if self.goal else f"{name} to the end"
+        return f"{name} to come"
+
+    def number(self, value: float, interval: Interval | None = None) -> str:
+        """One figure, with the digits that an interval justifies, and without its unit. A chance is a percentage."""
+        scale = 100 if self.kind == "chance" else 1
+        shown = interval or Interval(value)
+        places = printing.justified(shown.value * scale, shown.low * scale, shown.high * scale)
+        text = printing.number(value * scale, places)
+        return f"{text}%" if scale > 1 and math.isfinite(value) else text
+
+    def amount(self, interval: Interval) -> str:
+        """An interval's value with its unit, such as "92 hours", "31%" or "1,240 in revenue"."""
+        text = self.number(interval.value, interval)
+        if self.kind == "time" and self.unit:
+            return f"{text} {self.unit.removesuffix('s' * (text == '1'))}"
+        return f"{text} in {self.unit}" if self.kind == "amount" and self.unit else text
+
+    def limits(self, interval: Interval) -> str:
+        """Such as " (95% interval 79 to 103)", with its space, or nothing where there is no interval."""
+        low, high = (self.number(end, interval) for end in (interval.low, interval.high))
+        return interval.limits(self.question.level, low, high)
+
+    def interval(self, interval: Interval) -> str:
+        """Such as "92 hours (95% interval 79 to 103)"."""
+        if math.isnan(interval.value):
+            return "unknown"
+        if not self.is_log and self.kind != "chance":
+            return interval.describe(self.question.level)
+        return self.amount(interval) + self.limits(interval)
