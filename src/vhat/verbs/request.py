@@ -99,7 +99,7 @@ class Request:
 
     def of_log(self, log: Episodes | Stream) -> Estimate:
         """A `Stream` will do only if the request `streams`."""
-        return self.fit_of_log(log).estimate(self.method).noting(*log.notes)
+        return self.fit_of_log(log).estimate(self.method).with_source(log).noting(*log.notes)
 
     def fit_of_log(self, log: Episodes | Stream) -> Fit:
         if self.policy is not None:
