@@ -93,10 +93,13 @@ def _in_a_table(task: Task) -> Fit:
 
 def _verdict(test: MarkovTest) -> str:
     mix = f"{test.weight:.0%} MC and {1 - test.weight:.0%} batch TD"
-    if test.p_value >= 0.05:
+    if not test.finds_history:
         used = f"used {mix}" if test.weight >= 0.005 else "used batch TD, which has less noise"
         return f"MC and TD agree (p = {test.p_value:.2f}), as they do for Markov states, so Auto {used}."
     p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
     where = ", ".join(map(repr, test.states[:3]))
     used = f"leaned on MC ({mix})" if test.weight >= 0.5 else f"used {mix}"
-    return f"History matters beyond the state: MC and TD disagree ({p}), most at {where}. So Auto {used}."
+    return (
+        f"History matters beyond the state: MC and TD disagree ({p}), most at {where}. So Auto {used}. "
+        "On a log, diagnose says what the state lacks."
+    )

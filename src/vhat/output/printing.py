@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from vhat.output.console import printable
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -26,11 +28,13 @@ class Page:
     notes: Sequence[str] = ()
     rows: int | None = None
     figures: Sequence[str] = ()
-    """The columns to round, which share their number of decimals."""
+    """The columns to round, which share their number of decimals. Any `low` and `high` among them set that."""
 
     hidden_columns: int = 0
     method: Sequence[str] = ()
     """Sentences on how the answer was worked out, which go below the table."""
+    percentages: Sequence[str] = ()
+    """The figures that are chances, and are shown as percentages."""
 
     def __post_init__(self) -> None:
         if self.table.width > _MOST_COLUMNS:  # As when each pixel of an image has one.
@@ -41,6 +45,7 @@ class Page:
     def text(self, most_rows: int | None = MOST_ROWS) -> str:
         """The page in plain text."""
         columns, omitted = self.cells(most_rows)
+        columns, omitted = [list(map(printable, cells)) for cells in columns], list(map(printable, omitted))
         aligned = []
         for cells, dtype in zip(columns, self.table.dtypes, strict=True):
             width = max(map(len, cells))
@@ -65,15 +70,34 @@ class Page:
     def cells(self, most_rows: int | None) -> tuple[list[list[str]], list[str]]:
         """Each column's name and cells as text, and a line on the rows that were left out."""
         shown = self.table if most_rows is None else self.table.head(most_rows)
-        places = decimals(shown[self.figures[0]].to_list()) if self.figures else 0
+        places = self._places(shown) if self.figures else 0
         columns = [
             [_cell(column.name)]
-            + [number(value, places) if column.name in self.figures else _cell(value) for value in column]
+            + [
+                self._figure(column.name, value, places) if column.name in self.figures else _cell(value)
+                for value in column
+            ]
             for column in shown
         ]
         more = (self.rows or self.table.height) - shown.height
         omitted = [f"… and {more:,} more rows"] * (more > 0)
         return columns, omitted + [f"… and {self.hidden_columns:,} more columns"] * (self.hidden_columns > 0)
+
+    def _places(self, shown: pl.DataFrame) -> int:
+        """As many decimals as three in four of the intervals need. With no intervals, the values get four digits."""
+        values = shown[self.figures[0]].to_list()
+        if not {"low", "high"} <= {*self.figures} & {*shown.columns}:
+            return decimals(values)
+        rows = zip(values, shown["low"], shown["high"], strict=True)
+        needed = sorted(justified(value, low, high) for value, low, high in rows if low < high)
+        return max(0, needed[3 * len(needed) // 4]) if needed else decimals(values)
+
+    def _figure(self, column: str, value: float, places: int) -> str:
+        if column in ("low", "high") and math.isinf(value):
+            return "no limit"
+        if column in self.percentages and math.isfinite(value):
+            return f"{number(100 * value, max(places - 2, 0))}%"
+        return number(value, places)
 
 
 def side_by_side(labels: list[pl.Series], figures: list[pl.Series]) -> pl.DataFrame:
@@ -94,7 +118,7 @@ def side_by_side(labels: list[pl.Series], figures: list[pl.Series]) -> pl.DataFr
 def wrapped(sentence: str) -> str:
     """A sentence folded to the terminal's width."""
     width = min(shutil.get_terminal_size((100, 0)).columns, 110)
-    return textwrap.fill(sentence, width, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(printable(sentence), width, break_long_words=False, break_on_hyphens=False)
 
 
 def decimals(values: Sequence[float]) -> int:
@@ -104,13 +128,16 @@ def decimals(values: Sequence[float]) -> int:
 
 
 def justified(value: float, low: float, high: float) -> int:
-    """The decimal places that show an interval's width to two digits, or with no width the value to three.
+    """The decimal places that show an interval's width to two digits. They are negative for tens or hundreds.
 
+    With one end infinite, the other sets the width. With no width, they show the value to three digits.
     A value that is far smaller than the width keeps one digit of its own, unless the interval allows it to be 0.
     """
-    if not 0 < high - low < math.inf:
+    reaches = [reach for reach in (value - low, high - value) if math.isfinite(reach)]
+    width = 2 * sum(reaches) / max(len(reaches), 1)
+    if not width > 1e-9 * abs(value):
         return max(0, decimals([value]) - 1)
-    places = max(0, decimals([high - low]) - 2)
+    places = decimals([width]) - 2
     return max(places, decimals([value]) - 3) if value and (low >= 0 or high <= 0) else places
 
 
@@ -123,6 +150,8 @@ def number(value: float, places: int) -> str:
     """A rounded figure, with a dash for one that is not known."""
     if math.isnan(value):
         return "–"
+    if places < 0:
+        value, places = round(value, places), 0
     return f"{value:z,.{places}f}" if places <= 9 and abs(value) < 1e15 else f"{value:z.4g}"
 
 

@@ -13,8 +13,9 @@ from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import Stream
 from vhat.data.question import Question
-from vhat.errors import InputError, listing, plural
+from vhat.errors import InputError, listing
 from vhat.output import printing
+from vhat.results import sentences
 from vhat.results.curve import LateCurve
 from vhat.results.intervals import Interval, Measured
 from vhat.results.late import Late
@@ -48,6 +49,11 @@ class MarkovTest:
     weight: float
     states: tuple[Any, ...]
     tested: int
+
+    @property
+    def finds_history(self) -> bool:
+        """Whether the test says, at the 5% level, that history matters beyond the state."""
+        return self.p_value < 0.05
 
 
 @dataclass(frozen=True)
@@ -154,7 +160,7 @@ class Estimate(Result):
         terms, question = self.log_terms or LogTerms(), self.question
         is_discounted = question.gamma < 1 or bool(question.timing and question.timing.rate)
         kind: Kind = "amount" if self.log_terms else "return"
-        if self.log_terms and self.unit is not None and self.unit == terms.time_unit:
+        if self.ending is None and self.unit is not None and self.unit == terms.time_unit:
             kind = "time"
         elif self.ending is not None or (
             self.log_terms and self.pays_one_at_most and not (is_discounted or question.average)
@@ -329,55 +335,22 @@ class Estimate(Result):
         return f"{meaning}, averaged over all visits" if self.verdict and not self.support else meaning
 
     def summary(self) -> list[str]:
-        """What the values mean and what the policy is worth, in sentences."""
-        basis = f"{plural(self.episode_count, 'episode')} ({plural(self.step_count, 'step')})"
-        kind = "Returns" if self.is_only_a_score else "Action values" if self.action_labels else "State values"
-        return [
-            *self._on_the_start(),
-            *(f"{quantile_name(share)}: {self.wording.interval(each)}." for share, each in self.quantiles.items()),
-            f"{kind} ({self.meaning}) by {self.method}, from {basis if self.episode_count else 'the model'}.",
-            *map(str, filter(None, [self.verdict, self._if_markov_line(), self.support])),
-        ]
-
-    def _if_markov_line(self) -> str | None:
-        if self.support and self.support.model_free and self.if_markov and self.if_markov.low < self.if_markov.high:
-            return f"If the states are Markov, the start is {self.if_markov.describe(self.question.level)}."
-        return None
-
-    def _on_the_start(self) -> list[str]:
-        """Where the data do not reach as far as the question, what was measured comes first."""
-        level, seen = self.question.level, self.followed
-        unit = f", in {self.unit}" if self.unit else ""
-        if self.question.average:
-            return [f"Reward per step in the long run{unit}: {self.start.describe(level)}."]
-        whole = f"Expected return from the start{unit}: {self.start.describe(level)}."
-        if self.late_score and (score := self.late_score.get()).horizon:
-            limit = plural(int(score.horizon), "step")
-            unlimited = f"Without that limit, the expected return from the start is {self.start.describe(level)}."
-            if self.is_only_a_score and math.isinf(self.start.high - self.start.low):
-                unlimited = "These episodes cannot say what they would have earned without that limit."
-            return [f"Mean return of an episode, under the time limit of {limit}: {score.describe(level)}.", unlimited]
-        if not (seen and seen.falls_short and seen.horizon):
-            return [whole]
-        digits = 10.0 ** (math.floor(math.log10(seen.horizon)) - 2)
-        length = f"{math.floor(seen.horizon / digits + 1e-9) * digits:.12g} {seen.unit}"
-        lines = [f"Measured over the {length} that the longest episode was followed: {seen.describe(level)}.", whole]
-        lines.append("Too many episodes were still open by then to say what the rest will add.")
-        if self.start.value and 0 <= (share := 1 - seen.value / self.start.value) <= 1:
-            lines[-1] += f" {share:.0%} of that value is extrapolated."
-        if self.if_markov:
-            lines.append(f"If old episodes go on like young ones in the same state: {self.if_markov.describe(level)}.")
-        return [*lines, f'These data can answer horizon="{length}".']
+        """What the policy is worth and what the values mean, in sentences. Those on method come last."""
+        return [*sentences.answer(self), *sentences.method(self)]
 
     def page(self) -> printing.Page:
-        table = self.table()
+        table, words = self.table(), self.wording
         if self.is_only_a_score:
             table = table.clear()
         if not self.episode_count or not (self.low < self.high).any():
             table = table.drop("low", "high")
         if not self.episode_count:
             table = table.drop("visits")
-        notes = [note for note in self.notes if note != self.verdict]
         return printing.Page(
-            self.summary(), table, notes, figures=("value", "low", "high", *map(quantile_name, self.state_quantiles))
+            sentences.answer(self) if words.is_log else self.summary(),
+            table,
+            sentences.notes(self),
+            figures=("value", "low", "high", *map(quantile_name, self.state_quantiles)),
+            percentages=("value", "low", "high") if words.kind == "chance" else (),
+            method=sentences.method(self) if words.is_log else (),
         )

@@ -1,6 +1,8 @@
 """The words and digits in which an estimate is told: a log's own, or the field's for a simulator."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,10 +13,21 @@ from vhat.results.intervals import Interval
 
 Kind = Literal["time", "chance", "amount", "return"]
 
+# In the singular, the word often names an argument of `read`.
+_QUOTES_AND_EPISODES = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\bepisodes\b|((?<=open )|(?<=\d ))episode\b""")
+
 
 def quantile_name(share: float) -> str:
     """The column of a quantile, such as p50 or p97.5."""
     return f"p{100 * share:.12g}"
+
+
+def _joined(names: Sequence[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _first(span: str) -> str:
+    return f"the first {span.removeprefix('1 ')}"
 
 
 @dataclass(frozen=True)
@@ -24,7 +37,7 @@ class Wording:
     Attributes:
         is_log: whether the source is a log. Simulators keep the field's terms.
         kind: what the values are: a "time", a "chance", an "amount" of some other reward, or a simulator's "return".
-        unit: such as "hours", or the name of the column of rewards. None for a chance that has no column.
+        unit: such as "hours", or the name of the column of rewards. None if the log names none.
         noun: what one episode is, such as "ticket".
         state_columns, episode_columns: the log's names for them.
         ends: the terminal states that episodes reached.
@@ -53,15 +66,30 @@ class Wording:
         """Such as "400 tickets"."""
         return f"{count:,} {self.noun if count == 1 else self.nouns}"
 
+    def reworded(self, note: str) -> str:
+        """A note with "episodes" called by the log's word. What it quotes stays as it is."""
+        names = {"episode": self.noun, "episodes": self.nouns}
+        return _QUOTES_AND_EPISODES.sub(lambda found: names.get(found[0], found[0]), note)
+
+    @property
+    def state_name(self) -> str:
+        """What the log calls a state, such as "status" or "bases and outs"."""
+        return _joined(self.state_columns, "and") if len(self.state_columns) <= 4 else "state"
+
+    @property
+    def finish(self) -> str:
+        """What an episode does as it ends, such as "reach Closed"."""
+        return f"reach {self.goal}" if self.goal else "end"
+
     @property
     def goal(self) -> str:
         """Where episodes end, such as "Won or Lost". It is empty if the ends have no names, or too many."""
         names = [printing.label(end) for end in self.ends]
         if not 0 < len(names) <= 3:
             return ""
-        goal = " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-        are_words = all(isinstance(end, str) for end in self.ends)
-        return goal if are_words else f"{', '.join(self.state_columns)} {goal}"
+        goal = _joined(names, "or")
+        are_words = all(isinstance(end, str | tuple) for end in self.ends)
+        return goal if are_words else f"{self.state_name} {goal}"
 
     @property
     def span(self) -> str:
@@ -88,7 +116,9 @@ class Wording:
             return "differential value" if self.question.average else "expected return"
         words = self._quantity
         if self.span:
-            words += f" within {self.span}" if self.kind == "chance" else f" over the next {self.span}"
+            words += (
+                f" within {self.span}" if self.kind == "chance" else f" over the next {self.span.removeprefix('1 ')}"
+            )
         return f"{words}, {self.discount}" if self.discount else words
 
     @property
@@ -103,7 +133,7 @@ class Wording:
         """What a chance is the chance of."""
         if self.ending is not None:
             return f"ending in {printing.label(self.ending)}"
-        return f"ending with {self.unit or 'an outcome'} {'=' if self.unit else 'of'} 1"
+        return f'"{self.unit}"' if self.unit else "ending with an outcome of 1"
 
     @property
     def _quantity(self) -> str:
@@ -114,7 +144,33 @@ class Wording:
             return f"{name} to come, above the long-run average"
         if self.kind == "time" and self.question.needs_an_end:
             return f"{name} to reach {self.goal}" if self.goal else f"{name} to the end"
-        return f"{name} to come"
+        if self.kind == "time":
+            return f"{name} spent on the way to {self.goal}" if self.goal else f"{name} to come"
+        return f"total {name} to come"
+
+    def finding(self, start: Interval, is_partial: bool = False) -> str:
+        """What a new episode comes to, as a clause. If it `is_partial`, the caller says over what stretch."""
+        subject, span = f"a new {self.noun}", "" if is_partial else self.span
+        figure, limits = self.number(start.value, start), self.limits(start)
+        discount = f", {self.discount}," if self.discount else ""
+        if math.isnan(start.value):
+            return f"the log cannot tell the {self.what} for {subject}"
+        if self.question.average:
+            return f"in the long run, the average {self.unit or 'reward'} per step is {figure}{limits}"
+        if self.kind == "chance":
+            within = f" within {span}" if span else ""
+            return f"{subject}'s chance of {self.event}{within}{discount} is {figure}{limits}"
+        if self.kind != "time":
+            over = f" over {_first(span)}" if span else ""
+            return f"{subject}'s total {self.unit or 'reward'}{over}{discount} is {figure}, on average{limits}"
+        time = self.amount(start) + (f" of {_first(span)}" if span else "")
+        if not self.goal:
+            deed = f"lasts {time}"
+        elif span or is_partial:
+            deed = f"spends {time} on the way to {self.goal}"
+        else:
+            deed = f"takes {time} to reach {self.goal}"
+        return f"{subject} {deed}{discount or ','} on average{limits}"
 
     def number(self, value: float, interval: Interval | None = None) -> str:
         """One figure, with the digits that an interval justifies, and without its unit. A chance is a percentage."""
