@@ -41,8 +41,8 @@ def test_a_time_is_told_in_the_logs_words_and_the_method_comes_below_the_table()
 
 
 def test_a_horizon_and_a_discount_are_named():
-    first = vhat.evaluate(tickets(), horizon="3 days").summary()[0]
-    assert first.startswith("A new ticket spends 72.0 hours of the first 3 days on the way to Closed, on average")
+    first = vhat.evaluate(tickets(), horizon="4 days").summary()[0]
+    assert first.startswith("A new ticket spends 88.0 hours of the first 4 days on the way to Closed, on average")
     assert "Closed, discounted at 10%/year, on average" in vhat.evaluate(tickets(), discount="10%/year").summary()[0]
 
 

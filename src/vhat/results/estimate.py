@@ -150,7 +150,7 @@ class Estimate(Result):
     def source(self) -> Episodes | Stream | None:
         """The log that this came from, or None for a simulator.
 
-        An estimate lets go of a log in memory once `curve` is worked out. It is then None, unless you hold the log.
+        An estimate lets go of the log once `curve` is worked out. It is then None, unless you hold the log.
         """
         return self.log_handle.get()
 

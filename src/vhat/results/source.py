@@ -44,15 +44,14 @@ class LogTerms:
 
 
 class LogHandle:
-    """A log, without keeping its episodes in memory. A pickle leaves it out."""
+    """A log, without keeping its episodes or its temporary files alive. A pickle leaves it out."""
 
     def __init__(self, log: Episodes | Stream | None = None) -> None:
-        self._episodes = weakref.ref(log) if isinstance(log, Episodes) else None
-        self._stream = None if isinstance(log, Episodes) else log
+        self._log = None if log is None else weakref.ref(log)
 
     def get(self) -> Episodes | Stream | None:
         """The log, or None if it is gone."""
-        return self._episodes() if self._episodes else self._stream
+        return self._log() if self._log else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LogHandle, ()
