@@ -261,4 +261,4 @@ def test_a_discount_may_count_steps():
 def test_the_shell_asks_in_time(shell, file):
     file("days,over\n2,yes\n3,no\n4,yes\n6,yes\n", "lives.csv")
     found = shell('vhat evaluate lives.csv --duration days --terminated over --elapsed days --horizon "5 days"')
-    assert "in days: 3.875" in found.out
+    assert "lasts 3.9 days of the first 5 days" in found.out

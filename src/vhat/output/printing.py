@@ -124,7 +124,7 @@ def wrapped(sentence: str) -> str:
 def decimals(values: Sequence[float]) -> int:
     """Enough decimal places to show a typical one of these values to four digits."""
     sizes = sorted(abs(value) for value in values if value and math.isfinite(value))
-    return max(0, 3 - math.floor(math.log10(sizes[len(sizes) // 2]))) if sizes else 1
+    return max(0, 3 + _first_digit(sizes[len(sizes) // 2])) if sizes else 1
 
 
 def justified(value: float, low: float, high: float) -> int:
@@ -137,8 +137,13 @@ def justified(value: float, low: float, high: float) -> int:
     width = 2 * sum(reaches) / max(len(reaches), 1)
     if not width > 1e-9 * abs(value):
         return max(0, decimals([value]) - 1)
-    places = decimals([width]) - 2
-    return max(places, decimals([value]) - 3) if value and (low >= 0 or high <= 0) else places
+    places = _first_digit(width) + 1
+    return max(places, _first_digit(value)) if value and (low >= 0 or high <= 0) else places
+
+
+def _first_digit(value: float) -> int:
+    """The decimal place of a number's first digit: 2 for 0.03, and -2 for 300."""
+    return -math.floor(math.log10(abs(value)))
 
 
 def label(value: Any) -> str:
