@@ -102,3 +102,10 @@ def test_many_long_runs_know_their_start_too(sampling):
     exact = vhat.evaluate(queue(), POLICY, method=DP(), gamma=0.99).start.value
     start = vhat.evaluate(queue(), POLICY, gamma=0.99, seed=0, **sampling).start
     assert abs(start.value - exact) < start.high - start.low < 10
+
+
+def test_a_run_that_is_cut_in_a_new_state_keeps_its_values():
+    states = [0, 1] * 200 + [2, 2]
+    log = vhat.read({"episode": [1] * 402, "state": states, "reward": states}, terminated="false")
+    estimate = vhat.evaluate(log, average=True)
+    assert (estimate.start.value, estimate[0], estimate[1]) == pytest.approx((0.5, -0.25, 0.25))

@@ -21,7 +21,7 @@ from vhat.data.labels import Labels
 from vhat.data.model import Model
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
-from vhat.errors import InputError
+from vhat.errors import InputError, flag
 from vhat.features.encoder import Encoder
 from vhat.features.kinds import Features
 from vhat.methods.batch_td import BatchTD
@@ -70,7 +70,7 @@ def optimize(
         raise InputError(
             f"optimize needs a control method such as vhat.QLearning(), DP, or BatchTD on a log, not {method!r}."
         )
-    if average and (not isinstance(method, DP) or method.sweeps is not None or features is not None):
+    if flag("average", average) and (not isinstance(method, DP) or method.sweeps is not None or features is not None):
         raise InputError("With average=True, optimize needs a model and vhat.DP(), with no sweeps or features.")
     budget, (own_seed, fresh_seed) = Budget(episodes, steps, max_steps), seeds(seed)
     with opened(source) as world:

@@ -25,7 +25,7 @@ from vhat.inference.intervals import Noise
 from vhat.inference.passes import Residuals, groups_for, summarised
 from vhat.inference.task import Task
 from vhat.inference.visits import ONE_STEP, Layout, Visits
-from vhat.numerics.graph import closed_classes, leading_to
+from vhat.numerics.graph import leading_to, on_cycles
 from vhat.numerics.long_run import LongRun
 from vhat.runtime.kernels import Flags, Floats
 from vhat.targets import cuts
@@ -33,7 +33,7 @@ from vhat.targets import cuts
 _BATCHES = 20
 """Few and long batches keep their level where the past fades slowly, and more would gain little width."""
 _FEW = 0.01
-"""A closed class with this share of the steps is no accident of where runs were cut."""
+"""A class of states that lead to each other, with this share of the steps is no accident of where runs were cut."""
 _LEAST_STAY = 30
 """Nor is one with half of an average run's steps, if those are at least this many."""
 _STARTING_UP = 3.0
@@ -99,7 +99,10 @@ def _settled(runs: Experience, counts: EpisodeCounts) -> Fit | None:
     fit = whole.with_start_of(half)
     quarter = _fitted(edited(runs, partial(_last_part, 4)), counts)
     if quarter is not None and not _differ(half, quarter):
-        fit = fit.with_start_at(quarter.start.low).with_start_at(quarter.start.high).with_start_at(half.start.value)
+        # A bias that fades as 1/√t leaves about this much to come, which no test on these runs could see.
+        limit = half.start.value + (half.start.value - whole.start.value) / (math.sqrt(2) - 1)
+        for value in (quarter.start.low, quarter.start.high, limit, half.start.value):
+            fit = fit.with_start_at(value)
         return fit.noting("Runs begin unlike they go on, so the reward per step comes from their second halves.")
     return fit.with_unbounded_start().noting(
         "The reward per step was still changing when the runs were cut, so its limit is not known. "
@@ -142,10 +145,12 @@ def _fitted(runs: Experience, counts: EpisodeCounts) -> Fit | None:
 
 def _dead_ends(equations: Equations, stops: Stops) -> Flags:
     """The states that lead only to where a run happened to be cut."""
+    from scipy.sparse.csgraph import connected_components
+
     size = equations.layout.states
     graph, weight = equations.matrix[:size, :size], equations.sums.weight[:size]
-    classes = closed_classes(graph)
-    held = np.bincount(classes + 1, weight)[classes + 1] * (classes >= 0)
+    _, classes = connected_components(graph, connection="strong")
+    held = np.bincount(classes, weight)[classes] * on_cycles(graph)
     enough = min(_FEW * stops.steps, max(stops.steps / stops.episodes / 2, _LEAST_STAY))
     return ~leading_to(graph, held >= enough)
 

@@ -46,9 +46,11 @@ def _from_all_visits(fit: Fit, task: Task) -> Fit:
     read_chunks(task.experience, lambda chunk: [partial(firsts.extend, chunk.state_codes[chunk.start_steps].tolist())])
     if len(set(firsts)) != 1:
         return fit
-    return _mixed(fit, np.bincount(firsts[:1], minlength=len(counts.states)).astype(float)).noting(
-        f"The start is the value of the state {counts.states[firsts[0]]!r}, in which every run began, from all visits "
-        "to it. So few runs cannot show whether others would begin elsewhere."
+    # The share of all runs that is sure to begin there, by Clopper and Pearson's bound.
+    share = (1 - counts.question.level) ** (1 / len(firsts))
+    return _mixed(fit, share * np.bincount(firsts[:1], minlength=len(counts.states))).noting(
+        f"The start is the value of the state {counts.states[firsts[0]]!r}, in which every run began. So few runs "
+        "cannot show whether others would begin elsewhere. If none would, that state's own interval is the start's."
     )
 
 
