@@ -162,3 +162,11 @@ def _called(make: Callable[..., Any], name: str, positional: list[Any], named: d
 def horizon(text: str) -> int | str:
     """A number of steps, or else the words of a time."""
     return int(float(text)) if re.fullmatch(r"-?\d[\d_]*(\.0*)?(e\d{1,2})?", text) else text
+
+
+def quantiles(text: str) -> list[float]:
+    """``0.5,0.9`` as numbers."""
+    try:
+        return [float(each) for each in text.split(",")]
+    except ValueError:
+        raise InputError(f"--quantiles takes numbers between 0 and 1, such as 0.5,0.9, not {text!r}.") from None

@@ -21,6 +21,7 @@ class Question:
 
     `gamma` and `horizon` count steps. A `timing` counts on the log's clock in their place.
     With `average`, the start is the reward per step, and the values are differential.
+    `quantiles` of the return are wanted beside its mean. With `is_chance`, the only reward is 1 for some ending.
     """
 
     gamma: float = 1.0
@@ -29,6 +30,8 @@ class Question:
     level: float = 0.95
     timing: Timing | None = None
     average: bool = False
+    quantiles: tuple[float, ...] = ()
+    is_chance: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", fraction("gamma", self.gamma))

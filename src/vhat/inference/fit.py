@@ -1,7 +1,7 @@
 """What every method returns. A `Fit` alone makes intervals, and an `Estimate`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +38,7 @@ class Fit:
         function: gives the values of any observations, where features or a regressor do that.
         completes_cuts: whether a cut episode's return was completed from the state in which it stopped.
         is_model_free: whether another policy's start has an interval that needs no Markov assumption.
+        quantiles, state_quantiles: those of the return, for the start and for the other cells.
         covers_unvisited: whether values hold also where there was no visit, as those of a model or a function do.
     """
 
@@ -63,6 +64,8 @@ class Fit:
     may_vary_by_period: bool = True
     alternatives: "tuple[Fit, Fit] | None" = None
     influences: Floats | None = None
+    quantiles: Mapping[float, Interval] = field(default_factory=dict)
+    state_quantiles: Mapping[float, Floats] = field(default_factory=dict)
 
     @classmethod
     def without_intervals(cls, counts: EpisodeCounts, values: Floats, start: float, visits: Any, **more: Any) -> Self:
@@ -87,6 +90,8 @@ class Fit:
     def within_the_possible(self) -> Self:
         """With no interval beyond what a model or the kind of rewards allows, unless its value is."""
         counts, rewards = self.counts, self.counts.rewards
+        if counts.question.is_chance:
+            return self._as_chances()
         least, most = possible(counts.model) if counts.model else rewards.bounds(counts.question, counts.episodes)
         low, high = np.maximum(self.low, least), np.minimum(self.high, most)
         if not (counts.model or rewards.are_counts):
@@ -95,10 +100,15 @@ class Fit:
         low, high = np.where(self.values < low, self.values, low), np.where(self.values > high, self.values, high)
         return replace(self, low=low, high=high)
 
+    def _as_chances(self) -> Self:
+        values, low, high = (np.clip(each, 0, 1) for each in (self.values, self.low, self.high))
+        if_markov = self.if_markov and Interval(*np.clip(astuple(self.if_markov), 0, 1).tolist())
+        return replace(self, values=values, low=low, high=high, if_markov=if_markov)
+
     @property
     def start(self) -> Interval:
         if self.counts.episodes and not self.counts.starts:
-            return Interval(np.nan, -np.inf, np.inf)
+            return Interval(np.nan, *((0.0, 1.0) if self.counts.question.is_chance else (-np.inf, np.inf)))
         return Interval(float(self.values[-1]), float(self.low[-1]), float(self.high[-1]))
 
     def exact(self) -> Self:
@@ -201,6 +211,8 @@ class Fit:
             high=filled(self.high),
             visits=visits.reshape(shape),
             start=self.start,
+            quantiles=self.quantiles,
+            state_quantiles={share: filled(np.append(each, 0)) for share, each in self.state_quantiles.items()},
             question=counts.question,
             method=str(method),
             episode_count=counts.episodes,

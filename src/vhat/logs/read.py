@@ -102,6 +102,8 @@ def read(
     if elapsed and reward is None:
         roles = replace(roles, columns={role: some for role, some in roles.columns.items() if role != "reward"})
     checks.require_enough(roles, tables[0], has_terminal=terminal is not None, has_elapsed=bool(elapsed))
+    if error := checks.missing_reward(roles, tables[0], has_elapsed=bool(elapsed)):
+        saved = {**saved, "missing_reward": str(error)}
     order_is_moot = "next_state" in roles or ("duration" in roles and "episode" not in roles)
     if not (keeps_file_order or "order" in roles or order_is_moot):
         roles = replace(roles, columns={**roles.columns, "unnamed_times": unnamed_times.columns(tables, roles)})

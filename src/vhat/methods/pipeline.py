@@ -8,12 +8,13 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.question import Question
-from vhat.data.shards import Kept, View
+from vhat.data.shards import Kept, View, changed
 from vhat.inference.dependence import allowing_for_dependence
 from vhat.inference.endless.anchoring import anchored, require_an_end
 from vhat.inference.endless.start import with_start_of_long_runs
 from vhat.inference.fit import Fit
 from vhat.inference.follow_up.curve import curve_of
+from vhat.inference.follow_up.quantiles import with_quantiles
 from vhat.inference.follow_up.regression import within_time_horizon
 from vhat.inference.linear.as_table import are_a_table, with_weights
 from vhat.inference.off_policy.gaps import with_diagnostics
@@ -27,7 +28,13 @@ from vhat.results.curve import LateCurve
 
 def fitted(method: Predictor, task: Task) -> Fit:
     """The method's fit. For another policy, it has the same checks and diagnostics whatever the method."""
-    return fitted_each(method, [task])[0]
+    fit = fitted_each(method, [task])[0]
+    if not task.question.quantiles:
+        return fit
+    experience, visit = task.experience, method.visit if isinstance(method, MC) else "every"
+    if isinstance(method, MC) and method.burn_in:
+        experience = changed(experience, method.counted)
+    return with_quantiles(fit, experience, task.question, visit, of_states=not _fits_a_function(method, task))
 
 
 def fitted_each(method: Predictor, tasks: Sequence[Task]) -> list[Fit]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -15,26 +17,47 @@ from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog, in_memory
 from vhat.errors import listing
 from vhat.output import printing
+from vhat.results.difference import Difference, gap_in_words
 from vhat.results.estimate import Estimate, UnknownLabel
+from vhat.results.findings import Findings, Gap
+from vhat.results.intervals import Interval
 from vhat.results.result import Result
+from vhat.results.wording import Wording, quantile_name
 
 if TYPE_CHECKING:
     import polars as pl
+
+MOST_LISTED = 12
 
 
 class Estimates(Result, Mapping[Any, Estimate]):
     """What `evaluate` gives with `by`: a mapping from each group to its `Estimate`. Blanks are the group None.
 
     Each group's estimate has only the states that its episodes visit or stop in.
+
+    Attributes:
+        within_reach: where the data do not reach as far as the question, the same groups over a stretch that they
+            have measured. The summary then compares those.
     """
 
-    def __init__(self, groups: Labels, estimates: Sequence[Estimate], notes: Sequence[str]) -> None:
-        self.groups, self._estimates, self.notes = groups, estimates, tuple(notes)
+    within_reach: Estimates | None = None
+
+    def __init__(
+        self,
+        groups: Labels,
+        estimates: Sequence[Estimate],
+        notes: Sequence[str],
+        gaps: Callable[[int, int], Gap] | None = None,
+    ) -> None:
+        self.groups, self._estimates, self.notes, self._gaps = groups, estimates, tuple(notes), gaps
 
     def __getitem__(self, group: Any) -> Estimate:
+        return self._estimates[self._code(group)]
+
+    def _code(self, group: Any) -> int:
         if (code := self.groups.find(group)) is None:
             raise UnknownLabel(f"There is no group {group!r}. The groups are {listing(self.groups, 12)}.")
-        return self._estimates[code]
+        return code
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.groups)
@@ -43,7 +66,27 @@ class Estimates(Result, Mapping[Any, Estimate]):
         return len(self.groups)
 
     def noting(self, *notes: str) -> Estimates:
-        return Estimates(self.groups, self._estimates, (*self.notes, *notes))
+        noted = copy(self)
+        noted.notes = (*self.notes, *notes)
+        return noted
+
+    def difference(self, a: Any, b: Any) -> Difference:
+        """Group a's start minus group b's. The interval allows for clusters and days that both have episodes in."""
+        first, second = self._code(a), self._code(b)
+        gap, names = self._gap(first, second).interval, (self.groups[first], self.groups[second])
+        return Difference(gap.value, gap.low, gap.high, self[a], self[b], groups=names)
+
+    def findings(self, families: int = 1) -> Findings:
+        """Which groups differ, allowing for their number, and for this many `families` of such comparisons."""
+        compared = self.within_reach or self
+        return Findings.of(list(self.groups), compared._estimates, compared._gap, families)
+
+    def _gap(self, first: int, second: int) -> Gap:
+        """Whatever two estimates share, their own intervals bound their difference."""
+        if self._gaps:
+            return self._gaps(first, second)
+        a, b = self._estimates[first].start, self._estimates[second].start
+        return Gap(Interval(a.value - b.value, a.low - b.high, a.high - b.low), np.inf)
 
     def table(self) -> pl.DataFrame:
         """The groups' tables, one under another, with a column for the group. A group lists only its own states."""
@@ -66,17 +109,59 @@ class Estimates(Result, Mapping[Any, Estimate]):
         return self._stacked(tables, groups)
 
     def facts(self) -> dict[str, Any]:
-        return {"notes": self.notes, "groups": [{"group": group, **self[group].facts()} for group in self]}
+        groups = [{"group": group, **each.facts()} for group, each in zip(self.groups, self._estimates, strict=True)]
+        return {"notes": self.notes, "groups": groups, **self._on_differences()}
+
+    def _on_differences(self) -> dict[str, Any]:
+        stretch = self.within_reach._estimates[0].question.words if self.within_reach else None
+        return {"differences": [asdict(pair) for pair in self.findings().pairs], "compared_over": stretch}
+
+    def summary(self) -> list[str]:
+        """Each group's start, and which groups differ, in sentences."""
+        what = "reward per step in the long run" if self._worded.question.average else self._worded.what
+        heading = f"For a new {self._worded.noun}, the {what}, by {', '.join(self.groups.names)}:"
+        return [heading, *self.listed(), *self.on_differences()]
+
+    @property
+    def _worded(self) -> Wording:
+        """That of the largest group, which shows best what the rewards are."""
+        return max(self._estimates, key=lambda each: each.episode_count).wording
+
+    def listed(self) -> list[str]:
+        """A line for each group or, if they are many, for the highest and the lowest."""
+
+        def line(code: int) -> str:
+            each = self._estimates[code]
+            quantiles = [
+                f"{quantile_name(share)} {'unknown' if np.isnan(found.value) else each.wording.number(found.value, found)}"
+                for share, found in each.quantiles.items()
+            ]
+            return "; ".join([f"  {self.groups[code]!r}: {each.wording.interval(each.start)}", *quantiles])
+
+        if len(self) <= MOST_LISTED:
+            return [line(code) for code in range(len(self))]
+        values = np.array([each.start.value for each in self._estimates])
+        order = np.argsort(-values, kind="stable")[: max(np.isfinite(values).sum(), 1)].tolist()
+        highest, lowest = order[: MOST_LISTED // 3], order[MOST_LISTED // 3 :][-MOST_LISTED // 3 :]
+        others = f"  … {len(self) - len(highest) - len(lowest):,} more are in the table …"
+        return [*map(line, highest), others, *map(line, lowest)]
+
+    def on_differences(self, families: int = 1) -> list[str]:
+        """Which groups differ, in sentences."""
+        lines = self.findings(families).sentences(partial(gap_in_words, self._worded))
+        if not (lines and self.within_reach):
+            return lines
+        words = self.within_reach._worded
+        reason = f"Too many {words.nouns} are still open to compare those. Over the first {words.span}, as measured:"
+        return [reason, *self.within_reach.listed(), *lines]
 
     def page(self) -> printing.Page:
-        shown = list(islice(self.items(), printing.MOST_ROWS))
-        lead = [f"Expected return from the start, by {', '.join(self.groups.names)}:"]
-        lead += [f"  {group!r}: {each.start.describe(each.question.level)}" for group, each in shown]
-        notes = [
-            *self.notes,
-            *(f"{group!r}: {note}" for group, each in shown for note in each.notes if note not in self.notes),
-        ]
-        return printing.Page(lead, self.table(), notes, figures=("value", "low", "high"))
+        shown = list(islice(zip(self.groups, self._estimates, strict=True), MOST_LISTED))
+        shared = [note for note in shown[0][1].notes if len(self) > 1 and all(note in e.notes for e in self._estimates)]
+        notes = list(dict.fromkeys([*self.notes, *shared]))
+        notes += [f"{group!r}: {note}" for group, each in shown for note in each.notes if note not in notes]
+        figures = ("value", "low", "high", *map(quantile_name, shown[0][1].quantiles))
+        return printing.Page(self.summary(), self.table(), notes, figures=figures)
 
     def _stacked(self, tables: list[pl.DataFrame], groups: Labels) -> pl.DataFrame:
         import polars as pl
@@ -89,4 +174,6 @@ def _blank(estimate: Estimate, states: Labels) -> Estimate:
     """The same question about other states, on which there are no data."""
     unknown = np.full((len(states), *estimate.values.shape[1:]), np.nan)
     visits = np.zeros(unknown.shape, np.int64)
-    return replace(estimate, state_labels=states, values=unknown, low=unknown, high=unknown, visits=visits)
+    return replace(
+        estimate, state_labels=states, values=unknown, low=unknown, high=unknown, visits=visits, state_quantiles={}
+    )

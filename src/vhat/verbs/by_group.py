@@ -1,9 +1,12 @@
 """`evaluate` for each group of a log's episodes."""
 
+import math
 import pickle
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,17 +14,27 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.experience import in_one_piece
-from vhat.data.groups import Groups, split
+from vhat.data.groups import Groups, groups_of, split
 from vhat.data.large_log import LargeLog, Stream
+from vhat.data.question import LONGEST_HORIZON, Question
+from vhat.data.shards import sharing_of
+from vhat.data.timing import STEPS, Timing
 from vhat.errors import InputError
 from vhat.features.encoder import Encoder
+from vhat.inference import periods
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.fit import Fit
+from vhat.inference.follow_up.influence import Influences, influences_of
+from vhat.inference.group_differences import GroupGaps
 from vhat.inference.stepwise.initial import initial_values
 from vhat.methods.stepwise import Stepwise
 from vhat.results.estimate import Estimate
 from vhat.results.estimates import Estimates
+from vhat.results.intervals import Interval
+from vhat.results.late import Late
 from vhat.runtime.executors import packed, spread_out
+from vhat.runtime.kernels import Floats
+from vhat.targets.timeline import Clock
 from vhat.verbs.policies import as_policy
 from vhat.verbs.request import Request
 
@@ -36,15 +49,87 @@ def by_group(request: Request, log: Episodes | LargeLog, by: str | Sequence[str]
     if request.policy is not None:  # Only the whole log can show that the policy was learned from it.
         as_policy(request.policy, log if isinstance(log, Episodes) else log.stream(request.executor))
     groups = split(log, by, request.executor, request.streams(on_a_log=True) and not request.method.heeds_order)
-    outcomes = []
-    for estimate, error in _outcomes(_by_label(request, groups), groups.parts()):
-        if isinstance(log, LargeLog) and estimate.late_curve:
+    request, sharing = _by_label(request, groups), _Sharing.of(request, log, groups)
+    found = _estimates(request, groups, sharing)
+    if (question := _within_reach(request.question, list(found.values()))) is not None:
+        with suppress(InputError):  # The method may have no form for a horizon.
+            shorter = replace(request, question=question)
+            shorter.check(on_a_log=True, shares_groups=True)
+            found.within_reach = _estimates(shorter, groups, sharing)
+    return found
+
+
+@dataclass(frozen=True)
+class _Sharing:
+    """What the groups of a log may have in common. A large log's clusters have no codes that hold across groups."""
+
+    day_edges: Floats | None
+    has_clusters: bool
+    share_clusters: bool
+    is_large: bool
+
+    @classmethod
+    def of(cls, request: Request, log: Episodes | LargeLog, groups: Groups) -> "_Sharing":
+        if isinstance(log, LargeLog):
+            found = sharing_of(log.stream(request.executor).sharded(None))
+            has_clusters = 0 < found.clusters < len(log)
+            return cls(periods.edges_of(found.days), has_clusters, has_clusters, True)
+        day_edges = periods.edges_of(sharing_of(log).days)
+        if log.clusters is None:
+            return cls(day_edges, False, False, False)
+        codes = groups_of(log, list(groups.labels.names))[1]
+        one_group = np.zeros(int(log.clusters.max()) + 1, codes.dtype)
+        one_group[log.clusters] = codes
+        return cls(day_edges, True, bool((one_group[log.clusters] != codes).any()), False)
+
+    def influences(self, request: Request, part: Episodes | Stream) -> Late[Influences | None]:
+        """Those of one group. A large log's are worked out at once, so that its episodes can be let go."""
+        if (
+            request.policy is not None
+            or request.question.average
+            or not (self.has_clusters or self.day_edges is not None)
+        ):
+            return Late(None)
+        clock = Clock.of(request.question, part.time_unit)
+        found = Late[Influences | None](lambda: influences_of(request.own_experience(part), clock, self.day_edges)[0])
+        if self.is_large:
+            found.get()
+        return found
+
+
+def _estimates(request: Request, groups: Groups, sharing: _Sharing) -> Estimates:
+    estimates, errors, influences = [], [], []
+
+    def parts() -> Iterator[Episodes | Stream]:
+        for part in groups.parts():
+            influences.append(sharing.influences(request, part))
+            yield part
+
+    for estimate, error in _outcomes(request, parts()):
+        if sharing.is_large and estimate.late_curve:
             estimate.late_curve.get()
-        outcomes.append((estimate, error))
-    errors = [error for _, error in outcomes if error]
-    if len(errors) == len(outcomes):
+        estimates.append(replace(estimate, other_states=groups.states))
+        errors += [error] if error else []
+    if len(errors) == len(estimates):
         raise errors[0]
-    return Estimates(groups.labels, [replace(each, other_states=groups.states) for each, _ in outcomes], groups.notes)
+    gaps = GroupGaps(estimates, influences, sharing.share_clusters, can_pair=not sharing.is_large)
+    return Estimates(groups.labels, estimates, groups.notes, gaps)
+
+
+def _within_reach(question: Question, estimates: Sequence[Estimate]) -> Question | None:
+    """The question over a stretch that nine groups in ten have measured, if the data fall short of all of it."""
+    short = [each.followed for each in estimates if each.followed and each.followed.falls_short]
+    reaches = sorted(each.horizon for each in short if each.horizon)
+    if len(estimates) < 2 or len(reaches) <= (spared := (len(estimates) - 1) // 10):
+        return None
+    reach, unit, question = reaches[spared], short[0].unit, replace(question, quantiles=())
+    if unit == STEPS:
+        return replace(question, horizon=min(int(reach), LONGEST_HORIZON))
+    digits = 10.0 ** (math.floor(math.log10(reach)) - 2)
+    reach = float(f"{math.floor(reach / digits + 1e-9) * digits:.12g}")
+    timing = question.timing or Timing(str(unit))
+    words = ", ".join([f"over the next {reach:,g} {unit}", *re.findall("discounted.*", timing.words)])
+    return replace(question, timing=replace(timing, horizon=reach, words=words))
 
 
 def _by_label(request: Request, groups: Groups) -> Request:
@@ -97,4 +182,10 @@ def _outcome(request: Request, part: Episodes | Stream) -> _Outcome:
     except InputError as error:
         counts = EpisodeCounts(part, request.question)
         none = np.zeros(len(part.states) * len(counts.actions or [None]))
-        return Fit.without_intervals(counts, none, np.nan, none).noting(str(error)).estimate(request.method), error
+        shares = request.question.quantiles
+        blank = replace(
+            Fit.without_intervals(counts, none, np.nan, none),
+            quantiles=dict.fromkeys(shares, Interval(np.nan)),
+            state_quantiles=dict.fromkeys(shares, none),
+        )
+        return request.estimate(blank.noting(str(error))), error

@@ -12,6 +12,7 @@ from vhat.data.policy import Policy
 from vhat.data.shards import Kept
 from vhat.errors import InputError
 from vhat.inference.fit import Fit
+from vhat.inference.follow_up.quantiles import with_quantiles
 from vhat.inference.scores import Scores
 from vhat.inference.task import Task
 from vhat.methods.pipeline import fitted
@@ -73,7 +74,7 @@ class Playing:
             self._stopped_by_the_horizon(policy),
             self.seed,
             with_actions=question.of == "actions",
-            must_end=question.needs_an_end,
+            must_end=question.needs_an_end and not question.is_chance,
             executor=request.executor or request.workers,
             ignores_states=self.ignores_states,
         )
@@ -102,7 +103,7 @@ class Playing:
             fit = self._by_the_method()
             return fit.without(np.array([True, False])) if self.ignores_states else fit
         if self.ignores_states:
-            return self.scores.beyond_the_limit().noting(*[_ONLY_A_SCORE] * (not self.request.is_start_only))
+            return self._of_the_scores().noting(*[_ONLY_A_SCORE] * (not self.request.is_start_only))
         try:
             fit = self._by_the_method()
         except InputError as error:
@@ -114,12 +115,16 @@ class Playing:
                 or self.scores.ended.any()
             ):
                 raise
-            return self.scores.beyond_the_limit().noting(str(error))
+            return self._of_the_scores().noting(str(error))
         horizon, budget = self.request.question.horizon, self.run.budget
         stops_there = horizon and budget.max_steps == horizon and not budget.steps and self.world.model is None
         return (
             fit.with_start_of(self.scores.beyond_the_limit()) if stops_there and self.request.method.follows_up else fit
         )
+
+    def _of_the_scores(self) -> Fit:
+        fit, question = self.scores.beyond_the_limit(), self.request.question
+        return with_quantiles(fit, self.run, question, "every", of_states=False) if question.quantiles else fit
 
     def _by_the_method(self) -> Fit:
         request, run = self.request, self.run

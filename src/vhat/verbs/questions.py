@@ -1,6 +1,7 @@
 """From the user's `gamma`, `horizon` and `discount` to a `Question`, in steps or on a log's clock."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,9 @@ from vhat.data.episodes import Episodes
 from vhat.data.large_log import LargeLog
 from vhat.data.question import Question
 from vhat.data.timing import STEPS, Timing, converted, length_of, rate_of
-from vhat.errors import InputError
+from vhat.errors import InputError, choice, fraction
+
+_MOST_QUANTILES = 100
 
 
 def question_of(
@@ -21,6 +24,8 @@ def question_of(
     average: bool = False,
 ) -> Question:
     """`log` is None for a simulator, which has no clock."""
+    if choice("of", of, ("states", "actions", "endings")) == "endings":
+        return _of_endings(log, gamma, horizon, discount, level, average)
     if average:
         plain = question_of(None, gamma, None, None, of, level)
         # Any horizon or discount, in steps or in time, gets the same refusal.
@@ -54,6 +59,31 @@ def question_of(
     span = converted(length, length_unit, unit) if length_unit else None
     rate = rate / converted(1, rate_unit, unit) if rate_unit else 0.0
     return Question(of=of, level=level, timing=Timing(unit, span, rate, ", ".join(words)) if span or rate else None)
+
+
+def with_quantiles(question: Question, quantiles: Any) -> Question:
+    """The question with some quantiles, or one, or None."""
+    if quantiles is None:
+        return question
+    listed = quantiles if isinstance(quantiles, Iterable) and not isinstance(quantiles, str) else [quantiles]
+    shares = tuple(sorted({fraction("A quantile", each, zero=False, one=False) for each in listed}))
+    if len(shares) > _MOST_QUANTILES:
+        raise InputError(f"{len(shares):,} quantiles are above the limit of {_MOST_QUANTILES}. Ask for fewer.")
+    if shares and question.average:
+        raise InputError("A task that never ends has no return to take quantiles of. Leave out quantiles, or average.")
+    if shares and question.is_chance:
+        raise InputError("An ending happens or does not, so it has a chance and no quantiles. Leave out one of them.")
+    return replace(question, quantiles=shares)
+
+
+def _of_endings(
+    log: Episodes | LargeLog | None, gamma: float | None, horizon: Any, discount: Any, level: float, average: bool
+) -> Question:
+    if average or discount is not None or gamma not in (None, 1):
+        raise InputError(
+            "The chance of an ending takes no gamma, discount or average. To count only early endings, give a horizon."
+        )
+    return replace(question_of(log, None, horizon, None, "states", level), is_chance=True)
 
 
 def _some_of(log: Episodes | LargeLog | None) -> Episodes | None:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from vhat.data.chain import Chain
+from vhat.data.endings import Ending
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
 from vhat.data.large_log import LargeLog, Stream
@@ -38,6 +39,7 @@ class Request:
     """A method and what it is asked, apart from where the experience comes from.
 
     An `executor` shares out all the work that it can, and `workers` only the stepping of an environment.
+    With an `ending`, the values are the chances of that.
     """
 
     method: Predictor
@@ -49,6 +51,7 @@ class Request:
     workers: Executor | None = None
     is_paired: bool = False
     is_start_only: bool = False
+    ending: Ending | None = None
 
     def check(self, *, on_a_log: bool, shares_groups: bool = False) -> None:
         """Refuse what the method has no form for. With `shares_groups`, the executor gets whole groups of a log."""
@@ -56,6 +59,13 @@ class Request:
             raise InputError("behavior says who gathered the log, for judging another policy. Give that policy too.")
         if self.question.timing and self.policy is not None:
             raise InputError("Another policy is judged by steps, not by the clock. Give the horizon or gamma in steps.")
+        if self.question.quantiles and self.method.needs_model:
+            raise InputError(f"{self.method} solves for means, not for quantiles. Leave out method to draw episodes.")
+        if self.question.quantiles and (self.policy if on_a_log else self.behavior) is not None:
+            raise InputError(
+                "Quantiles come from a policy's own returns, and these episodes are another policy's. "
+                "Leave out quantiles, or evaluate the policy on its own episodes."
+            )
         uses = {
             Use.LOG: on_a_log,
             Use.OTHER_POLICY: (self.policy if on_a_log else self.behavior) is not None,
@@ -99,7 +109,26 @@ class Request:
 
     def of_log(self, log: Episodes | Stream) -> Estimate:
         """A `Stream` will do only if the request `streams`."""
-        return self.fit_of_log(log).estimate(self.method).with_source(log).noting(*log.notes)
+        return self.estimate(self.fit_of_log(self.rewarded(log))).with_source(log).noting(*log.notes)
+
+    def rewarded(self, log: Episodes | Stream) -> Episodes | Stream:
+        """The log with the rewards that the request is about."""
+        return self.ending.paid_in(log) if self.ending else log
+
+    def estimate(self, fit: Fit) -> Estimate:
+        """An episode that is in an ending is certain to end there."""
+        if not self.ending:
+            return fit.estimate(self.method)
+        found = replace(fit.within_the_possible().estimate(self.method), ending=self.ending.name)
+        code = self.ending.code_among(found.state_labels)
+        if code is not None and code >= 0 and fit.counts.only_ends(found.visits > 0)[code]:
+            found.values[code] = found.low[code] = found.high[code] = 1
+        return found
+
+    def own_experience(self, log: Episodes | Stream) -> Experience:
+        """A log's episodes as a method reads them for the policy that gathered them."""
+        log, price = self.rewarded(log), partial(priced, self.question.timing)
+        return price(log).settled() if isinstance(log, Episodes) else edited(log.sharded(self.executor), price)
 
     def fit_of_log(self, log: Episodes | Stream) -> Fit:
         if self.policy is not None:

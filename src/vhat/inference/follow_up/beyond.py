@@ -36,6 +36,10 @@ class Earnings:
         self._time += later._time
         self._episodes += later._episodes
 
+    def allow_once(self, gain: float) -> None:
+        """Take it that an end may pay this much, even if none was seen to."""
+        self._sums[_ONCE, 1] = max(self._sums[_ONCE, 1], gain)
+
     @property
     def usual(self) -> Floats:
         """The mean reward for each unit of time, apart from what comes `once`."""

@@ -34,23 +34,23 @@ def curve_of(experience: Experience, question: Question) -> Curve:
     whole = LagTable(1, bins, clock)
     whole.sums[0] = found.table.sums.sum(axis=0)
 
-    values, influence = _with_influence(whole, found.table)
+    values, influence = with_influence(whole, found.table, found.table.earned)
     variance = (influence**2).sum(axis=0) * groups / max(groups - 1, 1)
     margin = stdtrit(groups - 1, (1 + question.level) / 2) * np.sqrt(variance) if groups > 1 else np.inf
     points = len(bins.edges) if whole.followed[0, 0] else 0
     shown = np.unique(np.linspace(0, points - 1, min(points, _MOST_POINTS)).round().astype(int))
-    least, most = stops.rewards.bounds(question, stops.episodes)
+    least, most = (0, 1) if question.is_chance else stops.rewards.bounds(question, stops.episodes)
     low, high = np.clip(least, values - margin, values), np.clip(most, values, values + margin)
     running, unit = (whole.survival * whole.going_on)[0], experience.time_unit if clock.is_real else "steps"
     return Curve(whole.edges[shown], values[shown], low[shown], high[shown], running[shown], unit)
 
 
-def _with_influence(whole: LagTable, by_group: LagTable) -> tuple[Floats, Floats]:
-    """The value at each edge, and each group's influence on it through its rewards and through its ends."""
+def with_influence(whole: LagTable, by_group: LagTable, earned: Floats) -> tuple[Floats, Floats]:
+    """The value at each edge, and each group's influence on it through what it `earned` and through its ends."""
     survival, per_visit, going_on = whole.survival[0], whole.per_visit[0], whole.going_on[0]
-    mean, exposed = whole.earned[0] * per_visit, by_group.exposed(whole.last)
+    mean, exposed = earned.sum(axis=0) * per_visit, by_group.exposed(whole.last)
     values = (survival * mean).cumsum()
-    by_rewards = (survival * per_visit * (by_group.earned - exposed * mean)).cumsum(axis=1)
+    by_rewards = (survival * per_visit * (earned - exposed * mean)).cumsum(axis=1)
     lost = per_visit * (by_group.ends - exposed * (1 - going_on)) / np.where(going_on > 0, going_on, np.inf)
     return values, by_rewards - values * lost.cumsum(axis=1) + (lost * values).cumsum(axis=1)
 

@@ -68,10 +68,11 @@ class Landmark:
         """With the longest open visits completed from their states.
 
         That goes for all which fewer than ten outlast. A question in time leaves it to the very longest, since a
-        state says little about how much of a wait is left.
+        state says little about how much of a wait is left. So does the chance of an ending.
         """
-        is_timed = self.measured.counts.question.timing is not None
-        added = [table.extrapolated(table.last if is_timed else table.last_of_many) for table in self.tables]
+        question = self.measured.counts.question
+        only_last = question.timing is not None or question.is_chance
+        added = [table.extrapolated(table.last if only_last else table.last_of_many) for table in self.tables]
         return self.measured.values + _in_cells(self.measured.layout, added)
 
     def fit(self, values: Floats) -> Fit:
@@ -95,6 +96,8 @@ def lag_tables(
     clock, cells = Clock.of(counts.question, experience.time_unit), layout.answer.stop - layout.answer.start
     makers = partial(FollowUps, clock, False), partial(FollowUps, clock, True), partial(Earnings, clock)
     (of_visits, of_starts, earnings), _ = summarised(experience, layout, *makers)
+    if counts.question.is_chance:
+        earnings.allow_once(1.0)
     most = _MOST_BINS_IF_LONG if counts.steps > _LONG * max(counts.episodes, _MOST_BINS) else _MOST_BINS
     bins = of_visits.bins(max(min(most, _MOST_ENTRIES // cells), _LEAST_BINS)), of_starts.bins(MOST_BINS_OF_START)
     (found,), _ = summarised(experience, layout, partial(_Tables, layout, rule, clock, bins, rests))
@@ -104,11 +107,12 @@ def lag_tables(
 def pseudo_visits(tables: list[LagTable], layout: Layout, rule: Rule, chunk: Episodes) -> list[Visits]:
     """The visits of each table, with pseudo-values as their targets."""
     line = Timeline.of(chunk, tables[0].clock)
-    pairs = zip(tables, _followed(layout, rule, chunk), strict=True)
+    pairs = zip(tables, followed_visits(layout, rule, chunk), strict=True)
     return [visits._replace(targets=table.pseudo_values(line, followed)) for table, (visits, followed) in pairs]
 
 
-def _followed(layout: Layout, rule: Rule, chunk: Episodes) -> list[tuple[Visits, Followed]]:
+def followed_visits(layout: Layout, rule: Rule, chunk: Episodes) -> list[tuple[Visits, Followed]]:
+    """The visits to the cells that the question asks for, and those to the start."""
     *_, asked, starts = layout.visits(chunk, chunk.rewards, rule)
     steps = EVERY_STEP, frozen(chunk.start_steps, np.int64)
     return [(each, Followed(each.cells, at, each.weights)) for each, at in zip((asked, starts), steps, strict=True)]
@@ -127,7 +131,7 @@ class _Tables:
 
     def read(self, chunk: Episodes) -> Addition:
         line, rests = Timeline.of(chunk, self._clock), self._rests.of(chunk, self._clock)
-        followed = [each for _, each in _followed(self._layout, self._rule, chunk)]
+        followed = [each for _, each in followed_visits(self._layout, self._rule, chunk)]
         # Small tables are filled apart, which any thread may do, and are then only added.
         is_small = self.tables[0].sums.size < chunk.steps
         own = [LagTable(len(each.sums), each.bins, each.clock) for each in self.tables] if is_small else self.tables

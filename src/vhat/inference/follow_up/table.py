@@ -11,7 +11,7 @@ import numpy as np
 
 from vhat.data.timing import discounted_time
 from vhat.inference.follow_up.lags import Bins, bin_of
-from vhat.runtime.kernels import Codes, Floats, Integers, inlined, kernel
+from vhat.runtime.kernels import Codes, Floats, Integers, frozen, inlined, kernel
 from vhat.targets.timeline import Clock, Timeline, discounted, rounded
 
 _MANY = 10
@@ -148,6 +148,40 @@ class LagTable:
         worth[..., _ENDS] = worth[..., _CUTS] - weight * tail
         worth[..., _UNSEEN] = expected * (np.arange(len(self.edges)) < self.last[:, None])
         return worth
+
+
+def returns_within(line: Timeline, steps: Integers, clock: Clock) -> Floats:
+    """What was seen to follow each of some steps, up to the horizon."""
+    whole = line.returns[steps]
+    reaches = stop_bins(line, steps, bins := _one_bin(clock.horizon), clock) == 1
+    if reaches.any():
+        worth, found = np.zeros((1, 2, _COLUMNS)), np.zeros(reaches.sum())
+        worth[..., _LEVEL], worth[..., _SLOPE] = 1, discounted_time(clock.horizon, clock.rate)
+        visits = Followed(frozen(np.zeros(len(found)), np.uint32), frozen(steps[reaches], np.int64), np.empty(0))
+        _follow(line, visits, bins, clock, worth, None, found)
+        # These are differences of longer returns, so their last digits are only rounding.
+        scale = np.maximum(np.maximum(np.abs(found), np.abs(whole[reaches])), 1e-200)
+        digits = 10 ** (12 - np.ceil(np.log10(scale)))
+        whole[reaches] = (found * digits).round() / digits
+    return whole
+
+
+def stop_bins(line: Timeline, steps: Integers, bins: Bins, clock: Clock) -> Integers:
+    """For visits at some steps, the bin in which each ended, was cut, or reached the horizon."""
+    found = np.zeros(len(steps), np.int64)
+    _stop_bins(line, steps, bins, clock.horizon, found)
+    return found
+
+
+def _one_bin(edge: float) -> Bins:
+    return Bins(np.full(1, edge), np.zeros(1, np.int32), 0)
+
+
+@kernel
+def _stop_bins(line: Timeline, steps: Integers, bins: Bins, horizon: float, found: Integers) -> None:
+    for visit, step in enumerate(steps):
+        followed = rounded(line.lengths[line.numbers[step]] - line.begins[step])
+        found[visit] = len(bins.edges) if followed >= horizon else bin_of(bins, followed)
 
 
 def _sums_from(amounts: Floats) -> Floats:

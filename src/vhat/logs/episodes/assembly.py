@@ -171,6 +171,8 @@ class Assembly:
             accrued = np.where(durations == 0, 0, self._in_order(fields.rate)[steps]) * durations
         if accrued is not None:
             rewards = accrued if rewards is None else rewards + accrued
+        if rewards is None and outline.outcome is None:
+            rewards = np.zeros(lengths.sum())
         outcomes = None
         if outline.outcome is not None:
             outcomes = np.where(outline.ended, outline.outcome, 0)[kept]

@@ -22,8 +22,9 @@ def require_enough(roles: Roles, table: Table, *, has_terminal: bool, has_elapse
     """Ask for what no default could stand in for."""
     if has_terminal and "state" not in roles:
         raise missing("which column holds the state", table, " Only then can terminal name some of its values.")
-    if not has_elapsed and not any(role in roles for role in ("reward", "outcome", "rate")):
-        raise missing("which column holds the reward", table, " For a time or a result, use elapsed or outcome.")
+    shows_endings = has_terminal or "order" in roles or "duration" in roles
+    if not shows_endings and (error := missing_reward(roles, table, has_elapsed=has_elapsed)):
+        raise error
     if has_terminal or "terminated" in roles:
         return
     if "truncated" not in roles or ("episode" not in roles and "duration" not in roles):
@@ -34,6 +35,13 @@ def require_enough(roles: Roles, table: Table, *, has_terminal: bool, has_elapse
             'if each row is a whole episode, give terminated="true".'
         )
         raise missing("how to tell episodes apart", table, remedy)
+
+
+def missing_reward(roles: Roles, table: Table, *, has_elapsed: bool) -> InputError | None:
+    """The error for any question about a log with no reward, other than how its episodes end."""
+    if has_elapsed or any(role in roles for role in ("reward", "outcome", "rate")):
+        return None
+    return missing("which column holds the reward", table, " For a time or a result, use elapsed or outcome.")
 
 
 def _ask_about_unused_flags(roles: Roles, table: Table) -> None:

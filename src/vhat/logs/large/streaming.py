@@ -48,6 +48,7 @@ class ParquetLog(LargeLog):
         """Given the same log `with_waits`, this is what `by_steps` makes of it."""
         self._tables, self._reading, self._with_waits = tables, reading, with_waits
         self._survey: Survey | None = None
+        self.missing_reward = reading.settings.saved.get("missing_reward")
 
     def by_steps(self) -> LargeLog:
         if self._with_waits is not None or self._reading.settings.counts_waits:
