@@ -1,0 +1,1 @@
+"""Forecasts for open episodes, from what followed like moments of other episodes."""
