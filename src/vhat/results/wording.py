@@ -145,7 +145,7 @@ class Wording:
         if self.kind == "time" and self.question.needs_an_end:
             return f"{name} to reach {self.goal}" if self.goal else f"{name} to the end"
         if self.kind == "time":
-            return f"{name} spent on the way to {self.goal}" if self.goal else f"{name} to come"
+            return f"{name} spent on the way to {self.goal}" if self.goal else f"{name} lasted"
         return f"total {name} to come"
 
     def finding(self, start: Interval, is_partial: bool = False) -> str:
