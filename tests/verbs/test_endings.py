@@ -59,13 +59,20 @@ def test_an_ending_that_a_large_group_never_had_is_shown_to_be_rare():
 
 
 def test_ends_that_show_no_state_are_one_ending():
-    log = vhat.read({"days": [1.0, 2, 3, 4], "over": [1, 0, 1, 1]}, duration="days", terminated="over")
+    log = vhat.read(
+        {"days": [1.0, 2, 3, 4], "over": [1, 0, 1, 1]}, duration="days", terminated="over", time_unit="days"
+    )
     assert chances(vhat.evaluate(log, of="endings", horizon="3.5 days")) == pytest.approx({"end": 5 / 8})
 
 
 def test_other_questions_about_a_log_with_no_reward_ask_for_one(tmp_path):
     log = deals()
-    for ask in (vhat.evaluate, vhat.optimize, vhat.Learner(vhat.TD()).add, lambda log: log.write(tmp_path / "a.csv")):
+    for ask in (
+        vhat.evaluate,
+        vhat.optimize,
+        vhat.Learner(vhat.TD()).update,
+        lambda log: log.write(tmp_path / "a.csv"),
+    ):
         with pytest.raises(vhat.InputError, match="which column holds the reward"):
             ask(log)
 

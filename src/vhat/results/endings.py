@@ -7,6 +7,7 @@ from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from vhat.data.endings import UNNAMED
 from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog
@@ -18,6 +19,8 @@ from vhat.results.estimates import MOST_LISTED, Estimates
 
 if TYPE_CHECKING:
     import polars as pl
+
+_ONE_END = "No end shows a state, so all count as one. In a log, terminal names the states that tell them apart."
 
 
 class Endings(Estimates):
@@ -31,6 +34,8 @@ class Endings(Estimates):
     ) -> None:
         super().__init__(labels, estimates, notes)
         self.by_ending = {next(iter(each.values())).ending: each for each in by_ending}
+        if all(each.ending is UNNAMED for each in estimates):
+            self.notes = (*self.notes, _ONE_END)
 
     def difference(self, a: Any, b: Any) -> Difference:
         """One chance less another. Two endings compete for the same episodes, so their margins add up in full."""

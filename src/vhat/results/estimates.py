@@ -133,8 +133,8 @@ class Estimates(Result, Mapping[Any, Estimate]):
         def line(code: int) -> str:
             each = self._estimates[code]
             quantiles = [
-                f"{quantile_name(share)} {'unknown' if np.isnan(found.value) else each.wording.number(found.value, found)}"
-                for share, found in each.quantiles.items()
+                f"{quantile_name(share)} {'unknown' if np.isnan(q.value) else each.wording.number(q.value, q)}"
+                for share, q in each.quantiles.items()
             ]
             return "; ".join([f"  {self.groups[code]!r}: {each.wording.interval(each.start)}", *quantiles])
 

@@ -118,7 +118,7 @@ def _adding_up(request: Request) -> Request:
 def _stops(experience: Experience) -> Stops:
     layout = Layout.of(experience, Question())
     (stops,), _ = summarised(experience, layout, partial(Stops, layout.states))
-    return stops  # type: ignore[no-any-return]
+    return stops
 
 
 def _ended_in(stops: Stops, states: Labels) -> Any:

@@ -25,7 +25,8 @@ class Masses(NamedTuple):
             return self
         order = np.argsort(self.returns)
         order = order[np.argsort(self.cells[order].astype(np.min_scalar_type(self.cells.max())), kind="stable")]
-        cells, returns, whole, still_open = (each[order] for each in self)
+        cells, returns = self.cells[order], self.returns[order]
+        whole, still_open = self.whole[order], self.open[order]
         slots = (returns.view(np.int64) + (1 << dropped - 1)) >> dropped
         firsts = np.flatnonzero(np.append(True, (cells[1:] != cells[:-1]) | (slots[1:] != slots[:-1])))
         largest = np.maximum.reduceat(returns, firsts)
