@@ -23,8 +23,8 @@ from vhat.errors import InputError
 from vhat.inference.episode_counts import Stops
 from vhat.inference.passes import summarised
 from vhat.inference.visits import Layout
+from vhat.methods.aalen_johansen import AalenJohansen
 from vhat.methods.auto import Auto
-from vhat.methods.mc import MC
 from vhat.output import printing
 from vhat.results.endings import Endings
 from vhat.results.estimate import Estimate
@@ -110,9 +110,9 @@ def endings_in_play(request: Request, world: Simulator, seed: Any, budget: Budge
 
 
 def _adding_up(request: Request) -> Request:
-    """Auto would mix MC and TD differently for each ending, and the chances would not add up to 1."""
+    """With a default method whose chances add up to 1."""
     is_mixed = isinstance(request.method, Auto) and request.features is None
-    return replace(request, method=MC(visit="every")) if is_mixed else request
+    return replace(request, method=AalenJohansen()) if is_mixed else request
 
 
 def _stops(experience: Experience) -> Stops:

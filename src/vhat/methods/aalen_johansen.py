@@ -1,0 +1,29 @@
+"""The default method for the chance of an ending."""
+
+from dataclasses import dataclass
+
+from vhat.inference.batch.solving import Usable
+from vhat.inference.fit import Fit
+from vhat.inference.task import Task
+from vhat.inference.visits import Rule
+from vhat.methods.method import Predictor
+
+
+@dataclass(frozen=True)
+class AalenJohansen(Predictor):
+    """The table of lags alone (Aalen and Johansen 1978). With no open episode, it is the share that ended so.
+
+    `Auto` and `MC` lean on the states as far as the data allow. That would differ from one ending to the next,
+    and the chances would not add up to 1.
+    """
+
+    @property
+    def follows_up(self) -> bool:
+        return True
+
+    def estimate(self, task: Task) -> Fit:
+        data = Usable(task.experience, task.question, [Rule(lam=1.0, visit="every")])
+        if not data.needs_follow_up:
+            return data.solved(compared=False)[0].fit()
+        landmark, _ = data.followed_up()
+        return landmark.fit(landmark.values)
