@@ -104,5 +104,5 @@ def test_a_step_in_a_state_that_only_other_groups_have_has_no_value():
 def test_the_page_shows_a_first_group_that_could_not_be_estimated():
     log = vhat.read(TRIPS | {"team": ["x", "x", "open", "x", "x", "x"]})
     found = vhat.evaluate(log, by="team", method=vhat.MC())
-    assert "'open': –" in str(found)
+    assert "'open': unknown" in str(found)
     assert "<td>x</td>" in found._repr_html_()

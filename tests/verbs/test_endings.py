@@ -1,8 +1,11 @@
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 
 import vhat
+from vhat.logs.large import streaming
 
 DEALS = {
     "state": ["lead"] * 5,
@@ -44,6 +47,26 @@ def test_a_model_is_solved_or_sampled_whatever_its_rewards_and_gamma(horizon, wo
     assert chances(drawn) == pytest.approx(chances(exact), abs=0.02)
 
 
+def test_chances_add_up_to_1_where_history_matters_and_episodes_are_open():
+    rng = np.random.default_rng(0)
+    time, cut = rng.lognormal(size=2000), rng.uniform(0, 4, 2000)
+    ends = np.where(time > cut, "lead", np.where(time < 1, "won", "lost"))
+    log = deals({"state": ["lead"] * 2000, "days": np.minimum(time, cut), "next_state": ends})
+    found = chances(vhat.evaluate(log, of="endings"))
+    assert sum(found.values()) == pytest.approx(1)
+    assert chances(vhat.evaluate(log, of="endings", horizon="2 days"))["won"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_log_that_streams_gives_the_same_endings_and_quantiles(tmp_path, monkeypatch):
+    pl.DataFrame(DEALS | {"episode": range(5)}).write_parquet(path := tmp_path / "deals.parquet")
+    monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 0)
+    log = deals(path)
+    assert isinstance(log, vhat.LargeLog)
+    assert chances(vhat.evaluate(log, of="endings")) == pytest.approx({"won": 7 / 15, "lost": 8 / 15})
+    timed = vhat.read(path, duration="days", elapsed="days", terminal=["won", "lost"])
+    assert vhat.evaluate(timed, quantiles=0.5).quantiles[0.5].value == 4
+
+
 def test_each_group_has_a_chance_of_each_ending():
     found = vhat.evaluate(deals(), of="endings", by="team")
     assert found["a", "won"].start.value == pytest.approx(1 / 3)
@@ -69,7 +92,7 @@ def test_other_questions_about_a_log_with_no_reward_ask_for_one(tmp_path):
     log = deals()
     for ask in (
         vhat.evaluate,
-        vhat.optimize,
+        partial(vhat.optimize, method=vhat.QLearning()),
         vhat.Learner(vhat.TD()).update,
         lambda log: log.write(tmp_path / "a.csv"),
     ):

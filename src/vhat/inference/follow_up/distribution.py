@@ -54,7 +54,7 @@ class Distribution:
         while len(found.cells) > max(_MOST_KEPT, 64 * int(found.cells.max(initial=0))):
             if self._dropped == _MOST_DROPPED:
                 break
-            self._dropped = max(self._dropped + 2, 28)
+            self._dropped += 4
             found = found.joined(self._dropped)
         return found
 
