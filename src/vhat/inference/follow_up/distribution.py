@@ -25,7 +25,8 @@ class Masses(NamedTuple):
             return self
         order = np.argsort(self.returns)
         order = order[np.argsort(self.cells[order].astype(np.min_scalar_type(self.cells.max())), kind="stable")]
-        cells, returns, whole, still_open = (each[order] for each in self)
+        cells, returns = self.cells[order], self.returns[order]
+        whole, still_open = self.whole[order], self.open[order]
         slots = (returns.view(np.int64) + (1 << dropped - 1)) >> dropped
         firsts = np.flatnonzero(np.append(True, (cells[1:] != cells[:-1]) | (slots[1:] != slots[:-1])))
         largest = np.maximum.reduceat(returns, firsts)
@@ -53,7 +54,7 @@ class Distribution:
         while len(found.cells) > max(_MOST_KEPT, 64 * int(found.cells.max(initial=0))):
             if self._dropped == _MOST_DROPPED:
                 break
-            self._dropped = max(self._dropped + 2, 28)
+            self._dropped += 4
             found = found.joined(self._dropped)
         return found
 
