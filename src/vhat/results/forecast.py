@@ -40,7 +40,8 @@ class Backtest:
         error: their root-mean-square error, in `unit`.
         naive_error: the same for one forecast for all, the average.
         bias: the mean of the forecast minus what happened.
-        held: for each quantile, the share of episodes that came to no more than it.
+        held: for each quantile, the share of episodes that came to no more than it. Those are left out
+            whose quantile was hidden, or was the most that is possible.
     """
 
     as_of: str | None

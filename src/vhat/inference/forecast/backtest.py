@@ -13,6 +13,7 @@ from vhat.data.timing import STEPS, Timing, converted
 from vhat.inference.forecast.forest import Asked, predicted
 from vhat.inference.forecast.futures import Futures, whole_weights
 from vhat.inference.forecast.moments import ENTERS, LEFT, SAME_TIME, WAITS, Moments, divided
+from vhat.inference.possible import ENOUGH_EPISODES, RewardKind
 from vhat.results.forecast import Backtest
 from vhat.runtime.kernels import Flags, Floats, Integers
 from vhat.targets.timeline import beginnings
@@ -23,7 +24,7 @@ _MOST_OF_THE_SPAN = 1 / 3
 """How far back to go at most. The earlier log must be longer than the time that its forecasts look ahead."""
 
 
-class _Return(NamedTuple):
+class _Earlier(NamedTuple):
     """Each episode's age at the earlier point, the date of that point, and how far it is possible to see from there."""
 
     ages: Floats
@@ -59,6 +60,8 @@ def backtest_of(log: Episodes, asked: Asked) -> Backtest | None:
         return float(np.average(amounts[among], weights=weights[among])) if among.any() else math.nan
 
     actual, question = futures.earned, asked.question
+    # A quantile at the most that is possible cannot fail, and so would only flatter the others.
+    most = RewardKind.of(log).bounds(question, ENOUGH_EPISODES)[1] * (1 - SAME_TIME)
     return Backtest(
         as_of=back.date,
         episodes=len(cases),
@@ -68,14 +71,14 @@ def backtest_of(log: Episodes, asked: Asked) -> Backtest | None:
         naive_error=math.sqrt(mean((found.average - actual) ** 2)),
         bias=mean(found.values - actual),
         held={
-            level: mean(actual <= each + SAME_TIME * np.abs(each), is_scored & ~np.isnan(each))
+            level: mean(actual <= each + SAME_TIME * np.abs(each), is_scored & (each < most))
             for level, each in zip(asked.levels, found.quantiles, strict=True)
         },
         unit=log.reward_unit,
     )
 
 
-def _by_date(log: Episodes, lengths: Floats, horizon: float) -> _Return | None:
+def _by_date(log: Episodes, lengths: Floats, horizon: float) -> _Earlier | None:
     if log.start_days is None or log.time_unit is None:
         return None
     day, first = converted(1, "days", log.time_unit), log.start_days.min()
@@ -85,17 +88,24 @@ def _by_date(log: Episodes, lengths: Floats, horizon: float) -> _Return | None:
     reach = min(horizon, most if most < day else most // day * day)
     date = datetime(1970, 1, 1) + timedelta(seconds=round((first + (span - reach) / day) * 86_400))
     written = date.isoformat(" ", "minutes").removesuffix(" 00:00")
-    return _Return(span - reach - starts, written, reach) if reach > 0 else None
+    return _Earlier(span - reach - starts, written, reach) if reach > 0 else None
 
 
-def _at_random(log: Episodes, lengths: Floats, rng: np.random.Generator) -> _Return:
+def _at_random(log: Episodes, lengths: Floats, rng: np.random.Generator) -> _Earlier:
     """With no dates, half of the episodes are cut at ages that open ones have."""
     ages = np.where(rng.random(len(log)) < 0.5, rng.choice(lengths[~log.ended], len(log)), np.inf)
     if (ages < lengths).sum() < _LEAST_CASES:  # As when all are followed equally long.
         shorter = rng.random(len(log)) * lengths[~log.ended].max()
         ages = np.where(np.isinf(ages), np.inf, shorter if log.time_unit else np.maximum(shorter // 1, 1))
-    seen = (lengths - ages)[(ages < lengths) & ~log.ended]
-    return _Return(ages, None, float(np.quantile(seen, 0.5, method="lower")) if len(seen) else math.inf)
+    is_open = ages < lengths
+    return _Earlier(ages, None, _well_followed((lengths - ages)[is_open], ~log.ended[is_open]))
+
+
+def _well_followed(followed: Floats, is_cut: Flags) -> float:
+    """The lag by which half would have been cut, had none ended: the median of the reverse Kaplan–Meier curve."""
+    order = np.lexsort((is_cut, followed))
+    uncut = (1 - is_cut[order] / np.arange(len(order), 0, -1)).cumprod()
+    return float(followed[order][uncut <= 0.5].min(initial=math.inf))
 
 
 def _looking_ahead(question: Question, reach: float, log: Episodes) -> Question:

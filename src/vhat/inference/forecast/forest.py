@@ -13,7 +13,7 @@ from vhat.inference.forecast.columns import Column
 from vhat.inference.forecast.distributions import Distributions
 from vhat.inference.forecast.futures import Futures, outlasting, values_of
 from vhat.inference.forecast.inputs import Inputs, Known
-from vhat.inference.forecast.moments import Moments, divided, moments_like
+from vhat.inference.forecast.moments import Moments, divided, moments_like, waits_longest
 from vhat.inference.forecast.trees import Sample, leaves_of
 from vhat.inference.possible import ENOUGH_EPISODES, RewardKind
 from vhat.runtime.kernels import Flags, Floats, Integers
@@ -22,7 +22,7 @@ from vhat.targets.timeline import Clock
 _MOST_MOMENTS, _LEAST_MOMENTS, _MOMENTS_PER_STEP = 200_000, 20_000, 5
 _MOST_PAIRS, _LEAST_PAIRS = 16, 4
 """Trees come in pairs that swap their halves. The more moments there are, the fewer trees are needed."""
-_MOST_ROOTS, _MOST_LEAVES = 100, 1000
+_MOST_ROOTS, _MOST_LEAVES, _MOST_COMPLETED = 100, 1000, 5000
 _LEAST_EPISODES = 20
 """In a leaf, unless the log is small."""
 
@@ -61,12 +61,11 @@ def predicted(history: Episodes, cases: Episodes, asked: Asked) -> Predictions:
         return Predictions(known, nothing, np.tile(nothing, (len(levels), 1)), nothing, np.nan)
 
     futures, size = Futures.of(*divided(log, past), clock), len(past.steps)
-    pooled = futures.pooled()
-    average = float(values_of(pooled, np.nan)[0])
+    average = float(values_of(futures.pooled(), np.nan)[0])
     bounds = RewardKind.of(history).bounds(asked.question, ENOUGH_EPISODES)
-    targets, distributions = _targets(futures, pooled), Distributions(futures, bounds)
 
     places = np.unique(np.append(past.places, now.places), return_inverse=True)[1]
+    targets, distributions = _targets(futures, places[:size], average), Distributions(futures, bounds)
     is_seen = np.bincount(places[:size], minlength=places.max() + 1)[places[size:]] > 0
     has_few = places.max() < _MOST_ROOTS
     inputs = Inputs(Known.at(log, past, clock), known, None if has_few else places, asked.columns)
@@ -79,7 +78,7 @@ def predicted(history: Episodes, cases: Episodes, asked: Asked) -> Predictions:
         if tree % 2 == 0:
             halves = (rng.permutation(len(log)) % 2)[past.episodes]
         grows = halves == tree % 2
-        sample = Sample(inputs.binned(targets[:, 0], grows), targets, past.episodes, grows)
+        sample = Sample(inputs.binned(targets[:, 0], grows), targets, past.episodes, futures.is_well_followed, grows)
         leaves = leaves_of(sample, order, roots, least, _MOST_LEAVES)
         among = _filling(leaves[:size], grows, roots, order)
         table = futures.table(leaves[among], leaves.max() + 1, among)
@@ -91,8 +90,9 @@ def predicted(history: Episodes, cases: Episodes, asked: Asked) -> Predictions:
         before += len(table.last)
 
     found = np.clip(_mean_over_trees(values, case_leaves), *bounds)
-    quantiles = distributions.quantiles(case_leaves, levels)
-    return Predictions(known, found, quantiles, _mean_over_trees(unseen, case_leaves), average)
+    is_alone = waits_longest(now, history)
+    quantiles = np.where(is_alone, np.nan, distributions.quantiles(case_leaves, levels))
+    return Predictions(known, found, quantiles, np.maximum(_mean_over_trees(unseen, case_leaves), is_alone), average)
 
 
 def _filling(leaves: Integers, grows: Flags, roots: Integers, order: Integers) -> Integers:
@@ -105,17 +105,26 @@ def _filling(leaves: Integers, grows: Flags, roots: Integers, order: Integers) -
     return np.flatnonzero(fills)
 
 
-def _targets(futures: Futures, pooled: LagTable) -> Floats:
+def _rests(table: LagTable, otherwise: float) -> Floats:
+    """By [cell, bin], the mean of what is still to come for those that outlast the bin."""
+    so_far = (table.survival * table.earned * table.per_visit).cumsum(axis=1)
+    going_on = table.survival * table.going_on
+    later = np.nan_to_num(values_of(table, otherwise))[:, None] - so_far
+    return np.divide(later, going_on, out=np.zeros_like(later), where=going_on > 1e-9)
+
+
+def _targets(futures: Futures, places: Integers, average: float) -> Floats:
     """What trees split on: the return, and its rank, which a long tail cannot drown.
 
-    A future that was cut is completed with the mean of all that went on from there (Buckley and James 1979).
+    A future that was cut is completed from those of its state that went on (Buckley and James 1979).
+    Were it completed from all states, trees would take short follow-up for a difference in what follows.
     """
-    by_bin, bins = (pooled.survival * pooled.earned * pooled.per_visit)[0], futures.last_bins()
-    later = np.nan_to_num(values_of(pooled, 0.0)[0]) - by_bin.cumsum()
-    rests = later / np.maximum((pooled.survival * pooled.going_on)[0], 1e-9)
-    returns = futures.earned + np.where(futures.is_whole, 0, rests[bins])
+    cells = places if places.max() < _MOST_COMPLETED else np.zeros_like(places)
+    rests = _rests(futures.table(cells, cells.max() + 1), average)[cells, futures.last_bins()]
+    returns = futures.earned + np.where(futures.is_whole, 0, rests)
     _, codes, counts = np.unique(returns, return_inverse=True, return_counts=True)
-    targets = np.column_stack([returns, (counts.cumsum() - counts / 2)[codes]])
+    ranks = (counts.cumsum() - counts / 2)[codes]
+    targets = np.column_stack([returns, ranks])
     spread = targets.std(axis=0)
     return (targets - targets.mean(axis=0)) / np.where(spread > 0, spread, 1)
 

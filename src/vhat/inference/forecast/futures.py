@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -56,6 +57,12 @@ class Futures:
         bins = _bins(followed, clock, _MOST_BINS_IF_LONG if is_long else _MOST_BINS)
         return cls(line, steps, clock, bins, followed, earned, log.ended[episodes] | (followed >= clock.horizon))
 
+    @cached_property
+    def is_well_followed(self) -> Flags:
+        """Whether a future is whole, or was followed for as long as half of those whose episodes are open."""
+        of_open = self.followed[~self.line.ended[self.line.numbers[self.steps]]]
+        return self.is_whole | (self.followed >= (np.quantile(of_open, 0.5, method="lower") if len(of_open) else 0))
+
     def table(self, cells: Integers, count: int, among: Integers | slice = slice(None)) -> LagTable:
         """The table of some moments, which fall into these `cells`."""
         table = LagTable(count, self.bins, self.clock)
@@ -106,7 +113,6 @@ def values_of(table: LagTable, otherwise: float) -> Floats:
 
 def _bins(followed: Floats, clock: Clock, most: int) -> Bins:
     """Those of episodes of one step each, which last as long as the moments were followed."""
-
 
     count = len(followed)
     zeros, ended = np.zeros(count, np.int64), np.ones(count, bool)

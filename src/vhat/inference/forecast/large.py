@@ -26,13 +26,13 @@ def history_and_cases(
     """
     import polars as pl
 
-    parts = [log] if isinstance(log, Episodes) else (part() for part in log.stream().parts())
+    parts = [log] if isinstance(log, Episodes) else log.pieces()
     share, rng = 1 if isinstance(log, Episodes) else MOST_STEPS / log.steps, np.random.default_rng(0)
-    history, cases, ids = [], [], []
+    history, cases, ids, before = [], [], [], 0
     for part in parts:
         numbers = np.flatnonzero(~part.ended)
         if part.ids is None or part.id_codes is None:
-            ids.append(pl.DataFrame({"episode": part.first + numbers}))
+            ids.append(pl.DataFrame({"episode": before + numbers}))
         else:
             ids.append(part.ids.frame[part.id_codes[numbers]])
         part = replace(part.bare(), rows=range(part.steps) if keeps_rows else None, clusters=None)
@@ -40,4 +40,5 @@ def history_and_cases(
             part = replace(part, durations=None, time_unit=None, accrued=None, outcomes=None, waiting=None)
         history.append(part if share >= 1 else part.taken(np.flatnonzero(rng.random(len(part)) < share)))
         cases.append(part.taken(numbers))
+        before += len(part)
     return Episodes.join(history), Episodes.join(cases), pl.concat(ids, how="vertical_relaxed").get_columns()

@@ -11,7 +11,7 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.timing import lumps
-from vhat.runtime.kernels import Floats, Integers
+from vhat.runtime.kernels import Flags, Floats, Integers
 
 WAITS, ENTERS, LEFT = STAGES = range(3)
 """An episode waits within a step, is about to take a step in its state, or has left it for an unknown one."""
@@ -58,6 +58,14 @@ def moments_like(cases: Moments, log: Episodes, most: int, rng: np.random.Genera
     some = log.taken(used)
     steps = steps[order] + (some.offsets[:-1] - log.offsets[used])[episodes]
     return some, Moments(steps, waits[order], states[order], stages[order], episodes)
+
+
+def waits_longest(cases: Moments, log: Episodes) -> Flags:
+    """Which cases have waited so long that no visit to their state was seen to last longer."""
+    longest = np.zeros(len(log.states))
+    if log.durations is not None:
+        np.maximum.at(longest, log.state_codes, log.durations)
+    return (cases.stages == WAITS) & (cases.waits * (1 + SAME_TIME) >= longest[cases.states])
 
 
 def divided(log: Episodes, moments: Moments) -> tuple[Episodes, Integers]:

@@ -13,7 +13,10 @@ from vhat.runtime.kernels import Flags, Floats, Integers, inlined, kernel
 
 _EVIDENCE = 9.0
 """The square of the t statistic that a split must reach. That is three standard errors, since many are tried."""
-_COUNT, _SUM, _OTHER_SUM, _FROM, _UNTIL = 0, 1, 2, 3, 5
+_LEAST_FOLLOWED = 0.25
+"""The share on each side of a split that must be well followed. The oldest moments of a cohort never are."""
+_COLUMNS = 8
+_COUNT, _SUM, _OTHER_SUM, _FOLLOWED, _FROM, _UNTIL = 0, 1, 2, 3, 4, 6
 """A histogram's columns. The last two have one for each half: the episodes whose lowest, or highest, bin this is."""
 
 
@@ -23,6 +26,7 @@ class Sample(NamedTuple):
     inputs: NDArray[np.uint8]
     targets: Floats
     episodes: Integers
+    is_well_followed: Flags
     grows: Flags
 
 
@@ -34,7 +38,7 @@ def leaves_of(sample: Sample, order: Integers, roots: Integers, least: int, most
     """
     order, spare, leaves = order.copy(), np.empty_like(order), np.empty_like(order)
     nodes = [(roots[r], roots[r + 1]) for r in range(len(roots) - 1)]
-    histograms, done, count = np.empty((sample.inputs.shape[1], BINS, 7)), 0, 0
+    histograms, done, count = np.empty((sample.inputs.shape[1], BINS, _COLUMNS)), 0, 0
     while done < len(nodes):
         start, stop = nodes[done]
         column, edge = -1, 0
@@ -64,14 +68,14 @@ def _best_split(sample: Sample, rows: Integers, least: int, histograms: Floats) 
     best, best_column, best_edge = _EVIDENCE, -1, 0
     if rows[-1] < len(sample.grows):  # No case would ever come here.
         return best_column, best_edge
-    squares, total = _fill(sample, rows, histograms), np.zeros(7)
+    squares, total = _fill(sample, rows, histograms), np.zeros(_COLUMNS)
     for edge in range(BINS):
-        for k in range(7):
+        for k in range(_COLUMNS):
             total[k] += histograms[0, edge, k]
     for column in range(len(histograms)):
-        below = np.zeros(7)
+        below = np.zeros(_COLUMNS)
         for edge in range(BINS - 1):
-            for k in range(7):
+            for k in range(_COLUMNS):
                 below[k] += histograms[column, edge, k]
             if histograms[column, edge, _COUNT]:
                 evidence = _evidence(below, total, squares, least)
@@ -99,6 +103,7 @@ def _fill(sample: Sample, rows: Integers, histograms: Floats) -> float:
                 lowest, highest = min(lowest, bin), max(highest, bin)
                 if grows:
                     histograms[column, bin, _COUNT] += 1
+                    histograms[column, bin, _FOLLOWED] += sample.is_well_followed[row]
                     histograms[column, bin, _SUM] += targets[row, 0]
                     histograms[column, bin, _OTHER_SUM] += targets[row, 1]
             histograms[column, lowest, _FROM + grows] += 1
@@ -114,6 +119,8 @@ def _evidence(below: Floats, total: Floats, squares: float, least: int) -> float
     if min(lower, upper, below[_FROM], total[_UNTIL] - below[_UNTIL]) < least:
         return 0.0
     count, rest, gap, within = below[_COUNT], total[_COUNT] - below[_COUNT], 0.0, squares
+    if min(below[_FOLLOWED] / count, (total[_FOLLOWED] - below[_FOLLOWED]) / rest) < _LEAST_FOLLOWED:
+        return 0.0
     for k in (_SUM, _OTHER_SUM):
         gap += (below[k] / count - (total[k] - below[k]) / rest) ** 2
         within -= below[k] ** 2 / count + (total[k] - below[k]) ** 2 / rest
