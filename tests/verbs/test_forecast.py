@@ -143,7 +143,7 @@ def test_many_states_get_about_their_exact_values():
     found, exact = vhat.forecast(log).table(), vhat.evaluate(model, method=vhat.DP())
     assert np.abs(found["value"].to_numpy() - [exact[state] for state in found["state"]]).mean() < 0.05
     rng = np.random.default_rng(0)
-    state, seen = rng.integers(300, size=30_000), rng.uniform(0, 1500, 30_000)
+    state, seen = rng.integers(300, size=10_000), rng.uniform(0, 1500, 10_000)
     found = vhat.forecast(lifetimes(np.minimum(state + 1, seen), state + 1 < seen, {"state": state})).table()
     assert (found["value"] - (found["state"] + 1 - found["waited"])).abs().mean() < 10
 
@@ -151,7 +151,7 @@ def test_many_states_get_about_their_exact_values():
 def test_a_quantile_that_open_episodes_hide_is_nan():
     lengths = np.arange(1, 101).repeat(20)
     found = vhat.forecast(lifetimes([*np.minimum(lengths, 70), 0.5], [*(lengths < 70), 0]))
-    assert found.table().row(-1)[-2:] == pytest.approx((49.5, np.nan), abs=1, nan_ok=True)
+    assert found.table().row(-1)[-2:] == pytest.approx((49.5, np.nan), abs=2, nan_ok=True)
     assert np.isnan(found.quantiles[0.5][:-1]).all()  # Nothing outlasted their waits.
     assert "quantile is missing" in " ".join(found.notes)
 

@@ -17,8 +17,8 @@ WAITS, ENTERS, LEFT = STAGES = range(3)
 """An episode waits within a step, is about to take a step in its state, or has left it for an unknown one."""
 
 _MOST_VISITS = 500_000
-_LEAST_OF_A_STATE = 2000
-"""So that a rare state is not crowded out by common ones."""
+_LEAST_OF_A_KIND = 2000
+"""So that a rare state or wait is not crowded out by common ones."""
 SAME_TIME = 1e-9
 """Times that differ by a smaller share differ only by rounding."""
 
@@ -107,7 +107,7 @@ def _at_stage(
     kinds, counts = np.unique(cases.states[own] + 1j * cases.waits[own], return_counts=True)
     states, waits = kinds.real.astype(np.int64), kinds.imag
     in_state = np.bincount(states, counts, len(log.states))
-    least = min(_LEAST_OF_A_STATE, most / np.count_nonzero(in_state))
+    least = min(_LEAST_OF_A_KIND, most / np.count_nonzero(in_state))
     wanted = np.maximum(in_state * most / len(cases.steps), least * (in_state > 0))
 
     visits = _some_visits(log, wanted, stage, rng)
@@ -123,7 +123,8 @@ def _at_stage(
     if len(visits):  # A wait that nothing outlasted is compared with the latter half of the longest.
         waits = np.where(outlasting(waits) > 0, waits, keys.imag[stops - 1] / 2)
     available = outlasting(waits)
-    taken = np.minimum(np.ceil(counts * wanted[states] / in_state[states]).astype(np.int64), available)
+    due = np.maximum(counts * wanted[states] / in_state[states], min(_LEAST_OF_A_KIND, most / 2 / len(kinds)))
+    taken = np.minimum(np.ceil(due).astype(np.int64), available)
     kind = np.arange(len(taken)).repeat(taken)
     shares = (np.arange(len(kind)) - (taken.cumsum() - taken)[kind] + rng.random(len(kind))) / taken[kind]
     chosen = visits[stops[kind] - 1 - (shares * available[kind]).astype(np.int64)]
