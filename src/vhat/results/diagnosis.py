@@ -31,6 +31,7 @@ class Candidate:
         helps: whether the gain is above 0, allowing for the number of candidates.
         values: how many different values it has.
         needs_groups: whether those are too many to add to the state as they are.
+        doubt: why it may tell the future, if it may. It is then never advised.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Candidate:
     helps: bool = False
     values: int = 0
     needs_groups: bool = False
+    doubt: str | None = None
 
     @property
     def is_column(self) -> bool:
@@ -72,7 +74,7 @@ class Diagnosis(Result):
     @property
     def helpful(self) -> list[Candidate]:
         """The candidates that surely remove some of the error, and at least 0.5% of it by estimate."""
-        return [each for each in self.candidates if each.helps and each.gain >= _WORTH_ADDING]
+        return [each for each in self.candidates if each.helps and each.gain >= _WORTH_ADDING and not each.doubt]
 
     @property
     def suggested_state(self) -> list[str] | None:
@@ -81,12 +83,12 @@ class Diagnosis(Result):
         return next(([*self.state, name] for name in ready), None)
 
     def table(self) -> pl.DataFrame:
-        """A row for each candidate, best first: `candidate`, `gain`, `low`, `high`, `helps` and `kind`."""
+        """A row for each candidate, best first: `candidate`, `gain`, `low`, `high`, `helps`, `may_leak`, `kind`."""
         import polars as pl
 
         numbers = dict.fromkeys(("gain", "low", "high"), pl.Float64)
-        schema = {"candidate": pl.String, **numbers, "helps": pl.Boolean, "kind": pl.String}
-        rows = [(each.name, each.gain, each.low, each.high, each.helps, each.kind) for each in self.candidates]
+        schema = {"candidate": pl.String, **numbers, "helps": pl.Boolean, "may_leak": pl.Boolean, "kind": pl.String}
+        rows = [(each.name, each.gain, each.low, each.high, each.helps, bool(each.doubt), each.kind) for each in self.candidates]
         return pl.DataFrame(rows, schema=schema, orient="row")
 
     def facts(self) -> dict[str, Any]:
@@ -99,15 +101,21 @@ class Diagnosis(Result):
             f"Left out {listing([name for name, own in self.left_out.items() if own == reason], 10)}: {reason}."
             for reason in reasons
         ]
+        doubts = [
+            f'"{each.name}" may tell the future: {each.doubt}. Add it only if it is known as the state begins.'
+            for each in self.candidates
+            if each.doubt
+        ]
         lead = [self._finding(), *self._advice(), self.basis]
-        return printing.Page(lead, self.table(), (*left_out, *self.notes), figures=("gain", "low", "high"))
+        return printing.Page(lead, self.table(), (*doubts, *left_out, *self.notes), figures=("gain", "low", "high"))
 
     def _finding(self) -> str:
-        if not self.candidates:
-            return "This log has nothing that could be added to the state."
+        trusted = [each for each in self.candidates if not each.doubt]
+        if not trusted:
+            return "This log has nothing that could safely be added to the state."
         if not self.helpful:
-            most = max(0.0, *(each.high for each in self.candidates))
-            return f"Nothing tried clearly improves on the state. No candidate removes over {most:.1%} of the error."
+            most = max(0.0, *(each.high for each in trusted))
+            return f"Nothing tried clearly improves on the state. The data leave room for a gain of {most:.1%}."
         best, *others = self.helpful
         finding = (
             f"What the state lacks most is {best.words}. Knowing it removes {best.gain:.1%} of the error "

@@ -10,7 +10,8 @@ import polars as pl
 from vhat.data.labels import Labels
 from vhat.errors import InputError
 from vhat.logs.cells.rows import Rows
-from vhat.logs.formats.table import Table
+from vhat.logs.episodes.settings import Settings
+from vhat.logs.formats.table import Table, common_schema
 from vhat.logs.spellings.labelling import BLANK, labelled
 from vhat.runtime.forks import require_polars
 from vhat.runtime.kernels import Codes, Integers
@@ -24,14 +25,33 @@ class LogOrigin:
     ends: Integers
     names_files: bool
     """Whether the log has several files, so that a row's number alone does not find it."""
+    settings: Settings | None = None
 
     def labels(self, columns: list[str], rows: Codes) -> tuple[Codes, Labels]:
         """A blank is a label too: None, which comes last."""
         require_polars()
         loaded = Rows.load(self.tables, columns, labels=columns)
-        if not np.array_equal(loaded.ends, self.ends):
-            raise InputError(f"{self.tables[0].name} has changed since it was read. Read it again.")
+        self._require_unchanged(loaded.ends)
         return labels_in(cells_in(loaded, columns, rows))
+
+    def cells(self, columns: list[str], rows: Codes) -> list[pl.Series]:
+        """Some columns in some rows, as the log has them. One pass, which keeps no other row."""
+        require_polars()
+        schema, order = common_schema(self.tables, columns), rows.argsort(kind="stable")
+        rising, ends = rows[order].astype(np.int64), [0]
+        found = [pl.DataFrame(schema=schema)]
+        for table in self.tables:
+            ends.append(ends[-1])
+            for batch in table.batches([table.column(name).cast(dtype) for name, dtype in schema.items()]):
+                first, stop = rising.searchsorted([ends[-1], ends[-1] + len(batch[0])])
+                found.append(pl.DataFrame(dict(zip(schema, batch, strict=True)))[rising[first:stop] - ends[-1]])
+                ends[-1] += len(batch[0])
+        self._require_unchanged(np.array(ends[1:]))
+        return pl.concat(found, rechunk=True)[order.argsort(kind="stable")].get_columns()
+
+    def _require_unchanged(self, ends: Integers) -> None:
+        if not np.array_equal(ends, self.ends):
+            raise InputError(f"{self.tables[0].name} has changed since it was read. Read it again.")
 
     def row_numbers(self, rows: Codes) -> pl.DataFrame:
         part = self.ends.searchsorted(rows, "right")

@@ -1,6 +1,5 @@
 """Which column plays which part in a log."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -113,16 +112,10 @@ def _may_lack_states(given: Mapping[str, Any], roles: Roles, table: Table) -> bo
 
 def missing(what: str, table: Table, remedy: str = "") -> InputError:
     """The error for a log that cannot be read until more is said about it."""
-    flags = "--episode COLUMN --state COLUMN --reward COLUMN"
-    example = (
-        f"vhat evaluate {shlex.quote(table.name)} {flags}"
-        if table.first_row
-        else "vhat.read(table, episode=COLUMN, state=COLUMN, reward=COLUMN)"
-    )
-    return InputError(
-        f"Say {what} in {table.name}.{remedy} Its columns are {listing(filter(None, table.header), 40)}. "
-        f"For example: {example}"
-    )
+    from vhat.logs.episodes.suggestion import example
+
+    columns = listing(filter(None, table.header), 40)
+    return InputError(f"Say {what} in {table.name}.{remedy} Its columns are {columns}. {example(table)}")
 
 
 def _listed(role: str, value: Any) -> list[str]:

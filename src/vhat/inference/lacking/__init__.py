@@ -1,0 +1,1 @@
+"""What a state lacks: candidates for it, and the share of the error that each removes."""
