@@ -76,9 +76,20 @@ def test_transitions_with_odd_names_get_their_return(tmp_path, names):
     assert start_by_suggestion(walks(*names), tmp_path) == pytest.approx(4.5)
 
 
+def test_the_command_for_a_folder_reads_all_of_it(tmp_path):
+    for name in ("a", "b"):
+        funnel().write_parquet(tmp_path / f"{name}.parquet")
+    assert shlex.split(suggested(tmp_path))[2] == str(tmp_path)
+
+
 def test_a_frame_gets_a_call():
-    call = "vhat.read(table, episode='Deal ID', state='Stage', order='Changed', terminal=['Closed Won', 'Closed Lost']"
-    assert suggested(funnel()).startswith(call)
+    log = eval(suggested(funnel()), {"vhat": vhat, "table": funnel()})
+    assert vhat.evaluate(log).start.value == pytest.approx(0.25)
+
+
+def test_revenue_that_only_the_last_row_shows_counts(tmp_path):
+    rows = funnel().with_columns(Amount=pl.when(pl.col("Stage") == "Closed Won").then(400))
+    assert start_by_suggestion(rows, tmp_path) == pytest.approx(100)
 
 
 def test_a_table_that_fits_no_kind_of_log_gets_a_blank_form():

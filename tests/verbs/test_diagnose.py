@@ -80,8 +80,8 @@ def test_a_clusters_own_id_helps_only_if_clusters_are_not_named():
 
 def test_the_previous_state_is_found_also_in_one_long_run():
     rng = np.random.default_rng(0)
-    state = rng.integers(2, size=20_000)
-    log = vhat.read({"state": state, "reward": rng.normal(2 * np.roll(state, 1))}, terminated="false")
+    state = rng.integers(4, size=20_000)
+    log = vhat.read({"state": state, "reward": rng.normal(2 * (np.roll(state, 1) % 2))}, terminated="false")
     best = vhat.diagnose(log, gamma=0).candidates[0]
     assert (best.name, best.gain) == ("previous state", pytest.approx(0.5, abs=0.03))
     with pytest.raises(InputError, match="at least 10"):
@@ -104,9 +104,8 @@ def test_columns_that_tell_the_future_are_left_out():
         stamp=date("closed"),
         hours=24 * (pl.col("closed") - pl.col("opened")),
         fix=pl.when(pl.col("closed") < 20).then(pl.lit("patched")),
-        then=pl.lit("done"),
     )
-    found = vhat.diagnose(vhat.read(rows.drop("closed", "then"), **TIMED))
+    found = vhat.diagnose(vhat.read(rows.drop("closed"), **TIMED))
     assert set(found.left_out) == {"stamp", "hours", "fix"}
     assert found.suggested_state == ["state", "slow"]
 
@@ -129,7 +128,7 @@ def test_a_sample_of_a_large_shuffled_log_in_two_files_keeps_its_rows_together(t
     rows = plans(np.random.default_rng(0), 150_000).sample(fraction=1, shuffle=True, seed=0)
     rows[:250_000].write_parquet(tmp_path / "a.parquet")
     rows[250_000:].write_parquet(tmp_path / "b.parquet")
-    found = vhat.diagnose(vhat.read(tmp_path, order="state"))
+    found = vhat.diagnose(vhat.read(tmp_path, state="state", order="state"))
     assert found.candidates[0].gain == pytest.approx(7.5 / 17.5, abs=0.01)
     assert any("random sample" in note for note in found.notes)
 

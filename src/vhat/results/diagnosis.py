@@ -88,7 +88,10 @@ class Diagnosis(Result):
 
         numbers = dict.fromkeys(("gain", "low", "high"), pl.Float64)
         schema = {"candidate": pl.String, **numbers, "helps": pl.Boolean, "may_leak": pl.Boolean, "kind": pl.String}
-        rows = [(each.name, each.gain, each.low, each.high, each.helps, bool(each.doubt), each.kind) for each in self.candidates]
+        rows = [
+            (each.name, each.gain, each.low, each.high, each.helps, bool(each.doubt), each.kind)
+            for each in self.candidates
+        ]
         return pl.DataFrame(rows, schema=schema, orient="row")
 
     def facts(self) -> dict[str, Any]:

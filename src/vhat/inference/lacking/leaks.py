@@ -37,7 +37,7 @@ class Leaks:
             return "whether an episode is still open shows in its first row, so that was filled in later"
         if column.kind != "text":
             for what, amounts in self._later_amounts.items():
-                if _are_proportional(column.numbers, amounts):
+                if _are_proportional(column.numbers, amounts) or _are_mostly_equal(column.numbers, amounts):
                     return f"a copy of {what} tells the future"
         return None
 
@@ -110,11 +110,19 @@ class Leaks:
         return {what: each for what, each in amounts.items() if not _are_proportional(each, self._ages)}
 
 
+def _are_mostly_equal(some: Floats, others: Floats) -> bool:
+    """In over half of the rows, and at too many different values for chance."""
+    some, others = some[:_GLANCE], others[:_GLANCE]
+    same = some[some == others]
+    values, counts = np.unique(same, return_counts=True)
+    return len(values) >= _ENOUGH and len(same) - counts.max() > np.count_nonzero(~np.isnan(some + others)) / 2
+
+
 def _are_proportional(some: Floats, others: Floats) -> bool:
     """Whether one is a linear function of the other, up to rounding. Ranks must agree too, or one outlier would do."""
     every = len(some) // _GLANCE + 1
     pair = np.array([some[::every], others[::every]])
-    pair = pair[:, ~np.isnan(pair).any(axis=0)]
+    pair = pair.compress(~np.isnan(pair).any(axis=0), axis=1)
     if pair.shape[1] < _ENOUGH or not np.ptp(pair, axis=1).all():
         return False
     pair = pair / np.abs(pair).max(axis=1, keepdims=True)

@@ -112,16 +112,17 @@ def _histories(columns: Sequence[Seen]) -> Guess | None:
     has_clock = bool(order and (order.kind == "date" or unit))
     # An amount that an episode repeats on each row until some last state is its size, and not a reward for each row.
     if reward and (not terminal or varies(reward) or reward.is_called(_REWARDS[:3])):
-        found["reward"] = reward
+        found["reward"] = f"COALESCE({_in_sql(reward)}, 0)" if np.isnan(reward.numbers).any() else reward
+        if state and np.nan_to_num(reward.numbers[np.isin(state.texts, terminal)]).any():
+            return found | _paying_ends(state, terminal)
         if order and order.kind == "date" and not (terminal or ends):
             days = float(np.nanmax(order.numbers) - np.nanmin(order.numbers))
             horizon = max(each for each in (1, 7, 30, 90, 365) if each <= max(days, 1))
             found |= {"terminated": "false", "horizon": f"{horizon} day{'s' * (horizon > 1)}"}
         return found
     wins = [label for label in terminal if _WINS.intersection(words_in(label))]
-    if state and len(wins) == 1 < len(terminal) and state.kind == "text":
-        name, label = state.name.replace('"', '""'), wins[0].replace("'", "''")
-        return found | {"reward": f"\"{name}\" = '{label}'"}
+    if state and 0 < len(wins) < len(terminal) and not np.isin(state.texts[rows][:-1][goes_on], terminal).any():
+        return found | _paying_ends(state, terminal) | {"reward": _is_among(state, wins)}
     if order and has_clock:
         return found | {"elapsed": unit or _fitting_unit(np.diff(order.numbers[rows])[goes_on])}
     return found | {"reward": _first(each for each in rest if each.kind == "number" and each is not state) or "1"}
@@ -225,6 +226,21 @@ def _terminal(state: Seen, rows: Integers, goes_on: Flags) -> list[str]:
         if is_named_so or (entered[code] >= max(0.02 * moves.sum(), 2) and stayed[code] <= 0.2 * entered[code]):
             found.append(state.label(code))
     return found
+
+
+def _paying_ends(state: Seen, terminal: list[str]) -> Guess:
+    """A row in a `terminal` state would earn nothing, so a condition marks the ends instead."""
+    return {"terminal": None, "terminated": _is_among(state, terminal)}
+
+
+def _is_among(column: Seen, labels: list[str]) -> str:
+    texts = ["'" + label.replace("'", "''") + "'" for label in labels]
+    return f"{_in_sql(column)} IN ({', '.join(texts)})"
+
+
+def _in_sql(column: Seen) -> str:
+    is_plain = column.name.isidentifier() and column.is_called((*_STATES, *_REWARDS))
+    return column.name if is_plain else '"' + column.name.replace('"', '""') + '"'
 
 
 def _ends(columns: Sequence[Seen], words: Sequence[str] = _ENDS) -> dict[str, Seen]:

@@ -54,7 +54,7 @@ def _free(roles: Roles, origin: LogOrigin) -> tuple[list[str], dict[str, str]]:
         is_part_of_an_id = role in _IDS and len(used) > 1
         if role not in _KNOWN_IN_TIME and not is_part_of_an_id:
             reason = next((reason for some, reason in _LATER.items() if role in some), None)
-            taken |= dict.fromkeys(map(names.folded, used), reason)
+            taken |= {name: None if name == role else reason for name in map(names.folded, used)}
     taken |= dict.fromkeys(map(names.folded, roles.of("state")))
 
     free, left_out = [], {}

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shlex
 from contextlib import suppress
 
@@ -20,7 +21,8 @@ def example(table: Table) -> str:
     guess = None
     with suppress(InputError):  # The user is first to hear what is missing, and only then what cannot be read.
         guess = guessed(glance(table))
-    written = _command(table.name, guess or _BLANK_FORM) if table.first_row else _call(guess or _BLANK_FORM)
+    arguments = guess or _BLANK_FORM
+    written = _command(table.source or table.name, arguments) if table.first_row else _call(arguments)
     if not guess:
         return f"For example: {written}"
     unit = ", above all the unit of time" if "duration" in guess else ""
@@ -32,7 +34,12 @@ def _command(path: str, guess: Guess) -> str:
     for name, value in guess.items():
         text = _with_commas(value if isinstance(value, list) else [value]) if name in _TAKE_LISTS else str(value)
         words += [f"--{name.replace('_', '-')}", text]
-    return shlex.join(words)
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """Double quotes are easier to read around SQL's single ones, and as safe where nothing in them expands."""
+    return f'"{word}"' if "'" in word and not re.search(r'[$`"\\!]', word) else shlex.quote(word)
 
 
 def _with_commas(names: list[str]) -> str:
