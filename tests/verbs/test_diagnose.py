@@ -119,6 +119,21 @@ def test_the_rewards_source_and_the_next_state_are_left_out():
     assert found.table().filter("may_leak")["candidate"].to_list() == ["final_plan"]
 
 
+def test_a_plan_that_sets_every_payment_is_no_leak():
+    rng = np.random.default_rng(0)
+    episode = np.arange(2000).repeat(rng.geometric(0.3, 2000))
+    rows = {"episode": episode, "state": 0 * episode, "plan": episode % 2, "reward": 10 + 20 * (episode % 2)}
+    assert vhat.diagnose(vhat.read(rows)).suggested_state == ["state", "plan"]
+
+
+@pytest.mark.parametrize("settings", [{"horizon": "5 days"}, {"discount": "20%/day"}])
+def test_a_question_in_time_gets_the_same_gain_from_an_early_export(settings):
+    logs = (vhat.read(jobs(np.random.default_rng(0), 20_000, end).drop("closed"), **TIMED) for end in (np.inf, 12))
+    whole, early = (by_name(log, **settings)["slow"] for log in logs)
+    assert early.gain == pytest.approx(whole.gain, abs=0.03)
+    assert early.high - early.low > whole.high - whole.low
+
+
 def test_less_data_leaves_more_room_for_a_useless_column():
     few, many = (by_name(vhat.read(plans(np.random.default_rng(1), count)))["colour"] for count in (30, 3000))
     assert few.high > 10 * many.high > 0

@@ -86,7 +86,7 @@ class Baseline:
         size = int(cells.max()) + 1
         places = self._folds * size + cells
         counts, sums = (np.bincount(places, each, FOLDS * size).reshape(FOLDS, size) for each in (None, self._targets))
-        return counts.astype(float), sums
+        return counts.astype(float), sums.astype(float)
 
 
 def _effects(counts: Floats, residuals: Floats, groupings: list[Integers]) -> Floats:
@@ -94,7 +94,7 @@ def _effects(counts: Floats, residuals: Floats, groupings: list[Integers]) -> Fl
     found = np.zeros(counts.shape[1])
     for groups in groupings:
         left = residuals - counts * found
-        visits, sums = (np.array([np.bincount(groups, row) for row in each]) for each in (counts, left))
+        visits, sums = (np.array([np.bincount(groups, row) for row in each], float) for each in (counts, left))
         found += _credible_means(visits, sums)[groups]
     return found
 

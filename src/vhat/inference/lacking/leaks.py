@@ -36,7 +36,11 @@ class Leaks:
         if self._tells_who_is_open(column, levels):
             return "whether an episode is still open shows in its first row, so that was filled in later"
         if column.kind != "text":
+            # What an episode pays alike at every step, such as its plan's price, is known from the start.
+            is_fixed = self._has_next.any() and not np.diff(levels.codes)[self._has_next[:-1]].any()
             for what, amounts in self._later_amounts.items():
+                if is_fixed and amounts is self._log.rewards:
+                    continue
                 if _are_proportional(column.numbers, amounts) or _are_mostly_equal(column.numbers, amounts):
                     return f"a copy of {what} tells the future"
         return None
@@ -71,7 +75,7 @@ class Leaks:
     def _tells_who_is_open(self, column: Contents, levels: Levels) -> bool:
         """By a blank, or by one of a few labels. A date or a number may do so honestly, by telling who is new."""
         log, firsts = self._log, self._log.offsets[:-1]
-        fewer = min(log.ended.sum(), (~log.ended).sum())
+        fewer = min(int(log.ended.sum()), int((~log.ended).sum()))
         has_few_labels = levels.values <= (_ENOUGH if column.kind == "text" else 2)
         codes = levels.codes[firsts] if has_few_labels else np.isnan(column.numbers[firsts]).astype(np.int64)
         misjudged = np.minimum(np.bincount(codes, log.ended), np.bincount(codes, ~log.ended)).sum()

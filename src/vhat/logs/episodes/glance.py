@@ -76,7 +76,7 @@ def glance(table: Table) -> list[Seen]:
     with explained(table.name):
         head = table.frame.select(wanted).head(min(_MOST_ROWS, _MOST_CELLS // len(wanted))).collect()
     found = [seen for cells in head if len(cells) and (seen := _seen(cells, table))]
-    is_filled = ~np.isnan([each.numbers for each in found]).all(axis=0)
+    is_filled = np.atleast_1d(~np.isnan([each.numbers for each in found]).all(axis=0))
     if np.all(is_filled):
         return found
     return [seen for each in found if (seen := _seen(each.cells.filter(is_filled), table))]

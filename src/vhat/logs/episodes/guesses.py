@@ -107,7 +107,7 @@ def _histories(columns: Sequence[Seen]) -> Guess | None:
     reward, action = _reward(rest), _action(rest, _ACTIONS[:3])
     state = _state([each for each in rest if each not in (reward, action)], varies)
     terminal = _terminal(state, rows, goes_on) if state and "terminated" not in ends else []
-    found = {"episode": episode, "state": state, "action": action, "order": order, **ends, "terminal": terminal}
+    found: Guess = {"episode": episode, "state": state, "action": action, "order": order, **ends, "terminal": terminal}
     unit = order and _unit(order)
     has_clock = bool(order and (order.kind == "date" or unit))
     # An amount that an episode repeats on each row until some last state is its size, and not a reward for each row.

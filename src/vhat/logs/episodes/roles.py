@@ -114,8 +114,9 @@ def missing(what: str, table: Table, remedy: str = "") -> InputError:
     """The error for a log that cannot be read until more is said about it."""
     from vhat.logs.episodes.suggestion import example
 
+    written, warning = example(table)
     columns = listing(filter(None, table.header), 40)
-    return InputError(f"Say {what} in {table.name}.{remedy} Its columns are {columns}. {example(table)}")
+    return InputError(f"Say {what} in {table.name}.{remedy}{warning} Its columns are {columns}. For example: {written}")
 
 
 def _listed(role: str, value: Any) -> list[str]:

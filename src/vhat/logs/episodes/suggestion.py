@@ -16,17 +16,17 @@ _OF_EVALUATE = ("horizon", "gamma")
 _TAKE_LISTS = ("episode", "state", "action", "next_state", "order", "terminal")
 
 
-def example(table: Table) -> str:
-    """It ends in a command for a file, or in a call for a table in memory, with nothing after that."""
+def example(table: Table) -> tuple[str, str]:
+    """A command for a file or a call for a table in memory, and a warning if that is a guess."""
     guess = None
     with suppress(InputError):  # The user is first to hear what is missing, and only then what cannot be read.
         guess = guessed(glance(table))
     arguments = guess or _BLANK_FORM
     written = _command(table.source or table.name, arguments) if table.first_row else _call(arguments)
     if not guess:
-        return f"For example: {written}"
+        return written, ""
     unit = ", above all the unit of time" if "duration" in guess else ""
-    return f"What follows is a guess from the first rows, so check it{unit}. For example: {written}"
+    return written, f" The example is a guess from the first rows, so check it{unit}."
 
 
 def _command(path: str, guess: Guess) -> str:
