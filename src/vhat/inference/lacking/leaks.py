@@ -75,7 +75,7 @@ class Leaks:
     def _tells_who_is_open(self, column: Contents, levels: Levels) -> bool:
         """By a blank, or by one of a few labels. A date or a number may do so honestly, by telling who is new."""
         log, firsts = self._log, self._log.offsets[:-1]
-        fewer = min(int(log.ended.sum()), int((~log.ended).sum()))
+        fewer = int(np.bincount(log.ended, minlength=2).min())
         has_few_labels = levels.values <= (_ENOUGH if column.kind == "text" else 2)
         codes = levels.codes[firsts] if has_few_labels else np.isnan(column.numbers[firsts]).astype(np.int64)
         misjudged = np.minimum(np.bincount(codes, log.ended), np.bincount(codes, ~log.ended)).sum()
@@ -85,7 +85,7 @@ class Leaks:
         log = self._log
         codes, totals = levels.codes[log.offsets[:-1]][log.ended], self._totals[log.ended]
         counts = np.bincount(codes)
-        if len(totals) < _ENOUGH * max(np.count_nonzero(counts), 1):
+        if len(totals) < _ENOUGH * max(int(np.count_nonzero(counts)), 1):
             return False
         means = np.bincount(codes, totals) / np.maximum(counts, 1)
         return bool((totals - means[codes]).var() < (1 - _NEARLY_ALL) * totals.var())

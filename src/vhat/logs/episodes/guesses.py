@@ -32,7 +32,7 @@ _EVENTS = (*_ENDS, "event", "observed", "status")
 _CUTS = _words("truncated timeout censored cut")
 _DURATIONS = _words("duration futime tenure lifetime survival time followup")
 _UNITS = _words("second minute hour day week month year")
-_ORDERS = (*_words("step t timestep timestamp time ts period seq sequence turn"), *_UNITS)
+_ORDERS = (*_words("step t timestep timestamp time ts date at period seq sequence turn"), *_UNITS)
 _NEXT = set(_words("next after new to prime post 2 1 p tp")), set(_words("before old from pre prev cur current t"))
 _WINS = set(_words("won win converted purchased purchase signed hired success"))
 _LAST_STATES = _WINS | set(_words("closed lost done resolved cancelled canceled churned rejected completed dead"))
@@ -125,7 +125,8 @@ def _histories(columns: Sequence[Seen]) -> Guess | None:
         return found | _paying_ends(state, terminal) | {"reward": _is_among(state, wins)}
     if order and has_clock:
         return found | {"elapsed": unit or _fitting_unit(np.diff(order.numbers[rows])[goes_on])}
-    return found | {"reward": _first(each for each in rest if each.kind == "number" and each is not state) or "1"}
+    amounts = [each for each in rest if each.kind == "number" and each is not state and not terminal]
+    return found | {"reward": _first(amounts) or "1"}
 
 
 def _flagged_steps(columns: Sequence[Seen]) -> Guess | None:
