@@ -12,6 +12,9 @@ nav:
       - never-ending.md
       - logs.md
       - log-recipes.md
+      - forecasts.md
+      - endings-and-quantiles.md
+      - diagnose.md
       - intervals.md
       - mc-or-td.md
       - dependence.md

@@ -17,12 +17,14 @@ from vhat.cli.app import app
 from vhat.methods.method import Method, Predictor, Use
 
 DOCS = Path(__file__).parents[1] / "docs"
-VERBS = "read sample evaluate difference rank optimize compare tabulate snapshot plot report"
-RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Ranking Solution Comparison"
+VERBS = "read sample evaluate difference rank forecast diagnose optimize compare tabulate snapshot plot report"
+RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Ranking Forecast Backtest Diagnosis Solution Comparison"
 DATA = "Episodes LargeLog Model Outcome Simulation Policy Learner InputError"
 MEMBERS = {
     "Estimate": "table steps predict states actions weights write",
-    "Estimates": "table steps",
+    "Estimates": "table difference steps",
+    "Forecast": "table",
+    "Diagnosis": "table",
     "Ranking": "table",
     "Solution": "table value gap",
     "Comparison": "table curves",

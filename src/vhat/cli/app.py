@@ -14,6 +14,8 @@ import typer
 import vhat
 from vhat.cli import flags, parsing, results
 from vhat.cli.cluster import cluster
+from vhat.cli.diagnose import diagnose
+from vhat.cli.forecast import forecast
 from vhat.cli.termination import unwinding_on_sigterm
 from vhat.errors import InputError
 from vhat.output import export
@@ -55,7 +57,10 @@ def evaluate(
     ] = None,
     discount: Annotated[str | None, flags.flag("RATE", "A discount on the log's clock, such as 10%/year.")] = None,
     average: Annotated[bool, typer.Option("--average", help="The reward per step, if the task never ends.")] = False,
-    of: Annotated[Literal["states", "actions"], typer.Option(help="Estimate v or q.")] = "states",
+    quantiles: flags.Quantiles = None,
+    of: Annotated[
+        Literal["states", "actions", "endings"], typer.Option(help="Estimate v, q, or the chance of each ending.")
+    ] = "states",
     behavior: flags.Behavior = None,
     features: flags.Features = None,
     by: Annotated[str | None, flags.flag("COLUMNS", "One estimate for each value of a log's column.")] = None,
@@ -73,13 +78,14 @@ def evaluate(
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Estimate what each state, and the policy as a whole, is worth."""
-    _begin(results.destinations(locals()), [source, policy, behavior])
+    results.begin(results.destinations(locals()), [source, policy, behavior])
     settings = _passed(
         locals(),
         vhat.evaluate,
         features=parsing.features(features),
         method=parsing.method(method),
         by=by and parsing.columns(by),
+        quantiles=None if quantiles is None else parsing.quantiles(quantiles),
         horizon=horizon and parsing.horizon(horizon),
     )
     opened = parsing.source(source, log)
@@ -90,6 +96,10 @@ def evaluate(
     if steps_out:
         export.write(estimate.steps(opened), {}, steps_out, loads_back=True)
     results.deliver(estimate, locals())
+
+
+app.command()(forecast)
+app.command()(diagnose)
 
 
 @app.command()
@@ -118,7 +128,7 @@ def difference(
     report: flags.Report = None,
 ) -> None:
     """Estimate how much more one policy would earn than another, with a paired interval."""
-    _begin(results.destinations(locals()), [source, policy, baseline, behavior])
+    results.begin(results.destinations(locals()), [source, policy, baseline, behavior])
     settings = _passed(locals(), vhat.difference, method=parsing.method(method))
     results.deliver(vhat.difference(parsing.source(source, log), **settings), locals())
 
@@ -150,7 +160,7 @@ def rank(
 ) -> None:
     """Rank several policies, and say which of them may be the best."""
     policies = parsing.named_policies(policy)
-    _begin(results.destinations(locals()), [source, *policies.values(), behavior])
+    results.begin(results.destinations(locals()), [source, *policies.values(), behavior])
     settings = _passed(locals(), vhat.rank, method=parsing.method(method))
     with cluster(scheduler) as executor:
         results.deliver(vhat.rank(parsing.source(source, log), **settings, executor=executor), locals())
@@ -178,7 +188,7 @@ def optimize(
     report: flags.Report = None,
 ) -> None:
     """Find the best policy. What --out writes, --policy takes."""
-    _begin(results.destinations(locals()), [source])
+    results.begin(results.destinations(locals()), [source])
     settings = _passed(locals(), vhat.optimize, features=parsing.features(features), method=parsing.method(method))
     results.deliver(vhat.optimize(parsing.source(source, log), **settings), locals())
 
@@ -208,7 +218,7 @@ def compare(
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Run methods side by side, many times, and rank them."""
-    _begin(results.destinations(locals()), [source, policy, behavior])
+    results.begin(results.destinations(locals()), [source, policy, behavior])
     settings = _passed(locals(), vhat.compare, methods=parsing.methods(method), features=parsing.features(features))
     with cluster(scheduler) as executor:
         results.deliver(vhat.compare(parsing.source(source, log), **settings, executor=executor), locals())
@@ -230,7 +240,7 @@ def figure(
             print(f"{each:<17}{figures.find(each).__doc__}")
         return
     experiment, out = figures.find({"6.1": "driving-home"}.get(name, name)), out or Path(f"{name}.png")
-    _begin([(out, (*style.FORMATS, *export.FORMATS))], [])
+    results.begin([(out, (*style.FORMATS, *export.FORMATS))], [])
     table = experiment.numbers()
     if out.suffix[1:].lower() in export.FORMATS:
         export.write(table, {}, out)
@@ -253,7 +263,7 @@ def sample(
     out: Annotated[Path | None, flags.flag("FILE", "A .parquet, .csv or .csv.gz file. Default: print CSV.")] = None,
 ) -> None:
     """Simulate episodes, and save them as a log."""
-    _begin([(out, export.LOG_FORMATS)], [policy])
+    results.begin([(out, export.LOG_FORMATS)], [policy])
     drawn = vhat.sample(parsing.source(source, {}), **_passed(locals(), vhat.sample))
     if out:
         drawn.write(out)
@@ -272,16 +282,6 @@ def problems() -> None:
 def _passed(given: dict[str, Any], verb: Callable[..., Any], **parsed: Any) -> dict[str, Any]:
     """The flags that bear the name of one of the verb's arguments after its source, with some of them parsed."""
     return {name: given[name] for name in list(inspect.signature(verb).parameters)[1:] if name in given} | parsed
-
-
-def _begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
-    """Set the process up for the work, and check what can be checked before it."""
-    from vhat.runtime.kernel_cache import on_first_compile
-    from vhat.runtime.threads import reuse_freed_memory
-
-    reuse_freed_memory()
-    on_first_compile[:] = [lambda: results.tell("Compiling for this machine, which takes a few seconds, once.")]
-    results.check_destinations(outputs, inputs)
 
 
 def main() -> None:

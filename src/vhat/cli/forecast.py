@@ -6,7 +6,6 @@ import typer
 
 import vhat
 from vhat.cli import flags, parsing, results
-from vhat.errors import InputError
 
 
 @flags.reading_logs
@@ -25,18 +24,12 @@ def forecast(
     report: flags.Report = None,
 ) -> None:
     """Forecast what each open episode has still to come."""
-    from vhat.cli.app import _begin
-
-    _begin(results.destinations(locals()), [source])
-    try:
-        levels = [float(level) for level in quantiles.split(",") if level.strip()]
-    except ValueError:
-        raise InputError(f"--quantiles takes levels between commas, such as 0.5,0.9, not {quantiles!r}.") from None
+    results.begin(results.destinations(locals()), [source])
     found = vhat.forecast(
         parsing.source(source, log),
         horizon=None if horizon is None else parsing.horizon(horizon),
         discount=discount,
         using=() if using is None else parsing.columns(using),
-        quantiles=levels,
+        quantiles=parsing.quantiles(quantiles),
     )
     results.deliver(found, locals())

@@ -17,6 +17,16 @@ from vhat.output.files import file_format
 _MOST_PIPED_ROWS = 10_000
 
 
+def begin(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
+    """Set the process up for the work, and check what can be checked before it."""
+    from vhat.runtime.kernel_cache import on_first_compile
+    from vhat.runtime.threads import reuse_freed_memory
+
+    reuse_freed_memory()
+    on_first_compile[:] = [lambda: tell("Compiling for this machine, which takes a few seconds, once.")]
+    check_destinations(outputs, inputs)
+
+
 def check_destinations(outputs: list[tuple[Path | None, tuple[str, ...]]], inputs: list[str | None]) -> None:
     """Before the work begins, refuse a file that could not be written, would replace another, or would be read."""
     taken: list[Path] = []
@@ -94,7 +104,7 @@ def deliver(result: Any, given: dict[str, Any]) -> None:
     if form == "table" and not out:
         print(replace(page, notes=()).text(printing.MOST_ROWS if sys.stdout.isatty() else _MOST_PIPED_ROWS))
     else:
-        tell(*page.lead)
+        tell(*page.lead, *page.method)
         if not out:
             sys.stdout.write(_as_text(result, form))
     sys.stdout.flush()

@@ -152,6 +152,7 @@ class Episodes:
         are_markov: whether the states are Markov by the way the data were made: as samples of a model that hides
             nothing, or as lone transitions.
         reward_unit: what the rewards are measured in, such as hours or the name of their column.
+        missing_reward: if the log has no reward, the error for any question but how its episodes end.
         first: in a chunk, how many episodes come before it.
         notes: what the reader or the simulator has to say about the data.
     """
@@ -184,6 +185,7 @@ class Episodes:
     by_periods: bool = False
     are_markov: bool = False
     reward_unit: str | None = None
+    missing_reward: str | None = None
     first: int = 0
     notes: tuple[str, ...] = ()
 
@@ -415,6 +417,8 @@ class Episodes:
         """Save the episodes as ``.parquet``, ``.csv`` or ``.csv.gz``, which `vhat.read` takes back unchanged."""
         from vhat.data.log_layout import as_saved
 
+        if self.missing_reward:
+            raise InputError(self.missing_reward)
         export.write(as_saved(self), {}, path, export.LOG_FORMATS, loads_back=True)
 
     def __eq__(self, other: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar, overload
 
@@ -27,11 +28,13 @@ class Stream(Experience, Protocol):
         steps: the number of steps in all.
         notes: what the reader has to say about the log.
         in_order: whether the episodes come in the order that they would have in memory.
+        episode_columns: the names of the columns with the episode's id.
     """
 
     steps: int
     notes: tuple[str, ...]
     in_order: bool
+    episode_columns: tuple[str, ...]
 
     def __len__(self) -> int: ...
 
@@ -48,6 +51,7 @@ class LargeLog(ABC):
     """
 
     call: str | None = None
+    missing_reward: str | None = None
 
     @abstractmethod
     def load(self) -> Episodes:
@@ -56,6 +60,10 @@ class LargeLog(ABC):
     @abstractmethod
     def stream(self, executor: Executor | None = None) -> Stream:
         """The episodes, a piece at a time. The first call surveys the log, on the executor if one is given."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator[Episodes]:
+        """The episodes with their ids, a piece at a time. Unlike the stream, this reads the files again."""
 
     @abstractmethod
     def groups(self, columns: list[str], executor: Executor | None, streams: bool) -> Groups:

@@ -234,9 +234,8 @@ class Fit:
 def _on_cuts(counts: EpisodeCounts, are_completed: bool) -> str | None:
     if not counts.cut or counts.question.average:
         return None
-    rest = "the rest of each return is estimated from where it stopped"
-    rest = rest if are_completed else "the rest of each return is estimated from visits that were followed for longer"
+    basis = "where each stopped" if are_completed else "others that were followed for longer"
     return (
-        f"{counts.cut:,} of {plural(counts.episodes, 'episode')} {'was' if counts.cut == 1 else 'were'} cut "
-        f"before reaching an end; {rest}."
+        f"{counts.cut:,} of {plural(counts.episodes, 'episode')} {'was' if counts.cut == 1 else 'were'} still open "
+        f"when last seen (cut before reaching an end). What was still to come is estimated from {basis}."
     )

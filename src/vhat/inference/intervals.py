@@ -221,6 +221,8 @@ def _t_table(level: float) -> Floats:
 
 def _unseen_deviation(counts: EpisodeCounts, units: float) -> float:
     """With no spread at all, only a model can say how far off a return might be."""
+    if counts.question.is_chance and units >= 2:
+        return 1.0
     if counts.model is None or units < 2:
         return np.inf
     return float(np.ptp(np.append(counts.model.reward, 0))) or np.inf

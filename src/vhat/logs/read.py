@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import polars as pl
@@ -84,6 +85,8 @@ def read(
     named |= {"duration": duration, "rate": rate, "propensity": propensity, "cluster": cluster, "where": where}
     given = {role: value for role, value in named.items() if value is not None}
     tables = open_tables(source, wanted(given), encoding, separator)
+    if len(tables) > 1 and isinstance(source, str | PathLike):
+        tables = [replace(table, source=str(source)) for table in tables]
     implied = implied_roles(tables)
     if duration is not None:
         implied.pop("order", None)

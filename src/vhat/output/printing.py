@@ -116,9 +116,11 @@ def side_by_side(labels: list[pl.Series], figures: list[pl.Series]) -> pl.DataFr
 
 
 def wrapped(sentence: str) -> str:
-    """A sentence folded to the terminal's width."""
+    """A sentence folded to the terminal's width. An example command at its end stays whole, to be pasted."""
     width = min(shutil.get_terminal_size((100, 0)).columns, 110)
-    return textwrap.fill(printable(sentence), width, break_long_words=False, break_on_hyphens=False)
+    words, mark, command = printable(sentence).partition("For example: vhat")
+    folded = textwrap.fill(words, width, break_long_words=False, break_on_hyphens=False)
+    return f"{folded} For example:\nvhat{command}" if mark else folded
 
 
 def decimals(values: Sequence[float]) -> int:

@@ -157,11 +157,20 @@ class Estimates(Result, Mapping[Any, Estimate]):
 
     def page(self) -> printing.Page:
         shown = list(islice(zip(self.groups, self._estimates, strict=True), MOST_LISTED))
-        shared = [note for note in shown[0][1].notes if len(self) > 1 and all(note in e.notes for e in self._estimates)]
+        first, words = shown[0][1], shown[0][1].wording
+        shared = [note for note in first.notes if len(self) > 1 and all(note in e.notes for e in self._estimates)]
         notes = list(dict.fromkeys([*self.notes, *shared]))
         notes += [f"{group!r}: {note}" for group, each in shown for note in each.notes if note not in notes]
-        figures = ("value", "low", "high", *map(quantile_name, shown[0][1].quantiles))
-        return printing.Page(self.summary(), self.table(), notes, figures=figures)
+        verdicts = {text for group, each in shown for text in (each.verdict, f"{group!r}: {each.verdict}")}
+        are_chances = all(each.wording.kind == "chance" for _, each in shown)
+        return printing.Page(
+            self.summary(),
+            self.table(),
+            [words.reworded(note) for note in notes if note not in verdicts],
+            figures=("value", "low", "high", *map(quantile_name, first.quantiles)),
+            percentages=("value", "low", "high") if are_chances else (),
+            method=[note for note in notes if note in verdicts],
+        )
 
     def _stacked(self, tables: list[pl.DataFrame], groups: Labels) -> pl.DataFrame:
         import polars as pl

@@ -28,8 +28,9 @@ class LogTerms:
 
     @classmethod
     def of(cls, log: Episodes | Stream) -> LogTerms:
-        ids = log.ids if isinstance(log, Episodes) else None
-        return cls(ids.names if ids else (), log.time_unit)
+        if not isinstance(log, Episodes):
+            return cls(log.episode_columns, log.time_unit)
+        return cls(log.ids.names if log.ids else (), log.time_unit)
 
     @property
     def noun(self) -> str:

@@ -32,6 +32,7 @@ from vhat.results.estimate import Estimate
 from vhat.results.estimates import Estimates
 from vhat.results.intervals import Interval
 from vhat.results.late import Late
+from vhat.results.source import LogTerms
 from vhat.runtime.executors import packed, spread_out
 from vhat.runtime.kernels import Floats
 from vhat.targets.timeline import Clock
@@ -50,12 +51,13 @@ def by_group(request: Request, log: Episodes | LargeLog, by: str | Sequence[str]
         as_policy(request.policy, log if isinstance(log, Episodes) else log.stream(request.executor))
     groups = split(log, by, request.executor, request.streams(on_a_log=True) and not request.method.heeds_order)
     request, sharing = _by_label(request, groups), _Sharing.of(request, log, groups)
-    found = _estimates(request, groups, sharing)
+    terms = LogTerms.of(log if isinstance(log, Episodes) else log.stream(request.executor))  # A group may lack ids.
+    found = _estimates(request, groups, sharing, terms)
     if (question := _within_reach(request.question, list(found.values()))) is not None:
         with suppress(InputError):  # The method may have no form for a horizon.
             shorter = replace(request, question=question)
             shorter.check(on_a_log=True, shares_groups=True)
-            found.within_reach = _estimates(shorter, groups, sharing)
+            found.within_reach = _estimates(shorter, groups, sharing, terms)
     return found
 
 
@@ -97,7 +99,7 @@ class _Sharing:
         return found
 
 
-def _estimates(request: Request, groups: Groups, sharing: _Sharing) -> Estimates:
+def _estimates(request: Request, groups: Groups, sharing: _Sharing, terms: LogTerms) -> Estimates:
     estimates, errors, influences = [], [], []
 
     def parts() -> Iterator[Episodes | Stream]:
@@ -108,7 +110,7 @@ def _estimates(request: Request, groups: Groups, sharing: _Sharing) -> Estimates
     for estimate, error in _outcomes(request, parts()):
         if sharing.is_large and estimate.late_curve:
             estimate.late_curve.get()
-        estimates.append(replace(estimate, other_states=groups.states))
+        estimates.append(replace(estimate, other_states=groups.states, log_terms=terms))
         errors += [error] if error else []
     if len(errors) == len(estimates):
         raise errors[0]

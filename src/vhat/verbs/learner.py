@@ -80,6 +80,8 @@ class Learner:
         An episode is also cut where `state` is not the `next_state` of the transition before.
         """
         if reward is None and isinstance(state, Episodes | LargeLog):
+            if state.missing_reward:
+                raise InputError(state.missing_reward)
             return self._add_episodes(state.load() if isinstance(state, LargeLog) else state)
         try:
             reward = float(reward)  # type: ignore[arg-type]

@@ -47,6 +47,8 @@ def as_log(source: Any, *, with_waits: bool = False) -> Episodes | LargeLog:
         from vhat.logs.read import read
 
         source = read(source)
+    if source.missing_reward:
+        raise InputError(source.missing_reward)
     return source if with_waits else source.by_steps()
 
 

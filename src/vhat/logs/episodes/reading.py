@@ -47,7 +47,7 @@ class Reading:
         """The episodes in some tables. `found` gets what their rows show, even if there is an error."""
 
         def assembled(reader: Reader) -> Episodes:
-            return reader.episodes(LogOrigin(tables, reader.rows.ends, names_files=len(tables) > 1))
+            return reader.episodes(LogOrigin(tables, reader.rows.ends, len(tables) > 1, self.settings))
 
         return self._with_reader(tables, found, assembled)
 

@@ -42,6 +42,8 @@ class Table:
     """Whether the log has other rows, which might show its numbers to be written in another way."""
     may_have_surplus: bool = False
     """Whether `SURPLUS` has to be read, since nothing has yet counted the fields of each row."""
+    source: str | None = None
+    """The folder or the glob that the user gave, if that has several files."""
 
     def place(self, row: int) -> str:
         """Such as ``plays.csv, row 1204``."""

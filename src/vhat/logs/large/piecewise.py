@@ -35,6 +35,7 @@ class PiecewiseStream:
     steps: int
     notes: tuple[str, ...]
     in_order: bool
+    episode_columns: tuple[str, ...]
     time_unit: str | None
     sharing: Sharing
     onward: Onward | None = None

@@ -1,6 +1,6 @@
 """A Parquet log that is too large for memory, and so is read a piece at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -64,6 +64,10 @@ class ParquetLog(LargeLog):
 
     def stream(self, executor: Executor | None = None) -> Stream:
         return self._surveyed(executor).stream(executor)
+
+    def pieces(self) -> Iterator[Episodes]:
+        survey = self._surveyed(None)
+        return (self._read(survey, slice(i, i + 1)) for i, count in enumerate(survey.sizes.counts) if count)
 
     def groups(self, columns: list[str], executor: Executor | None, streams: bool) -> Groups:
         survey = self._surveyed(executor)

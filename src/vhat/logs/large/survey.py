@@ -223,6 +223,7 @@ class Survey:
             steps=sizes.steps,
             notes=self._reading.notes(self.tables, findings, coding.states, coding.actions, self.contents.sizes.steps),
             in_order=not self.is_regrouped and not findings.newest_first(),
+            episode_columns=tuple(self.roles.of("episode")),
             time_unit=self.contents.time_unit,
             sharing=sizes.sharing if filled[0].first_cluster is not None else replace(sizes.sharing, clusters=0),
         )
