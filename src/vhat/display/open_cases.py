@@ -1,0 +1,23 @@
+"""The open episodes that have the most still to come."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from vhat.display.dots import Dots, dot_plot
+from vhat.results.forecast import Forecast
+
+_MOST_CASES = 20
+
+
+def open_cases(forecast: Forecast, width: float) -> Figure:
+    """A dot for what to expect of each, and a bar from its lowest quantile to its highest."""
+    shown = np.argsort(-np.abs(forecast.values), kind="stable")[:_MOST_CASES]
+    values, levels = forecast.values[shown], sorted(forecast.quantiles)
+    noun, low, high = f"{len(shown)} of {len(forecast):,} open", values, values
+    if levels:
+        high = forecast.quantiles[levels[-1]][shown]
+        low = forecast.quantiles[levels[0]][shown] if len(levels) > 1 else values
+        ends = " to ".join(f"{level:.0%}" for level in sorted({levels[0], levels[-1]}))
+        noun += f"; bars reach the {ends} point of what may come"
+    quantity = f"{forecast.unit or 'reward'} still to come, {forecast.reach}"
+    return dot_plot(Dots(forecast.labels[shown].rows(), values, low, high), noun, quantity, width)
