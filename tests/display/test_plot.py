@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import vhat
+from tests.conftest import ROOT
+from vhat.display.dots import Dots, dot_plot
+from vhat.results.intervals import Interval
 
 
 def texts(axes):
@@ -21,12 +24,53 @@ def test_blackjack_has_two_panels():
     assert no_ace.images[0].get_array()[20 - 12, 10 - 1] == pytest.approx(0.434957754)
 
 
-def test_many_states_are_sorted_and_few_are_named():
+def test_many_states_are_a_histogram_and_few_are_named():
     rewards = np.random.default_rng(0).normal(size=10_000)
     log = {"episode": range(10_000), "state": range(10_000), "reward": rewards}
-    (axes,) = vhat.plot(vhat.evaluate(log, method=vhat.MC())).axes
-    assert axes.lines[0].get_xdata() == pytest.approx(np.sort(rewards))
-    assert len(axes.get_yticks()) < 20
+    histogram, named = vhat.plot(vhat.evaluate(log, method=vhat.MC())).axes
+    assert sum(bar.get_height() for bar in histogram.patches) == pytest.approx(1)
+    assert named.lines[0].get_xdata()[[0, -1]] == pytest.approx([rewards.min(), rewards.max()])
+    assert len(named.get_yticks()) < 20
+
+
+def test_many_states_are_drawn_along_the_column_that_their_values_follow():
+    side, inning, lead = np.random.default_rng(0).integers([2, 9, 21], size=(5000, 3)).T
+    rows = {"episode": range(5000), "side": side, "inning": inning, "lead": lead, "reward": 2.0 * lead}
+    along, _ = vhat.plot(vhat.evaluate(vhat.read(rows, state=["side", "inning", "lead"]))).axes
+    assert along.get_xlabel() == "lead"
+    assert along.lines[0].get_ydata() == pytest.approx(2 * along.lines[0].get_xdata())
+
+
+def test_a_rare_state_does_not_set_the_scale():
+    rewards = np.append(np.random.default_rng(0).normal([1, 2, 3], size=(200, 3)), [900, 5000])
+    log = {"episode": range(602), "state": ["a", "b", "c"] * 200 + ["rare"] * 2, "reward": rewards}
+    (axes,) = vhat.plot(vhat.evaluate(log)).axes
+    assert 0 < axes.get_xlim()[0] < axes.get_xlim()[1] < 4
+    assert axes.child_axes[0].get_yticklabels()[-1].get_text() == "2,950"
+
+
+def test_an_unbounded_interval_ends_in_an_arrow_at_the_edge():
+    dots = Dots.of({"a": Interval(1, 0.5, 1.5), "b": Interval(2, 1, np.inf)})
+    (axes,) = dot_plot(dots, "", "").axes
+    assert axes.collections[-1].get_offsets().tolist() == [[axes.get_xlim()[1], 1]]
+
+
+def test_a_log_is_plotted_in_its_own_words_and_without_its_ends():
+    columns = {"episode": "ticket", "state": "status", "order": "at", "elapsed": "hours", "terminal": "Closed"}
+    figure = vhat.plot(vhat.evaluate(vhat.read(ROOT / "examples/tickets.csv", **columns)))
+    assert (figure.get_suptitle(), figure.axes[0].get_xlabel()) == ("", "hours to reach Closed")
+    assert {each.get_text() for each in figure.axes[0].get_yticklabels()} == {"New", "Active", "Waiting", "Resolved"}
+
+
+def test_a_simulator_keeps_the_terms_of_the_field():
+    assert "γ = 1" in vhat.plot(vhat.evaluate("random-walk", method=vhat.DP())).get_suptitle()
+
+
+def test_what_is_no_result_is_refused(tmp_path):
+    with pytest.raises(vhat.InputError, match="not a list"):
+        vhat.plot([1])
+    with pytest.raises(vhat.InputError, match="report takes"):
+        vhat.report([1], tmp_path / "page.html")
 
 
 @pytest.mark.parametrize("label", ["$5 to $10", r"$\frac{$", "<b>x</b>"])

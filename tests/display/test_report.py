@@ -14,7 +14,8 @@ LABELS = ["<b>bold</b>", "</td><script>document.body.remove()</script>", "$5 & u
 CLICK_AND_READ = """<script>
   const labels = () => [...document.querySelectorAll("tbody tr")].map(row => row.cells[0].textContent);
   const click = () => (document.querySelectorAll("th button")[1].click(), labels());
-  const found = [click(), click(), document.querySelectorAll("b").length, document.images[0].src.slice(0, 5)];
+  const drawn = [...document.querySelectorAll(".wide text")].some(text => text.textContent === "<b>bold</b>");
+  const found = [click(), click(), document.querySelectorAll("b").length, drawn];
   document.body.textContent = JSON.stringify(found);
 </script>"""
 
@@ -31,7 +32,7 @@ def test_in_a_browser_the_table_sorts_and_labels_stay_text(tmp_path):
         LABELS[::-1],
         LABELS,
         0,
-        "data:",
+        True,
     ]
 
 

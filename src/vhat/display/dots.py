@@ -111,7 +111,8 @@ def draw_dots(
     letters = 11.5 * width - max(map(len, names)) - 4
     axes.set_yticks(places, names, fontsize=9)
     beside = axes.secondary_yaxis("right")
-    beside.set_yticks(places, [figure_of(value, is_share) for value in dots.values], fontsize=9)
+    values = np.where(np.abs(dots.values) > 1e-9 * (right - left), dots.values, 0)  # The rest is rounding error.
+    beside.set_yticks(places, [figure_of(value, is_share) for value in values], fontsize=9)
     beside.spines["right"].set_visible(False)
     beside.tick_params(length=0, pad=7)
     axes.tick_params("y", length=0, pad=6)

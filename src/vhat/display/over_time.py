@@ -35,6 +35,8 @@ def over_time(
         axes.set_axisbelow(True)
         numbered(axes.xaxis, inches)
         numbered(axes.yaxis, 4, is_share or axes is not panels[-1])
+    if all((curve.value >= 0).all() for curve in curves.values()):
+        panels[-1].set_ylim(bottom=0)
     if has_ends:
         panels[0].set_ylim(0, 1.03)
     if len(curves) > 1:

@@ -5,7 +5,7 @@ from importlib.resources import files
 from jinja2 import Environment
 
 from vhat.display.plot import require_picture
-from vhat.display.sections import sections_of
+from vhat.display.sections import sections_of, table_key
 from vhat.display.tables import Table
 from vhat.output.files import PathLike, file_format, replacing
 from vhat.results.result import Result
@@ -25,6 +25,7 @@ def report(result: Result, path: PathLike, *, command: str | None = None) -> Non
         page=page,
         sections=sections,
         table=Table.of(page, MOST_ROWS) if page.table.height else None,
+        table_key=table_key(result),
         command=command or result.call,
     )
     with replacing(path) as draft:

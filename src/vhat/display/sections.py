@@ -52,6 +52,19 @@ def sections_of(result: Result) -> list[Section]:
     return [section for section in found if section]
 
 
+def table_key(result: Result) -> str:
+    """What the columns of a log's table mean."""
+    estimate = next(iter(result.values())) if isinstance(result, Estimates) else result
+    if not isinstance(estimate, Estimate) or not (wording := estimate.wording).is_log:
+        return ""
+    what = wording.what if estimate.ending is None else "chance of that ending"
+    return (
+        f"value is the {what}, averaged over every visit to that state. A visit is a row of the log, so one "
+        f"{wording.noun} can count several times, and value can differ from the answer for a new one. "
+        f"low and high are the ends of its {100 * estimate.question.level:g}% interval."
+    )
+
+
 def _of_estimate(estimate: Estimate) -> list[Section | None]:
     wording = estimate.wording
     if not wording.is_log:
