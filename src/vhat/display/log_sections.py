@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from vhat.data.episodes import NOWHERE, Episodes
-from vhat.data.question import Question
+from vhat.data.episodes import Episodes
 from vhat.display.flow import Flow
 from vhat.display.flow_map import flow_map
 from vhat.display.plot import picture
@@ -61,19 +59,17 @@ def _flow(estimate: Estimate, log: Episodes) -> Section | None:
 
 
 def _endings(estimate: Estimate, log: Episodes) -> Section | None:
-    wording, asked = estimate.wording, estimate.question
-    reached = np.unique(log.final[log.ended & (log.final != NOWHERE)])
-    if not 2 <= len(wording.ends) <= _MOST_ENDINGS or len(reached) > _MOST_ENDINGS:
+    wording = estimate.wording
+    if not wording.ends or not 2 <= len(np.unique(log.final[log.ended])) <= _MOST_ENDINGS:
         return None
-    timing = replace(asked.timing, rate=0.0, words=f"over the next {wording.span}") if asked.timing else None
-    question = Question(horizon=asked.horizon, level=asked.level, timing=timing if asked.has_time_horizon else None)
-    endings = endings_of(log, question)
+    endings = endings_of(log, estimate.question)
     known = [each for each in endings.values() if not np.isnan(each.start.value)]
     if not known:
         return None
     usual = max(known, key=lambda each: each.start.value)
     within = f" within {wording.span}" if wording.span else ""
-    finding = f"The likeliest ending{within} is {printing.label(usual.ending)}: {usual.wording.interval(usual.start)}."
+    name, chance = printing.label(usual.ending), usual.wording.interval(usual.start)
+    finding = f"For a new {wording.noun}, the likeliest ending{within} is {name}: {chance}."
     return Section.drawn(f"How {wording.nouns} end", partial(picture, endings), [finding])
 
 

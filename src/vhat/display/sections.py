@@ -72,7 +72,7 @@ def _of_estimate(estimate: Estimate) -> list[Section | None]:
     from_log = log_sections(estimate)  # Before the curve, which lets go of the log.
     curve, states = _over_time({"": estimate}), None
     if np.isfinite(estimate.values).sum() - len(wording.ends) > 1 or not curve:
-        title = f"By {', '.join(wording.state_columns[:6])}"
+        title = f"By {wording.state_name}"
         finding = f"The {wording.what}, on average, from each point that {wording.nouns} pass through."
         key = _ON_BARS * (len(wording.state_columns) != 2)
         states = Section.drawn(title, partial(picture, estimate), [finding], key)
@@ -135,7 +135,6 @@ def _half_ended(curve: Curve, wording: Wording) -> list[str]:
         f"{figure_of(1 - curve.running[i], is_share=True)} within {figure_of(curve.time[i])} {curve.unit}"
         for i in sorted(points)
     ]
-    verb = f"reach {wording.goal}" if wording.goal else "end"
-    return [f"Of all {wording.nouns}, " + ", and ".join(parts).replace(" within", f" {verb} within", 1) + "."] * bool(
+    return [f"Of all {wording.nouns}, " + ", and ".join(parts).replace(" within", f" {wording.finish} within", 1) + "."] * bool(
         parts
     )
