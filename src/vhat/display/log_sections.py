@@ -47,9 +47,8 @@ def _flow(estimate: Estimate, log: Episodes) -> Section | None:
         return None
     wording, values = estimate.wording, []
     for state in flow.states:
-        code = estimate.state_labels.find(state)
-        known = Interval(*(float(each[code]) for each in (estimate.values, estimate.low, estimate.high)))
-        values.append("" if code is None or np.isnan(known.value) else wording.amount(known))
+        is_known = state in estimate and not np.isnan(estimate[state])
+        values.append(wording.amount(Interval(estimate[state])) if is_known else "")
     key = (
         "An arrow's percentage is its share of the moves seen out of a box, and thicker arrows are more common. "
         "Orange ones lead back. Rare moves are not drawn."
@@ -80,7 +79,8 @@ def _open_cases(estimate: Estimate, log: Episodes) -> Section | None:
     if len(np.unique(forecast.values[~np.isnan(forecast.values)])) < min(max(len(forecast), 1), 2):
         return None  # No case stands out.
     page = forecast.page()
-    order = {"time": "likely to take longest", "chance": f"with the best chance of {wording.event}"}
+    order = {"time": "likely to take longest", "chance": f"with the highest chance of {wording.event}"}
     title = f"Open {wording.nouns} {order.get(wording.kind, 'with the most still to come')}"
-    key = " ".join([*page.lead[1:], "The command vhat forecast lists them all."])
-    return Section(title, page.lead[:1], key, Table.of(page, _MOST_CASES))
+    notes = [note for note in forecast.notes if note not in log.notes]
+    key = wording.reworded(" ".join([*page.lead[1:], *notes, "The command vhat forecast lists them all."]))
+    return Section(title, [wording.reworded(page.lead[0])], key, Table.of(page, _MOST_CASES))

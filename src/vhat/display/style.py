@@ -39,7 +39,10 @@ def text(label: Any, most: int = 40) -> str:
     parts = label if isinstance(label, tuple) else (label,)
     shown = ", ".join(f"{part:.4g}" if isinstance(part, float) and abs(part) < 1000 else str(part) for part in parts)
     shown = "".join(letter if letter.isprintable() else " " for letter in shown)
-    return (shown if len(shown) <= most else f"{shown[: most - 1]}…").replace("$", r"\$")
+    if len(shown) > most:  # Long labels often differ only at the end.
+        tail = most // 3
+        shown = f"{shown[: most - tail - 1]}…{shown[-tail:]}"
+    return shown.replace("$", r"\$")
 
 
 def folded(words: str, letters: float, lines: int = 3) -> str:
