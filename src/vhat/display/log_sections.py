@@ -27,7 +27,7 @@ _made: WeakKeyDictionary[Estimate, dict[str, Section]] = WeakKeyDictionary()
 
 
 def log_sections(estimate: Estimate) -> dict[str, Section]:
-    """Those of "flow", "endings" and "open" that apply. They describe the log's own policy, so none does for another."""
+    """Those of "flow", "endings" and "open" that apply. They all describe the log's own policy."""
     if estimate not in _made:
         log, found = estimate.source, {}
         parts: dict[str, Callable[[Estimate, Episodes], Section | None]] = {"flow": _flow}

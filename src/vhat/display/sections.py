@@ -135,6 +135,6 @@ def _half_ended(curve: Curve, wording: Wording) -> list[str]:
         f"{figure_of(1 - curve.running[i], is_share=True)} within {figure_of(curve.time[i])} {curve.unit}"
         for i in sorted(points)
     ]
-    return [f"Of all {wording.nouns}, " + ", and ".join(parts).replace(" within", f" {wording.finish} within", 1) + "."] * bool(
-        parts
-    )
+    return [
+        f"Of all {wording.nouns}, " + ", and ".join(parts).replace(" within", f" {wording.finish} within", 1) + "."
+    ] * bool(parts)
