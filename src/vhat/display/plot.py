@@ -15,6 +15,7 @@ from vhat.errors import InputError
 from vhat.results.comparison import Comparison
 from vhat.results.diagnosis import Diagnosis
 from vhat.results.difference import Difference
+from vhat.results.endings import Endings
 from vhat.results.estimate import Estimate
 from vhat.results.estimates import Estimates
 from vhat.results.forecast import Forecast
@@ -65,7 +66,7 @@ def picture(result: Result, width: float) -> Figure:
             return _starts(result.compared, "", result.policy, width)
         case Estimates():
             starts, first = {name: each.start for name, each in result.items()}, next(iter(result.values()))
-            if are_endings(result):
+            if isinstance(result, Endings):
                 quantity = " within ".join(filter(None, ["chance of each ending", first.wording.span]))
                 return dot_plot(Dots.of(starts), "", quantity, width, is_share=True, mark=0)
             return _starts(starts, ", ".join(result.groups.names), first, width)
@@ -76,11 +77,6 @@ def picture(result: Result, width: float) -> Figure:
     gains = {each.name: Interval(each.gain, each.low, each.high) for each in result.candidates[:30]}
     noun = f"added to {', '.join(result.state)}"
     return dot_plot(Dots.of(gains), noun, "share of the error that it removes", width, is_share=True, mark=0)
-
-
-def are_endings(estimates: Estimates) -> bool:
-    """As opposed to groups of episodes."""
-    return next(iter(estimates.values())).ending is not None
 
 
 def _starts(named: Mapping[Any, Interval], noun: str, example: Estimate, width: float) -> Figure:

@@ -10,7 +10,7 @@ import numpy as np
 from vhat.control.solution import Solution
 from vhat.display.log_sections import log_sections
 from vhat.display.over_time import over_time
-from vhat.display.plot import are_endings, picture
+from vhat.display.plot import picture
 from vhat.display.section import Section
 from vhat.display.style import COLOURS, figure_of
 from vhat.errors import InputError
@@ -18,6 +18,7 @@ from vhat.results.comparison import Comparison
 from vhat.results.curve import Curve
 from vhat.results.diagnosis import Diagnosis
 from vhat.results.difference import Difference
+from vhat.results.endings import Endings
 from vhat.results.estimate import Estimate
 from vhat.results.estimates import Estimates
 from vhat.results.forecast import Forecast
@@ -28,7 +29,7 @@ from vhat.results.wording import Wording
 _TITLES = {
     Comparison: "The methods",
     Diagnosis: "What would help most",
-    Difference: "The two policies",
+    Difference: "Side by side",
     Forecast: "The open cases with the most still to come",
     Ranking: "The policies",
     Solution: "The policy's values",
@@ -44,7 +45,7 @@ def sections_of(result: Result) -> list[Section]:
     if isinstance(result, Estimate):
         found = _of_estimate(result)
     elif isinstance(result, Estimates):
-        found = _of_endings(result) if are_endings(result) else _of_groups(result)
+        found = _of_endings(result) if isinstance(result, Endings) else _of_groups(result)
     elif isinstance(result, Forecast | Diagnosis) and not result.table().height:
         found = []
     else:
@@ -89,11 +90,11 @@ def _of_groups(groups: Estimates) -> list[Section | None]:
     return [_over_time(groups) if len(groups) <= len(COLOURS) else None, starts]
 
 
-def _of_endings(endings: Estimates) -> list[Section | None]:
+def _of_endings(endings: Endings) -> list[Section | None]:
     usual = max(endings.values(), key=lambda each: np.nan_to_num(each.start.value))
-    flow = log_sections(usual).get("flow")
+    flow = None if endings.by_ending else log_sections(usual).get("flow")
     chances = Section.drawn(f"How {usual.wording.nouns} end", partial(picture, endings))
-    return [_over_time(endings) if len(endings) <= len(COLOURS) else None, flow, chances]
+    return [_over_time(endings) if len(endings) <= len(COLOURS) and usual.wording.is_log else None, flow, chances]
 
 
 def _over_time(estimates: Mapping[Any, Estimate]) -> Section | None:
