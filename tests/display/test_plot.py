@@ -45,8 +45,14 @@ def test_a_rare_state_does_not_set_the_scale():
     rewards = np.append(np.random.default_rng(0).normal([1, 2, 3], size=(200, 3)), [900, 5000])
     log = {"episode": range(602), "state": ["a", "b", "c"] * 200 + ["rare"] * 2, "reward": rewards}
     (axes,) = vhat.plot(vhat.evaluate(log)).axes
-    assert 0 < axes.get_xlim()[0] < axes.get_xlim()[1] < 4
+    assert 0 < axes.get_xlim()[0] < axes.get_xlim()[1] < 10
     assert axes.child_axes[0].get_yticklabels()[-1].get_text() == "2,950"
+
+
+def test_a_wide_interval_sets_the_scale_only_if_it_lies_clear_of_the_rest():
+    named = {"a": Interval(0, -0.01, 0.01), "b": Interval(0.01, 0, 0.02), "c": Interval(0, -0.01, 0.01)}
+    assert Dots.of(named | {"best": Interval(0.5, 0.2, 0.8)}).limits()[1] > 0.8
+    assert Dots.of(named | {"vague": Interval(0.5, -1, 2)}).limits()[1] < 0.1
 
 
 def test_an_unbounded_interval_ends_in_an_arrow_at_the_edge():

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 import vhat
-from vhat.verbs.diagnose import diagnose
+from vhat.results.diagnosis import Candidate, Diagnosis
 from vhat.verbs.forecast import forecast
+
+CANDIDATES = [Candidate("team", "text", 0.2, 0.1, 0.3, True), Candidate("age", "age", 0.0, -0.01, 0.01)]
 
 
 def funnel(deals=300, lost="Lost"):
@@ -66,8 +68,8 @@ def test_labels_stay_text_in_every_part(page):
     [
         (lambda log: vhat.evaluate(log, by="team"), "By team"),
         (lambda log: vhat.evaluate(log, of="endings"), "How deals end"),
-        (lambda log: forecast(log), "The open cases with the most still to come"),
-        (lambda log: diagnose(log), "What would help most"),
+        (forecast, "The open cases with the most still to come"),
+        (lambda log: Diagnosis(CANDIDATES, ["stage"], 0.95, ""), "What would help most"),
     ],
 )
 def test_each_kind_of_result_has_its_picture(page, make, heading):

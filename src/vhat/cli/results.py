@@ -94,7 +94,7 @@ def deliver(result: Any, given: dict[str, Any]) -> None:
     if form == "table" and not out:
         print(replace(page, notes=()).text(printing.MOST_ROWS if sys.stdout.isatty() else _MOST_PIPED_ROWS))
     else:
-        tell(*page.lead)
+        tell(*page.lead, *page.method)
         if not out:
             sys.stdout.write(_as_text(result, form))
     sys.stdout.flush()

@@ -15,7 +15,7 @@ from vhat.runtime.kernels import Flags, Floats, Integers
 
 MOST_DOTS = 50
 _VAGUE = 5
-"""An interval this many times as wide as the usual one does not set the scale."""
+"""An interval this many times as wide as the usual one does not set the scale, unless it lies clear of the rest."""
 _RARE = 10
 """Nor does a state with fewer visits than this, if the usual state has many times more."""
 
@@ -53,7 +53,10 @@ class Dots:
             widths = self.high - self.low
         if (bounded := solid & np.isfinite(widths) & (widths > 0)).any():
             usual = max(np.quantile(widths[bounded], 0.5, method="lower"), np.ptp(self.values[bounded]) / _VAGUE / 2)
-            solid &= ~(bounded & (widths > _VAGUE * usual))
+            is_wide = bounded & (widths > _VAGUE * usual)
+            others = self.values[solid & ~is_wide]
+            stands_out = (self.low > others.max()) | (self.high < others.min())
+            solid &= ~is_wide | stands_out
         return solid
 
     def limits(self, *also: float) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -78,9 +79,15 @@ def _open_cases(estimate: Estimate, log: Episodes) -> Section | None:
     forecast, wording = forecast_for(log, estimate.question), estimate.wording
     if len(np.unique(forecast.values[~np.isnan(forecast.values)])) < min(max(len(forecast), 1), 2):
         return None  # No case stands out.
+    if wording.kind == "chance":  # One episode's outcome is 0 or 1, so quantiles say nothing.
+        forecast = replace(forecast, quantiles={})
     page = forecast.page()
+    finding = wording.reworded(page.lead[0])
+    if wording.kind == "chance":
+        mean = wording.amount(Interval(float(np.nanmean(forecast.values))))
+        finding = f"For the {wording.counted(len(forecast))} still open, the {wording.what} is {mean} on average."
     order = {"time": "likely to take longest", "chance": f"with the highest chance of {wording.event}"}
     title = f"Open {wording.nouns} {order.get(wording.kind, 'with the most still to come')}"
     notes = [note for note in forecast.notes if note not in log.notes]
     key = wording.reworded(" ".join([*page.lead[1:], *notes, "The command vhat forecast lists them all."]))
-    return Section(title, [wording.reworded(page.lead[0])], key, Table.of(page, _MOST_CASES))
+    return Section(title, [finding], key, Table.of(page, _MOST_CASES))
