@@ -11,14 +11,14 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.timing import lumps
-from vhat.runtime.kernels import Floats, Integers
+from vhat.runtime.kernels import Flags, Floats, Integers
 
 WAITS, ENTERS, LEFT = STAGES = range(3)
 """An episode waits within a step, is about to take a step in its state, or has left it for an unknown one."""
 
 _MOST_VISITS = 500_000
-_LEAST_OF_A_STATE = 2000
-"""So that a rare state is not crowded out by common ones."""
+_LEAST_OF_A_KIND = 2000
+"""So that a rare state or wait is not crowded out by common ones."""
 SAME_TIME = 1e-9
 """Times that differ by a smaller share differ only by rounding."""
 
@@ -60,6 +60,14 @@ def moments_like(cases: Moments, log: Episodes, most: int, rng: np.random.Genera
     return some, Moments(steps, waits[order], states[order], stages[order], episodes)
 
 
+def waits_longest(cases: Moments, log: Episodes) -> Flags:
+    """Which cases have waited so long that no visit to their state was seen to last longer."""
+    longest = np.zeros(len(log.states))
+    if log.durations is not None:
+        np.maximum.at(longest, log.state_codes, log.durations)
+    return (cases.stages == WAITS) & (cases.waits * (1 + SAME_TIME) >= longest[cases.states])
+
+
 def divided(log: Episodes, moments: Moments) -> tuple[Episodes, Integers]:
     """The same episodes, with a step that begins at each moment, and those steps.
 
@@ -99,7 +107,7 @@ def _at_stage(
     kinds, counts = np.unique(cases.states[own] + 1j * cases.waits[own], return_counts=True)
     states, waits = kinds.real.astype(np.int64), kinds.imag
     in_state = np.bincount(states, counts, len(log.states))
-    least = min(_LEAST_OF_A_STATE, most / np.count_nonzero(in_state))
+    least = min(_LEAST_OF_A_KIND, most / np.count_nonzero(in_state))
     wanted = np.maximum(in_state * most / len(cases.steps), least * (in_state > 0))
 
     visits = _some_visits(log, wanted, stage, rng)
@@ -115,7 +123,8 @@ def _at_stage(
     if len(visits):  # A wait that nothing outlasted is compared with the latter half of the longest.
         waits = np.where(outlasting(waits) > 0, waits, keys.imag[stops - 1] / 2)
     available = outlasting(waits)
-    taken = np.minimum(np.ceil(counts * wanted[states] / in_state[states]).astype(np.int64), available)
+    due = np.maximum(counts * wanted[states] / in_state[states], min(_LEAST_OF_A_KIND, most / 2 / len(kinds)))
+    taken = np.minimum(np.ceil(due).astype(np.int64), available)
     kind = np.arange(len(taken)).repeat(taken)
     shares = (np.arange(len(kind)) - (taken.cumsum() - taken)[kind] + rng.random(len(kind))) / taken[kind]
     chosen = visits[stops[kind] - 1 - (shares * available[kind]).astype(np.int64)]
