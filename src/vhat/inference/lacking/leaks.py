@@ -36,8 +36,12 @@ class Leaks:
         if self._tells_who_is_open(column, levels):
             return "whether an episode is still open shows in its first row, so that was filled in later"
         if column.kind != "text":
+            # What an episode pays alike at every step, such as its plan's price, is known from the start.
+            is_fixed = self._has_next.any() and not np.diff(levels.codes)[self._has_next[:-1]].any()
             for what, amounts in self._later_amounts.items():
-                if _are_proportional(column.numbers, amounts):
+                if is_fixed and amounts is self._log.rewards:
+                    continue
+                if _are_proportional(column.numbers, amounts) or _are_mostly_equal(column.numbers, amounts):
                     return f"a copy of {what} tells the future"
         return None
 
@@ -71,7 +75,7 @@ class Leaks:
     def _tells_who_is_open(self, column: Contents, levels: Levels) -> bool:
         """By a blank, or by one of a few labels. A date or a number may do so honestly, by telling who is new."""
         log, firsts = self._log, self._log.offsets[:-1]
-        fewer = min(log.ended.sum(), (~log.ended).sum())
+        fewer = int(np.bincount(log.ended, minlength=2).min())
         has_few_labels = levels.values <= (_ENOUGH if column.kind == "text" else 2)
         codes = levels.codes[firsts] if has_few_labels else np.isnan(column.numbers[firsts]).astype(np.int64)
         misjudged = np.minimum(np.bincount(codes, log.ended), np.bincount(codes, ~log.ended)).sum()
@@ -81,7 +85,7 @@ class Leaks:
         log = self._log
         codes, totals = levels.codes[log.offsets[:-1]][log.ended], self._totals[log.ended]
         counts = np.bincount(codes)
-        if len(totals) < _ENOUGH * max(np.count_nonzero(counts), 1):
+        if len(totals) < _ENOUGH * max(int(np.count_nonzero(counts)), 1):
             return False
         means = np.bincount(codes, totals) / np.maximum(counts, 1)
         return bool((totals - means[codes]).var() < (1 - _NEARLY_ALL) * totals.var())
@@ -110,11 +114,19 @@ class Leaks:
         return {what: each for what, each in amounts.items() if not _are_proportional(each, self._ages)}
 
 
+def _are_mostly_equal(some: Floats, others: Floats) -> bool:
+    """In over half of the rows, and at too many different values for chance."""
+    some, others = some[:_GLANCE], others[:_GLANCE]
+    same = some[some == others]
+    values, counts = np.unique(same, return_counts=True)
+    return len(values) >= _ENOUGH and len(same) - counts.max() > np.count_nonzero(~np.isnan(some + others)) / 2
+
+
 def _are_proportional(some: Floats, others: Floats) -> bool:
     """Whether one is a linear function of the other, up to rounding. Ranks must agree too, or one outlier would do."""
     every = len(some) // _GLANCE + 1
     pair = np.array([some[::every], others[::every]])
-    pair = pair[:, ~np.isnan(pair).any(axis=0)]
+    pair = pair.compress(~np.isnan(pair).any(axis=0), axis=1)
     if pair.shape[1] < _ENOUGH or not np.ptp(pair, axis=1).all():
         return False
     pair = pair / np.abs(pair).max(axis=1, keepdims=True)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shlex
 from contextlib import suppress
 
@@ -15,16 +16,17 @@ _OF_EVALUATE = ("horizon", "gamma")
 _TAKE_LISTS = ("episode", "state", "action", "next_state", "order", "terminal")
 
 
-def example(table: Table) -> str:
-    """It ends in a command for a file, or in a call for a table in memory, with nothing after that."""
+def example(table: Table) -> tuple[str, str]:
+    """A command for a file or a call for a table in memory, and a warning if that is a guess."""
     guess = None
     with suppress(InputError):  # The user is first to hear what is missing, and only then what cannot be read.
         guess = guessed(glance(table))
-    written = _command(table.name, guess or _BLANK_FORM) if table.first_row else _call(guess or _BLANK_FORM)
+    arguments = guess or _BLANK_FORM
+    written = _command(table.source or table.name, arguments) if table.first_row else _call(arguments)
     if not guess:
-        return f"For example: {written}"
+        return written, ""
     unit = ", above all the unit of time" if "duration" in guess else ""
-    return f"What follows is a guess from the first rows, so check it{unit}. For example: {written}"
+    return written, f" The example is a guess from the first rows, so check it{unit}."
 
 
 def _command(path: str, guess: Guess) -> str:
@@ -32,7 +34,12 @@ def _command(path: str, guess: Guess) -> str:
     for name, value in guess.items():
         text = _with_commas(value if isinstance(value, list) else [value]) if name in _TAKE_LISTS else str(value)
         words += [f"--{name.replace('_', '-')}", text]
-    return shlex.join(words)
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """Double quotes are easier to read around SQL's single ones, and as safe where nothing in them expands."""
+    return f'"{word}"' if "'" in word and not re.search(r'[$`"\\!]', word) else shlex.quote(word)
 
 
 def _with_commas(names: list[str]) -> str:
