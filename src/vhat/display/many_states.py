@@ -59,7 +59,7 @@ def _bulk(values: Floats, weights: Floats) -> tuple[float, float]:
 def _means(x: Floats, values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """For each occupied bin of x: the mean of x, the mean value, and the weight."""
     bins = np.digitize(x, np.linspace(*_bulk(x, weights), _BINS))
-    totals = np.bincount(bins, weights)
+    totals = np.bincount(bins, weights).astype(float)
     xs, means = (np.bincount(bins, weights * each)[totals > 0] / totals[totals > 0] for each in (x, values))
     return xs, means, totals[totals > 0]
 
