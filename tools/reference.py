@@ -18,7 +18,9 @@ from vhat.methods.method import Method, Predictor, Use
 
 DOCS = Path(__file__).parents[1] / "docs"
 VERBS = "read sample evaluate difference rank forecast diagnose optimize compare tabulate snapshot plot report"
-RESULTS = "Estimate Estimates Interval MarkovTest Support Difference Ranking Forecast Backtest Diagnosis Solution Comparison"
+RESULTS = (
+    "Estimate Estimates Interval MarkovTest Support Difference Ranking Forecast Backtest Diagnosis Solution Comparison"
+)
 DATA = "Episodes LargeLog Model Outcome Simulation Policy Learner InputError"
 MEMBERS = {
     "Estimate": "table steps predict states actions weights write",

@@ -82,3 +82,10 @@ def test_the_page_stays_small_however_many_states_there_are(page):
     states = np.arange(200_000) % 50_000
     log = {"episode": np.arange(200_000) // 4, "state": states, "reward": np.sin(states)}
     assert len(page(vhat.evaluate(log, method=vhat.MC()))) < 800_000
+
+
+def test_the_curve_has_points_before_the_horizon_though_every_episode_reaches_it():
+    rows = {"episode": [1, 1, 1, 2, 2], "day": [0, 30, 200, 0, 60], "reward": [10, 4, 99, 20, 8]}
+    log = vhat.read(rows, order="day", time_unit="days", terminated="false", as_of=300)
+    curve = vhat.evaluate(log, horizon="100 days").curve
+    assert np.interp([10, 45, 80, 100], curve["time"], curve["value"]) == pytest.approx([15, 17, 21, 21])

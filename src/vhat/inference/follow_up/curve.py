@@ -19,6 +19,7 @@ from vhat.runtime.kernels import Floats, frozen
 from vhat.targets.timeline import Clock, Timeline
 
 _GROUPS = 61
+_LEAST_POINTS = 100
 _MOST_POINTS = 500
 
 
@@ -29,7 +30,7 @@ def curve_of(experience: Experience, question: Question) -> Curve:
     layout, clock = Layout.of(experience, Question()), Clock.of(question, experience.time_unit)
     makers = partial(FollowUps, clock, True), partial(Stops, layout.states)
     (follow_ups, stops), units = summarised(experience, layout, *makers)
-    bins, groups = follow_ups.bins(MOST_BINS_OF_START), min(units, _GROUPS)
+    bins, groups = _without_gaps(follow_ups.bins(MOST_BINS_OF_START), clock), min(units, _GROUPS)
     (found,), _ = summarised(experience, layout, partial(_ByGroup, layout, clock, bins, groups))
     whole = LagTable(1, bins, clock)
     whole.sums[0] = found.table.sums.sum(axis=0)
@@ -43,6 +44,15 @@ def curve_of(experience: Experience, question: Question) -> Curve:
     low, high = np.clip(least, values - margin, values), np.clip(most, values, values + margin)
     running, unit = (whole.survival * whole.going_on)[0], experience.time_unit if clock.is_real else "steps"
     return Curve(whole.edges[shown], values[shown], low[shown], high[shown], running[shown], unit)
+
+
+def _without_gaps(bins: Bins, clock: Clock) -> Bins:
+    """Rewards also come while no follow-up ends. If all reach the horizon, the curve would be a single point."""
+    evenly = np.linspace(0, bins.edges[-1], _LEAST_POINTS, endpoint=False)
+    evenly = evenly if clock.is_real else np.ceil(evenly[1:])
+    widths = np.diff(bins.edges, prepend=0)
+    widest = max(bins.edges[-1] / 20, 0 if clock.is_real else 2)
+    return bins.split_at(evenly[widths[bins.edges.searchsorted(evenly)] > widest])
 
 
 def with_influence(whole: LagTable, by_group: LagTable, earned: Floats) -> tuple[Floats, Floats]:

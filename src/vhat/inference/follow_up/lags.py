@@ -26,6 +26,14 @@ class Bins(NamedTuple):
     of_slots: NDArray[np.int32]
     first_slot: int
 
+    def split_at(self, lags: Floats) -> "Bins":
+        """The same bins with these edges too, except where a slot has an edge already."""
+        edges = np.append(self.edges, lags)
+        slots = np.clip((edges.view(np.int64) >> _SHIFT) - _FIRST_SLOT, 0, _SLOTS - 1)
+        used, firsts = np.unique(slots, return_index=True)
+        of_slots = used.searchsorted(np.arange(used[0], used[-1] + 1)).astype(np.int32)
+        return Bins(edges[firsts], of_slots, int(used[0]))
+
 
 class FollowUps:
     """For how long visits were followed: how many fell into each narrow slot of time, and the longest of those.
