@@ -45,7 +45,7 @@ def score(episodes, batched, workers):
     return vhat.evaluate(make, policy, episodes=episodes, seed=0, workers=workers).measured.value
 
 
-def main(episodes=1000):
+def main(episodes=300):
     score(20, True, None)
     began = time.perf_counter()
     score(20, True, 2)
