@@ -161,3 +161,15 @@ def test_an_estimate_holds_its_log_only_until_its_curve_is_made_and_never_pickle
     gc.collect()
     assert (copy.source, estimate.source) == (None, None)
     assert copy.summary() == estimate.summary()
+
+
+def test_an_outcome_of_0_or_1_is_a_chance_by_a_method_with_no_interval_too():
+    assert vhat.evaluate(loans([1, 0, 0, 0], outcome="repaid"), method=vhat.TD()).wording.kind == "chance"
+    assert vhat.evaluate(loans([2, 0, 0, 0], outcome="repaid"), method=vhat.TD()).wording.kind == "amount"
+
+
+def test_a_ranking_speaks_the_logs_language():
+    rows = {"lead": range(COUNT), "state": ["new"] * COUNT, "action": np.resize(["call", "mail"], COUNT)}
+    log = vhat.read(rows | {"won": np.resize([1, 0, 0, 0], COUNT)}, episode="lead", outcome="won")
+    first = vhat.rank(log, {"today": None, "calls": {"new": "call"}}).page().lead[0]
+    assert first.startswith("""'calls' has the highest estimate: under it, a new lead's chance of "won" is 50""")

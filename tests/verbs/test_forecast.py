@@ -239,3 +239,60 @@ def test_a_cohort_is_compared_with_moments_that_were_followed_to_the_horizon():
     )
     assert not np.isnan(found.quantiles[0.5]).any()
     assert found.values.mean() == pytest.approx(3.3, abs=0.7)
+
+
+def with_a_new_ticket():
+    """Small tickets take 2 hours in one step and big ones 6 in two. The first and the last are only just opened."""
+    rows = [("first", "New", 10, "big", 1)]
+    for i in range(100):
+        rows += [(f"s{i}", "New", 0, "small", 1), (f"s{i}", "Closed", 2, "small", 0)]
+        rows += [(f"b{i}", "New", 0, "big", 1), (f"b{i}", "Active", 2, "big", 1), (f"b{i}", "Closed", 6, "big", 0)]
+    rows.append(("last", "New", 10, "small", 1))
+    return pl.DataFrame(rows, ["ticket", "state", "at", "size", "cost"], orient="row")
+
+
+@pytest.mark.parametrize(
+    ("roles", "asked", "big", "small"),
+    [
+        ({"elapsed": "hours"}, {}, 6, 2),
+        ({"reward": "cost"}, {}, 2, 1),
+        ({"reward": "cost", "time_unit": "hours", "as_of": 11}, {"horizon": 5}, 2, 1),
+    ],
+)
+def test_an_open_episode_of_one_row_is_forecast(roles, asked, big, small):
+    log = vhat.read(with_a_new_ticket(), episode="ticket", order="at", terminal="Closed", **roles)
+    found = vhat.forecast(log, **asked)
+    assert found.values == pytest.approx([(big + small) / 2] * 2, rel=0.02)
+    assert found.age.tolist() == [0, 0]
+    assert found.page().lead[0].startswith("2 tickets are open")
+    table = vhat.forecast(log, using="size", **asked).table().sort("ticket")
+    assert table.select("ticket", "size").rows() == [("first", "big"), ("last", "small")]
+    assert table["value"].to_list() == pytest.approx([big, small])
+    assert not len(vhat.forecast(log[:50], **asked))
+
+
+def test_a_large_log_forecasts_its_new_episodes(monkeypatch, tmp_path):
+    with_a_new_ticket().write_parquet(path := tmp_path / "log.parquet", row_group_size=100)
+    monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 0)
+    monkeypatch.setattr(pieces, "PIECE_ROWS", 200)
+    found = vhat.forecast(vhat.read(path, episode="ticket", **TICKETS)).table().sort("ticket")
+    assert found.select("ticket", "state").rows() == [("first", "New"), ("last", "New")]
+    assert found["value"].to_list() == pytest.approx([4, 4], rel=0.02)
+
+
+def test_what_a_customer_paid_before_tells_what_is_to_come():
+    customer, month = np.indices((200, 12)).reshape(2, -1)
+    rows = {
+        "customer": customer,
+        "month": month,
+        "paid": 1 + 9 * (customer % 2),
+        "left": (month == 11) & (customer > 1),
+    }
+    rows = pl.DataFrame(rows).filter((customer > 1) | (month < 6))
+    log = vhat.read(rows, episode="customer", order="month", reward="paid", terminated="left")
+    assert vhat.forecast(log, horizon=2).values == pytest.approx([2, 20], rel=0.1)
+
+
+def test_among_equal_forecasts_the_oldest_comes_first():
+    found = vhat.forecast(lifetimes([9, 9, 9, 1, 3, 2], [1, 1, 1, 0, 0, 0]), horizon="1 day")
+    assert found.most_at_risk().select("value", "age").rows() == [(1, 3), (1, 2), (1, 1)]

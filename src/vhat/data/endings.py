@@ -56,7 +56,7 @@ class _PaidStream(View):
     def __init__(self, stream: Stream, ending: Ending) -> None:
         super().__init__(stream, edited(stream, ending.paid).parts)
         self.steps, self.notes, self.in_order = stream.steps, stream.notes, stream.in_order
-        self._stream, self._ending = stream, ending
+        self._stream, self._ending, self.episode_columns = stream, ending, stream.episode_columns
 
     def __len__(self) -> int:
         return len(self._stream)

@@ -74,6 +74,14 @@ def dense_clusters(codes: Codes | Integers) -> Codes | None:
     return None if len(firsts) == len(codes) else firsts.argsort().argsort().astype(np.uint32)[numbers]
 
 
+class Newcomers(NamedTuple):
+    """Open episodes whose only row is no step: the codes of their states and ids, and the positions of those rows."""
+
+    state_codes: Codes
+    id_codes: Codes
+    rows: Codes
+
+
 class Onward(NamedTuple):
     """The steps that went on from state s led to ``states[offsets[s]:offsets[s + 1]]``, in these `shares`."""
 
@@ -153,6 +161,7 @@ class Episodes:
             nothing, or as lone transitions.
         reward_unit: what the rewards are measured in, such as hours or the name of their column.
         missing_reward: if the log has no reward, the error for any question but how its episodes end.
+        newcomers: the open episodes that have no step yet, which only a forecast needs. A part of a log has none.
         first: in a chunk, how many episodes come before it.
         notes: what the reader or the simulator has to say about the data.
     """
@@ -186,6 +195,7 @@ class Episodes:
     are_markov: bool = False
     reward_unit: str | None = None
     missing_reward: str | None = None
+    newcomers: Newcomers | None = None
     first: int = 0
     notes: tuple[str, ...] = ()
 
@@ -257,7 +267,7 @@ class Episodes:
         offsets = self.offsets[first : max(first, stop) + 1]
         # Slices need none of the checks in `select`, which would cost more than learning from a short episode does.
         part, steps, sliced = object.__new__(Episodes), slice(offsets[0], offsets[-1]), dict[int, Any]()
-        vars(part).update({name: getattr(self, name) for name in self.__match_args__})
+        vars(part).update({name: getattr(self, name) for name in self.__match_args__}, newcomers=None)
         for names, pick in ((_PER_STEP, steps), (_PER_EPISODE, episodes)):
             for name in names:
                 if (array := getattr(self, name)) is not None:
@@ -307,16 +317,19 @@ class Episodes:
         arrays = {name: getattr(self, name) for name in picks}
         firsts = _firsts_alike(arrays)
         picked = {name: selected(arrays[name], picks[name]) for name in set(firsts.values())}
-        return replace(self, **{name: picked[first] for name, first in firsts.items()} | changes)
+        return replace(self, newcomers=None, **{name: picked[first] for name, first in firsts.items()} | changes)
 
     def bare(self) -> Episodes:
         """The same without what only leads back to the log."""
-        return replace(self, ids=None, id_codes=None, origin=None, rows=None)
+        return replace(self, ids=None, id_codes=None, origin=None, rows=None, newcomers=None)
 
     def relabelled(self, states: Labels, codes: Any) -> Episodes:
         """The same episodes under other labels, where `codes` has the new code of each state."""
         finals = np.append(codes.astype(np.int64), NOWHERE)
-        return replace(self, states=states, state_codes=codes[self.state_codes], final=finals[self.final])
+        new = self.newcomers and self.newcomers._replace(state_codes=codes[self.newcomers.state_codes])
+        return replace(
+            self, states=states, state_codes=codes[self.state_codes], final=finals[self.final], newcomers=new
+        )
 
     def as_one_state(self) -> Episodes:
         """The same episodes with no state told from another, for a question about the start alone."""
@@ -346,7 +359,7 @@ class Episodes:
         names = [name for name in (*_PER_STEP, *_PER_EPISODE) if getattr(parts[0], name) is not None]
         arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
         offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
-        return replace(parts[0], offsets=offsets, **arrays)
+        return replace(parts[0], offsets=offsets, newcomers=None, **arrays)
 
     @property
     def observations(self) -> Floats:

@@ -74,7 +74,7 @@ def _endings(estimate: Estimate, log: Episodes) -> Section | None:
 
 
 def _open_cases(estimate: Estimate, log: Episodes) -> Section | None:
-    if log.ended.all() or log.ids is None:
+    if (log.ended.all() and not log.newcomers) or log.ids is None:
         return None
     forecast, wording = forecast_for(log, estimate.question), estimate.wording
     if len(np.unique(forecast.values[~np.isnan(forecast.values)])) < min(max(len(forecast), 1), 2):

@@ -14,14 +14,18 @@ def open_cases(forecast: Forecast, width: float) -> Figure:
 
     A bar ends in an arrow where open episodes hide the highest.
     """
-    shown = np.argsort(-np.abs(forecast.values), kind="stable")[:_MOST_CASES][::-1]
+    shown = forecast.order()[:_MOST_CASES][::-1]
     values, levels = forecast.values[shown], sorted(forecast.quantiles)
     noun, low, high = f"{len(shown)} of {len(forecast):,} open", values, values
-    if levels:
+    if levels and not forecast.is_chance:
         high = forecast.quantiles[levels[-1]][shown]
         low = forecast.quantiles[levels[0]][shown] if len(levels) > 1 else values
         low, high = np.where(np.isnan(low), values, low), np.where(np.isnan(high), np.inf, high)
         ends = " to ".join(f"{level:.0%}" for level in sorted({levels[0], levels[-1]}))
         noun += f"; a dot is the average, and a bar the {ends} point of what may come"
     quantity = f"{forecast.unit or 'reward'} still to come, {forecast.reach}"
-    return dot_plot(Dots(forecast.labels[shown].rows(), values, low, high), noun, quantity, width)
+    if forecast.is_chance:
+        quantity = f"chance of {forecast.unit or 'an outcome of 1'}, {forecast.reach}"
+    return dot_plot(
+        Dots(forecast.labels[shown].rows(), values, low, high), noun, quantity, width, is_share=forecast.is_chance
+    )

@@ -72,7 +72,10 @@ def picture(result: Result, width: float) -> Figure:
             return _starts(starts, ", ".join(result.groups.names), first, width)
         case Ranking():
             named = {f"{'★ ' * (name in result.may_be_best)}{name}": each for name, each in result.starts.items()}
-            return dot_plot(Dots.of(named), "policy (★ may be the best)", "expected return from the start", width)
+            words = result.wording
+            quantity = f"{words.what}, from the start" if words else "expected return from the start"
+            is_share = words is not None and words.kind == "chance"
+            return dot_plot(Dots.of(named), "policy (★ may be the best)", quantity, width, is_share=is_share)
     assert isinstance(result, Diagnosis)
     gains = {each.name: Interval(each.gain, each.low, each.high) for each in result.candidates[:30]}
     noun = f"added to {', '.join(result.state)}"

@@ -220,7 +220,7 @@ class Fit:
             longest_cut=counts.longest_cut,
             if_markov=self.if_markov,
             unit=counts.reward_unit,
-            pays_one_at_most=counts.rewards.come_once and counts.rewards.are_counts and not counts.rewards.are_time,
+            pays_one_at_most=counts.rewards.pays_one_at_most,
             followed=self.measured,
             late_curve=self.curve,
             markov=self.markov,

@@ -52,6 +52,11 @@ class RewardKind:
         """Whether the rewards count time or events. Their bounds then hold even if the returns show no spread."""
         return self.are_time or (self.are_alike and (self.least, self.most) == (0, 1))
 
+    @property
+    def pays_one_at_most(self) -> bool:
+        """Whether the only rewards are outcomes of 0 or 1."""
+        return self.come_once and self.are_counts and not self.are_time
+
     def bounds(self, question: Question, episodes: int) -> tuple[float, float]:
         """The least and the most that a value can be."""
         timing = question.timing

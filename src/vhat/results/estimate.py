@@ -174,7 +174,7 @@ class Estimate(Result):
             noun=terms.noun,
             state_columns=self.state_labels.names,
             episode_columns=terms.episode_columns,
-            ends=tuple(self.state_labels.taken(np.flatnonzero(are_ends).astype(np.uint32))) if self.log_terms else (),
+            ends=tuple(self.state_labels[code] for code in np.flatnonzero(are_ends)) if self.log_terms else (),
             ending=self.ending,
             question=question,
         )

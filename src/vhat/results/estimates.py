@@ -117,10 +117,13 @@ class Estimates(Result, Mapping[Any, Estimate]):
         return {"differences": [asdict(pair) for pair in self.findings().pairs], "compared_over": stretch}
 
     def summary(self) -> list[str]:
-        """Each group's start, and which groups differ, in sentences."""
+        """Each group's start, and which groups differ, in sentences. Of two groups, their difference comes first."""
         what = "reward per step in the long run" if self._worded.question.average else self._worded.what
         heading = f"For a new {self._worded.noun}, the {what}, by {', '.join(self.groups.names)}:"
-        return [heading, *self.listed(), *self.on_differences()]
+        differences = self.on_differences()
+        if len(self) == 2 and differences and not self.within_reach:
+            return [f"{what[0].upper()}{what[1:]}: {differences[0]}", heading, *self.listed()]
+        return [heading, *self.listed(), *differences]
 
     @property
     def _worded(self) -> Wording:

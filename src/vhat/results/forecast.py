@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,15 +12,12 @@ import numpy as np
 from vhat.errors import plural
 from vhat.output import printing
 from vhat.results.result import Result
-from vhat.runtime.kernels import Floats
+from vhat.results.source import LogTerms
+from vhat.results.wording import quantile_name, reworded
+from vhat.runtime.kernels import Floats, Integers
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-def quantile_name(level: float) -> str:
-    """The column of a quantile: ``p90`` for 0.9."""
-    return f"p{100 * level:.10g}"
 
 
 def _amount(value: float, unit: str | None = None) -> str:
@@ -70,6 +67,8 @@ class Backtest:
 class Forecast(Result):
     """What `forecast` gives. Each array has an item for each open episode, in the order of the log.
 
+    Episodes that have no step yet come after the others that were read with them.
+
     Attributes:
         labels: the episodes' ids, their states, and the columns of `using`.
         waited, age: the time since an episode's last row, and since its first, in `time_unit`.
@@ -79,6 +78,8 @@ class Forecast(Result):
         unit: what the rewards are measured in, such as hours or the name of their column.
         reach: how far ahead the forecasts look, in words.
         is_time: whether the reward is the time that an episode stays open.
+        is_chance: whether it is an outcome of 0 or 1.
+        terms: what the log calls things.
         backtest: how well the same forecast did earlier in the log, or None if that was not or could not be tried.
     """
 
@@ -93,6 +94,8 @@ class Forecast(Result):
     is_time: bool = False
     backtest: Backtest | None = None
     notes: tuple[str, ...] = ()
+    is_chance: bool = False
+    terms: LogTerms = field(default_factory=LogTerms)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -106,8 +109,15 @@ class Forecast(Result):
         return printing.side_by_side(self.labels.get_columns(), [pl.Series(*each) for each in columns.items()])
 
     def most_at_risk(self, count: int | None = None) -> pl.DataFrame:
-        """The rows of `table` with the most still to come first, be it time, gain or loss."""
-        return self.table()[np.argsort(-np.abs(self.values), kind="stable")[:count]]
+        """The rows of `table` with the most still to come first, be it time, gain or loss.
+
+        Among equals, the oldest come first, and then those that have waited longest.
+        """
+        return self.table()[self.order()[:count]]
+
+    def order(self) -> Integers:
+        """The places of the episodes, as `most_at_risk` lists them."""
+        return np.lexsort((-self.waited, -self.age, -np.abs(self.values)))
 
     def facts(self) -> dict[str, Any]:
         backtest = None
@@ -125,22 +135,29 @@ class Forecast(Result):
         table = self.most_at_risk()
         times = [table[name].round(max(printing.decimals(table[name][:100].to_list()) - 1, 0)) for name in _TIMES]
         times = [time.cast(int) if (time == time.round()).all() else time for time in times]
-        return printing.Page(lead, table.with_columns(times), self.notes, figures=figures)
+        lead, notes = ([reworded(text, self.terms.noun) for text in texts] for texts in (lead, self.notes))
+        percentages = ("value",) * self.is_chance
+        return printing.Page(lead, table.with_columns(times), notes, figures=figures, percentages=percentages)
 
     def _finding(self) -> str:
         if not len(self):
-            return "No episode is open, so there is nothing to forecast."
+            return f"No {self.terms.noun} is open, so there is nothing to forecast."
         known = self.values[~np.isnan(self.values)]
         count = f"{plural(len(self), 'episode')} {'is' if len(self) == 1 else 'are'} open."
         if not len(known):
             return f"{count} The log shows nothing of what follows from there."
         mean, total = _amount(float(known.mean()), self.unit), _amount(float(known.sum()))
+        if self.is_chance:
+            event = f'"{self.unit}"' if self.unit else "an outcome of 1"
+            chance = f"their chance of {event} is {known.mean():.1%} on average"
+            return f"{count} {self.reach.capitalize()}, {chance}, so expect {total} in all."
         if self.is_time:
             return f"{count} {self.reach.capitalize()}, expect them to stay open for another {mean} on average."
         return f"{count} {self.reach.capitalize()}, expect another {mean} from each on average, or {total} in all."
 
     def _legend(self) -> str:
-        legend = "Those with the most still to come are first. value is what to expect from now on"
+        legend = "Those with the most still to come are first, and the oldest among equals. "
+        legend += "value is what to expect from now on"
         if self.quantiles:
             level = max(self.quantiles)
             legend += f", and {100 * level:.10g} in 100 such cases come to {quantile_name(level)} or less"

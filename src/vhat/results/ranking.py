@@ -11,6 +11,7 @@ from vhat.output import printing
 from vhat.results.estimate import Support
 from vhat.results.intervals import Interval
 from vhat.results.result import Result
+from vhat.results.wording import Wording
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +26,7 @@ class Ranking(Result):
         may_be_best: the names of the policies that no other is shown to beat, allowing for their number.
         support: each policy's diagnostics, where it was judged by importance weights.
         basis: what the values mean and rest on, in a sentence.
+        wording: for a log, what it calls the values.
     """
 
     starts: Mapping[Any, Interval]
@@ -33,6 +35,7 @@ class Ranking(Result):
     level: float
     basis: str
     notes: tuple[str, ...] = ()
+    wording: Wording | None = None
 
     def __getitem__(self, name: Any) -> Interval:
         return self.starts[name]
@@ -54,8 +57,16 @@ class Ranking(Result):
     def page(self) -> printing.Page:
         (best, start), *others = self.starts.items()
         finding = f"{best!r} has the highest estimate: {start.describe(self.level)}."
+        if words := self.wording:
+            finding = f"{best!r} has the highest estimate: under it, {words.finding(start)}."
         if rivals := [name for name in self.may_be_best if name != best]:
             finding += f" These data cannot rule out that the best is {listing(rivals, 10)} instead."
         elif others:
             finding += " It is better than each of the others, allowing for their number."
-        return printing.Page([finding, self.basis], self.table(), self.notes, figures=("value", "low", "high"))
+        figures = ("value", "low", "high")
+        if not words:
+            return printing.Page([finding, self.basis], self.table(), self.notes, figures=figures)
+        notes, percentages = [words.reworded(note) for note in self.notes], figures * (words.kind == "chance")
+        return printing.Page(
+            [finding], self.table(), notes, figures=figures, percentages=percentages, method=[self.basis]
+        )

@@ -55,7 +55,7 @@ def notes(estimate: Estimate) -> list[str]:
 
 
 def _in_the_logs_terms(estimate: Estimate, words: Wording) -> list[str]:
-    """Where the log does not reach as far as the question, what was measured comes first."""
+    """Where the log does not reach as far as the question, what was measured comes first, if that differs."""
     opening = "Under the given policy, " if estimate.support else ""
     seen = estimate.followed
     if not (seen and seen.falls_short and seen.horizon):
@@ -66,12 +66,22 @@ def _in_the_logs_terms(estimate: Estimate, words: Wording) -> list[str]:
         f"Too many {words.nouns} were still open by then to say what the rest will add.",
         f"As a best guess, {words.finding(estimate.start)}.{_on_the_extrapolated(estimate.start, seen)}",
     ]
+    if seen.low < estimate.start.value < seen.high and estimate.if_markov:  # The guess adds nothing beyond noise.
+        return [
+            _sentence(words.finding(estimate.start)),
+            f"The log cannot show what happens after {length}. {_if_markov(estimate, words, estimate.if_markov)} "
+            f'With horizon="{length}", nothing need be assumed.',
+        ]
     if estimate.if_markov:
-        assumption = f"If old {words.nouns} go on like young ones"
-        if len(estimate.state_labels) - len(words.ends) > 1:
-            assumption += f" with the same {words.state_name}"
-        lines.append(f"{assumption}, it is {words.interval(estimate.if_markov)}.")
+        lines.append(_if_markov(estimate, words, estimate.if_markov))
     return [*lines, f'These data can answer horizon="{length}".']
+
+
+def _if_markov(estimate: Estimate, words: Wording, start: Interval) -> str:
+    assumption = f"If old {words.nouns} go on like young ones"
+    if len(estimate.state_labels) - len(words.ends) > 1:
+        assumption += f" with the same {words.state_name}"
+    return f"{assumption}, the answer is {words.interval(start)}."
 
 
 def _in_the_fields_terms(estimate: Estimate, words: Wording) -> list[str]:

@@ -22,6 +22,18 @@ def quantile_name(share: float) -> str:
     return f"p{100 * share:.12g}"
 
 
+def reworded(text: str, noun: str) -> str:
+    """A text with "episodes" called by another noun. What it quotes stays as it is."""
+    names = {"episode": noun, "episodes": _plural_of(noun)}
+    return _QUOTES_AND_EPISODES.sub(lambda found: names.get(found[0], found[0]), text)
+
+
+def _plural_of(noun: str) -> str:
+    if noun.endswith("y") and noun[-2] not in "aeiou":
+        return f"{noun[:-1]}ies"
+    return noun + ("es" if noun.endswith(("s", "x", "ch", "sh")) else "s")
+
+
 def _joined(names: Sequence[str], word: str) -> str:
     return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
@@ -58,9 +70,7 @@ class Wording:
     @property
     def nouns(self) -> str:
         """The plural of `noun`."""
-        if self.noun.endswith("y") and self.noun[-2] not in "aeiou":
-            return f"{self.noun[:-1]}ies"
-        return self.noun + ("es" if self.noun.endswith(("s", "x", "ch", "sh")) else "s")
+        return _plural_of(self.noun)
 
     def counted(self, count: int) -> str:
         """Such as "400 tickets"."""
@@ -68,8 +78,7 @@ class Wording:
 
     def reworded(self, note: str) -> str:
         """A note with "episodes" called by the log's word. What it quotes stays as it is."""
-        names = {"episode": self.noun, "episodes": self.nouns}
-        return _QUOTES_AND_EPISODES.sub(lambda found: names.get(found[0], found[0]), note)
+        return reworded(note, self.noun)
 
     @property
     def state_name(self) -> str:

@@ -14,12 +14,12 @@ from vhat.data.question import Question
 from vhat.data.timing import STEPS
 from vhat.errors import InputError, fraction, plural
 from vhat.inference.forecast.backtest import backtest_of
-from vhat.inference.forecast.columns import Column
 from vhat.inference.forecast.forest import Asked, Predictions, predicted
-from vhat.inference.forecast.large import history_and_cases
+from vhat.inference.forecast.large import material_of
 from vhat.inference.possible import RewardKind
 from vhat.output import printing
 from vhat.results.forecast import Forecast
+from vhat.results.source import LogTerms
 from vhat.runtime.recording import recorded
 from vhat.targets.timeline import Clock
 from vhat.verbs.questions import question_of
@@ -70,10 +70,7 @@ def _forecast(
 ) -> Forecast:
     notes = list(log.notes)
     is_real = Clock.of(question, (log if isinstance(log, Episodes) else log.stream()).time_unit).is_real
-    log = log if is_real else log.by_steps()
-    log = log.load() if isinstance(log, LargeLog) and names else log
-    columns = [Column.of(log, name) for name in names] if isinstance(log, Episodes) else []
-    history, cases, ids = history_and_cases(log, is_real, keeps_rows=bool(columns))
+    history, cases, ids, columns, new = material_of(log, is_real, names)
     if tests and not history.marks_ends:
         raise InputError(
             "Nothing in this log says which episodes are open. Mark the ends with terminal or terminated; "
@@ -90,10 +87,13 @@ def _forecast(
     found = predicted(history, cases, asked)
     backtest = backtest_of(history, asked) if tests and len(cases) else None
     notes = _notes(found) + notes
+    if new:
+        notes.append(f"The forecasts include {plural(new, 'open episode')} of one row, with no step to learn from yet.")
     if tests and len(cases) and backtest is None:
         notes.insert(0, "There is no backtest, since too few episodes were open earlier and followed from there.")
     states = [column.gather(cases.final) for column in history.states.columns]
     used = [each.labels.gather(each.codes[found.known.rows]) for each in columns]
+    kind = RewardKind.of(history)
     taken = {column.name for column in (*ids, *states)}
     return Forecast(
         labels=printing.side_by_side([*ids, *states, *(each for each in used if each.name not in taken)], []),
@@ -104,8 +104,10 @@ def _forecast(
         unit=history.reward_unit,
         time_unit=history.time_unit or STEPS,
         reach=_reach(question),
-        is_time=history.accrued is not None and RewardKind.of(history[:1]).are_time and not asked.clock(history).rate,
+        is_time=history.accrued is not None and kind.are_time and not asked.clock(history).rate,
         backtest=backtest,
+        terms=LogTerms(tuple(column.name for column in ids), history.time_unit),
+        is_chance=kind.pays_one_at_most and question.gamma == 1 and not asked.clock(history).rate,
         notes=tuple(notes),
     )
 

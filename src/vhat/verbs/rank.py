@@ -67,6 +67,7 @@ def rank(
         level=level,
         basis=f"Values from the start ({counts.question.words}) by {method}, from {size}.",
         notes=(*_notes(names, found), *found.notes),
+        wording=None if found.log is None else found.estimates[0]().with_source(found.log).wording,
     )
 
 

@@ -1,5 +1,6 @@
 """What the user asked for, made into a `Task` for each kind of source."""
 
+import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ from vhat.inference.fit import Fit
 from vhat.inference.off_policy.drift import allowing_for_drift
 from vhat.inference.off_policy.logged import Logged
 from vhat.inference.off_policy.policies import Policies
+from vhat.inference.possible import RewardKind
 from vhat.inference.task import Task
 from vhat.methods.method import Predictor, Use
 from vhat.methods.pipeline import fitted, fitted_each
@@ -109,7 +111,10 @@ class Request:
 
     def of_log(self, log: Episodes | Stream) -> Estimate:
         """A `Stream` will do only if the request `streams`."""
-        return self.estimate(self.fit_of_log(self.rewarded(log))).with_source(log).noting(*log.notes)
+        estimate = self.estimate(self.fit_of_log(self.rewarded(log)))
+        if isinstance(log, Episodes) and math.isnan(estimate.start.low):  # Only methods with intervals look at rewards.
+            estimate = replace(estimate, pays_one_at_most=RewardKind.of(log).pays_one_at_most)
+        return estimate.with_source(log).noting(*log.notes)
 
     def rewarded(self, log: Episodes | Stream) -> Episodes | Stream:
         """The log with the rewards that the request is about."""

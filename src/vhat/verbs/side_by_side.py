@@ -31,6 +31,7 @@ class Judged(NamedTuple):
     estimates: list[Callable[[], Estimate]]
     notes: list[str]
     by_scores: bool = False
+    log: Episodes | Stream | None = None
 
 
 def side_by_side(
@@ -70,7 +71,10 @@ def _on_a_log(given: Episodes | LargeLog, policies: Sequence[Any], request: Requ
     plain = log.as_one_state() if isinstance(log, Episodes) and request.is_continuous(log) else log
     fits = [own.fit_of_log(plain) if policy is None else next(judged) for policy in policies]
     methods = [own.method if policy is None else request.method for policy in policies]
-    return Judged(fits, [partial(fit.estimate, each) for fit, each in zip(fits, methods, strict=True)], list(log.notes))
+    estimates: list[Callable[[], Estimate]] = [
+        partial(fit.estimate, each) for fit, each in zip(fits, methods, strict=True)
+    ]
+    return Judged(fits, estimates, list(log.notes), log=log)
 
 
 def _on_a_simulator(world: Simulator, policies: Sequence[Any], request: Request, budget: Budget, seed: Any) -> Judged:

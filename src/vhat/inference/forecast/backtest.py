@@ -132,5 +132,5 @@ def _put_back(
         earlier = replace(earlier, waiting=is_cut if earlier.waiting is None else is_cut | earlier.waiting)
     elif (Moments.at_ends(log).stages[~log.ended] == LEFT).mean() > 0.5:  # Then the next state must stay unknown.
         final = np.where(is_cut, earlier.state_codes[earlier.offsets[1:] - 1], earlier.final)
-        earlier = replace(earlier, final=final, went_on=is_cut | earlier.went_on)
+        earlier = replace(earlier, final=final, went_on=is_cut if earlier.went_on is None else is_cut | earlier.went_on)
     return earlier, whole, firsts

@@ -40,7 +40,8 @@ class Distributions:
         count, size, bins = len(table.last), len(self._grid), self._last_bins[among]
         is_whole = self._futures.is_whole[among]
         weights = whole_weights(table)[leaves, bins] * is_whole
-        shares = np.bincount(leaves * size + self._points[among], weights, count * size).reshape(count, size)
+        cells = leaves * size + self._points[among]
+        shares = np.bincount(cells, weights, count * size).astype(float, copy=False).reshape(count, size)
         hidden, floors = outlasting(table), np.full(count, np.inf if self._only_grows else -np.inf)
         shares[:, -1] += hidden
         is_longest = ~is_whole & (bins == table.last[leaves])
@@ -52,7 +53,11 @@ class Distributions:
     def quantiles(self, leaves: Integers, levels: Floats) -> Floats:
         """By [level, case], from `leaves` by [case, tree]. They count on through the trees, and -1 is none."""
         found = np.full((len(levels), len(leaves)), np.nan)
-        shares, hidden, floors = map(np.concatenate, (self._shares, self._hidden, self._floors))
+        shares, hidden, floors = (
+            np.concatenate(self._shares),
+            np.concatenate(self._hidden),
+            np.concatenate(self._floors),
+        )
         # Of losses, the quantile is the first return that passes the share, and not the first that reaches it.
         asked = levels - _ROUNDING if self._sign > 0 else np.minimum(1 - levels + _ROUNDING, 1 - _ROUNDING)
         _search(shares, hidden, floors, self._grid, leaves, leaves[:, 0].argsort(), asked, found)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vhat.data.episodes import Episodes, selected
+from vhat.data.timing import lumps
 from vhat.inference.forecast.columns import Column
 from vhat.inference.forecast.moments import ENTERS, WAITS, Moments
 from vhat.runtime.kernels import Flags, Floats, Integers
@@ -18,12 +19,17 @@ _PRIOR_MOMENTS = 5
 
 
 class Known(NamedTuple):
-    """At each moment: the time since the last row, in the state and in all, and the latest row of the log."""
+    """At each moment: the time since the last row, in the state and in all, and the latest row of the log.
+
+    `done` counts the steps that are over, and `paid` sums the amounts on their rows.
+    """
 
     waited: Floats
     in_state: Floats
     age: Floats
     rows: Integers
+    done: Integers
+    paid: Floats
 
     @classmethod
     def at(cls, log: Episodes, moments: Moments, clock: Clock) -> Self:
@@ -38,15 +44,19 @@ class Known(NamedTuple):
         entered = begins[entries[enters.cumsum()[steps] - 1]]
         stays = (moments.stages != ENTERS) | (log.state_codes[steps] == moments.states)
         rows = steps if log.rows is None else selected(log.rows, steps)
-        return cls(moments.waits, (age - entered) * stays, age, rows)
+        # The amount on a row whose step still goes on may be filled in only afterwards.
+        over, paid = moments.steps + (moments.stages != WAITS), np.append(0, lumps(log).cumsum())
+        sums = (paid[over] - paid[firsts]).astype(np.float32)  # Equal sums must not differ by rounding.
+        return cls(moments.waits, (age - entered) * stays, age, rows, over - firsts, sums.astype(float))
 
 
 class Inputs:
     """The inputs of past moments and then of the cases. Numbers are binned once, and texts anew for each tree."""
 
     def __init__(self, past: Known, cases: Known, places: Integers | None, columns: Sequence[Column]) -> None:
-        waited, in_state, age, rows = (np.concatenate(pair) for pair in zip(past, cases, strict=True))
+        waited, in_state, age, rows, done, paid = (np.concatenate(pair) for pair in zip(past, cases, strict=True))
         numbers = [waited, age, *([] if np.allclose(in_state, waited) else [in_state])]
+        numbers += [each for each in (done, paid) if np.ptp(each) and not np.array_equal(each, age)]
         self._texts = [] if places is None else [places]
         for column in columns:
             if (values := column.numbers) is None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.large_log import LargeLog
+from vhat.inference.forecast.columns import Column
+from vhat.inference.forecast.newcomers import with_newcomers
 
 if TYPE_CHECKING:
     import polars as pl
@@ -17,28 +20,36 @@ MOST_STEPS = 5_000_000
 """Of a large log, about this many steps are kept to learn from."""
 
 
-def history_and_cases(
-    log: Episodes | LargeLog, is_real: bool, keeps_rows: bool
-) -> tuple[Episodes, Episodes, list[pl.Series]]:
-    """The episodes to learn from, the open ones, and the ids of those.
+class Material(NamedTuple):
+    """The episodes to learn from, the open ones, their ids, the columns to go by, and how many cases have no step."""
 
-    They have a clock only if it `is_real`. With `keeps_rows`, their rows number the steps of the whole log.
-    """
+    history: Episodes
+    cases: Episodes
+    ids: list[pl.Series]
+    columns: list[Column]
+    new: int
+
+
+def material_of(log: Episodes | LargeLog, is_real: bool, names: Sequence[str]) -> Material:
+    """The episodes have a clock only if it `is_real`. With `names` of columns, the log is loaded whole."""
     import polars as pl
 
+    log = log.load() if isinstance(log, LargeLog) and names else log
     parts = [log] if isinstance(log, Episodes) else log.pieces()
     share, rng = 1 if isinstance(log, Episodes) else MOST_STEPS / log.steps, np.random.default_rng(0)
-    history, cases, ids, before = [], [], [], 0
-    for part in parts:
-        numbers = np.flatnonzero(~part.ended)
+    history, cases, ids, columns, before, all_new = [], [], [], [], 0, 0
+    for piece in parts:
+        part, new = with_newcomers(piece, is_real)
+        numbers, columns = np.flatnonzero(~part.ended), [Column.of(part, name) for name in names]
         if part.ids is None or part.id_codes is None:
             ids.append(pl.DataFrame({"episode": before + numbers}))
         else:
             ids.append(part.ids.frame[part.id_codes[numbers]])
-        part = replace(part.bare(), rows=range(part.steps) if keeps_rows else None, clusters=None)
-        if not is_real:
-            part = replace(part, durations=None, time_unit=None, accrued=None, outcomes=None, waiting=None)
-        history.append(part if share >= 1 else part.taken(np.flatnonzero(rng.random(len(part)) < share)))
+        part = replace(part.bare(), rows=range(part.steps) if names else None, clusters=None)
         cases.append(part.taken(numbers))
-        before += len(part)
-    return Episodes.join(history), Episodes.join(cases), pl.concat(ids, how="vertical_relaxed").get_columns()
+        part = part[: len(part) - new]
+        part = part if is_real else replace(part, waiting=None)
+        history.append(part if share >= 1 else part.taken(np.flatnonzero(rng.random(len(part)) < share)))
+        before, all_new = before + len(part), all_new + new
+    labels = pl.concat(ids, how="vertical_relaxed").get_columns()
+    return Material(Episodes.join(history), Episodes.join(cases), labels, columns, all_new)

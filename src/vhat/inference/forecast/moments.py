@@ -34,10 +34,14 @@ class Moments(NamedTuple):
 
     @classmethod
     def at_ends(cls, log: Episodes) -> Self:
-        """Where each episode was last seen. The log has `durations` only if time counts on its clock."""
+        """Where each episode was last seen. The log has `durations` only if time counts on its clock.
+
+        Without them, an episode that is `waiting` has yet to take its last step.
+        """
         lasts, none = log.offsets[1:] - 1, np.zeros(len(log), bool)
         went_on = none if log.went_on is None else log.went_on
         if log.durations is None:
+            lasts = lasts if log.waiting is None else lasts - log.waiting
             return cls(lasts, np.zeros(len(log)), log.final, np.where(went_on, LEFT, ENTERS), np.arange(len(log)))
         waits = went_on | (none if log.waiting is None else log.waiting)
         return cls(lasts, log.durations[lasts] * waits, log.final, np.where(waits, WAITS, ENTERS), np.arange(len(log)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vhat.data.episodes import NOWHERE, Episodes, Origin, selected
+from vhat.data.episodes import NOWHERE, Episodes, Newcomers, Origin, selected
 from vhat.data.labels import Labels
 from vhat.data.time_units import USUAL_UNIT
 from vhat.errors import InputError, listing, plural
@@ -96,6 +96,7 @@ class Assembly:
             waiting=waiting[kept] if waiting is not None and waiting[kept].any() else None,
             start_days=self._start_days(kept),
             clusters=self._clusters(kept),
+            newcomers=self._newcomers(~kept & ~outline.ended, positions),
             **self._earnings(steps, kept, lengths[kept]),
             **self._facts(),
         )
@@ -113,6 +114,12 @@ class Assembly:
                 f"that others usually leave ({listing(names)}), so they may still be open. Name the states that "
                 f'end an episode, as in terminal=[{usual!r}], or give truncated="false" if all are finished.'
             )
+
+    def _newcomers(self, are_new: Flags, positions: Codes | range) -> Newcomers | None:
+        if self.fields.episode is None or not are_new.any():
+            return None
+        lasts = self.runs.lasts[are_new]
+        return Newcomers(self.state[lasts], self.fields.episode[self.runs.row_at(lasts)], selected(positions, lasts))
 
     def _in_order(self, as_filed: Any) -> Any:
         return None if as_filed is None else self.runs.in_order(as_filed)
