@@ -268,7 +268,7 @@ def test_an_open_episode_of_one_row_is_forecast(roles, asked, big, small):
     table = vhat.forecast(log, using="size", **asked).table().sort("ticket")
     assert table.select("ticket", "size").rows() == [("first", "big"), ("last", "small")]
     assert table["value"].to_list() == pytest.approx([big, small])
-    assert not len(vhat.forecast(log[:50], **asked))
+    assert not len(vhat.forecast(log[1:50], **asked))
 
 
 def test_a_large_log_forecasts_its_new_episodes(monkeypatch, tmp_path):

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from vhat.display.dots import Dots, dot_plot
 from vhat.results.forecast import Forecast
+from vhat.results.wording import quantile_name
 
 _MOST_CASES = 20
 
@@ -21,8 +22,8 @@ def open_cases(forecast: Forecast, width: float) -> Figure:
         high = forecast.quantiles[levels[-1]][shown]
         low = forecast.quantiles[levels[0]][shown] if len(levels) > 1 else values
         low, high = np.where(np.isnan(low), values, low), np.where(np.isnan(high), np.inf, high)
-        ends = " to ".join(f"{level:.0%}" for level in sorted({levels[0], levels[-1]}))
-        noun += f"; a dot is the average, and a bar the {ends} point of what may come"
+        ends = " to ".join(quantile_name(level) for level in sorted({levels[0], levels[-1]}))
+        noun += f"; dot: average, bar: {ends}"
     quantity = f"{forecast.unit or 'reward'} still to come, {forecast.reach}"
     if forecast.is_chance:
         quantity = f"chance of {forecast.unit or 'an outcome of 1'}, {forecast.reach}"

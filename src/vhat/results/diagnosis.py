@@ -110,7 +110,8 @@ class Diagnosis(Result):
             if each.doubt
         ]
         lead = [self._finding(), *self._advice(), self.basis]
-        return printing.Page(lead, self.table(), (*doubts, *left_out, *self.notes), figures=("gain", "low", "high"))
+        notes, shares = (*doubts, *left_out, *self.notes), ("gain", "low", "high")
+        return printing.Page(lead, self.table(), notes, figures=shares, percentages=shares)
 
     def _finding(self) -> str:
         trusted = [each for each in self.candidates if not each.doubt]
