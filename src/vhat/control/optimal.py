@@ -3,6 +3,7 @@
 import numpy as np
 
 from vhat.control.planning import Plan, Planner, backwards
+from vhat.control.rounds import after_sweeps
 from vhat.data.chain import Chain
 from vhat.data.model import Model
 from vhat.data.policy import Policy, TablePolicy
@@ -16,12 +17,12 @@ from vhat.runtime.kernels import Floats, Integers
 
 
 def optimal(method: DP, model: Model, question: Question) -> tuple[Policy, Estimate]:
-    """The best policy and its action values."""
-    if method.sweeps is not None:
-        raise InputError("Under optimize, DP stops on its own error bound. Leave out sweeps, or give a horizon.")
+    """The best policy and its action values, or with `sweeps` those that planning has come to by then."""
     states, actions = model.states, model.actions
     policy: Policy
-    if question.horizon:
+    if method.sweeps is not None:
+        plan = after_sweeps(method, model, question)
+    elif question.horizon:
         if question.horizon * model.size > MOST_ENTRIES:
             raise InputError(
                 f"A policy for this horizon has over {MOST_ENTRIES:,} entries. Use a shorter one, or gamma."

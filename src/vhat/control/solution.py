@@ -48,6 +48,7 @@ class Solution(Result):
         policy: `evaluate` takes it, it can be called on an observation, and `policy.write(path)` saves it.
         returns: the discounted return of each training episode, as far as it went.
         judge: works out `value` on first use, where no model tells it.
+        is_optimal: whether planning has proven the policy to be the best.
     """
 
     policy: Any
@@ -55,6 +56,7 @@ class Solution(Result):
     returns: Floats
     model: Model | None = None
     judge: Callable[[], Worth] | None = None
+    is_optimal: bool = False
 
     @property
     def value(self) -> Interval:
@@ -68,7 +70,7 @@ class Solution(Result):
     def _worth(self) -> Worth:
         if self.judge is not None:
             return self.judge()
-        if self.model is None or not self.estimate.episode_count:
+        if self.model is None or self.is_optimal:
             planned = self.estimate.start.value
             return Worth(Interval(planned, planned, planned))
         return exact_worth(self.model, self.policy, self.estimate.question)
@@ -82,7 +84,7 @@ class Solution(Result):
         """How much less the policy earns from the start than the best one, where a model can tell."""
         if self.model is None:
             return None
-        if not self.estimate.episode_count:
+        if self.is_optimal:
             return 0.0
         question = self.estimate.question
         try:
@@ -134,12 +136,13 @@ class Solution(Result):
         if estimate.question.average:
             earns = f"earns {self.value.describe(estimate.question.level)} per step"
         lead = [f"The best policy by {estimate.method} ({estimate.meaning}) {earns}."]
-        if estimate.episode_count:
+        if not self.is_optimal:
             basis = f"{plural(estimate.episode_count, 'episode')} ({plural(estimate.step_count, 'step')})"
+            origin = f"learned it from {basis}" if estimate.episode_count else "planned it"
             is_known = not math.isnan(self.value.value)
             lead = [
                 f"The policy {earns}, {self._worth.basis}." if is_known else "What the policy earns is not known.",
-                f"{estimate.method} learned it from {basis} ({estimate.meaning}).",
+                f"{estimate.method} {origin} ({estimate.meaning}).",
             ]
             if self.gap is not None:
                 finding = "it is optimal" if self.gap < 1e-9 else f"it earns {self.gap:.4g} less than the best policy"

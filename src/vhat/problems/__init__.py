@@ -13,6 +13,7 @@ from vhat.problems.gridworld import gridworld as gridworld
 from vhat.problems.infinite_variance import infinite_variance as infinite_variance
 from vhat.problems.long_walk import long_walk as long_walk
 from vhat.problems.maximization_bias import maximization_bias as maximization_bias
+from vhat.problems.maze import maze as maze
 from vhat.problems.random_walk import random_walk as random_walk
 from vhat.problems.small_gridworld import small_gridworld as small_gridworld
 from vhat.problems.windy_gridworld import windy_gridworld as windy_gridworld
@@ -26,6 +27,7 @@ _ALL = (
     gambler,
     windy_gridworld,
     cliff_walking,
+    maze,
     maximization_bias,
     infinite_variance,
     long_walk,

@@ -105,7 +105,9 @@ def optimize(
         if isinstance(method, Control):
             return learning.on_model(method, model, question, budget.settled(world.time_limit), own_seed)
         plan = best_on_average if average else optimal
-        return Solution(*plan(method, model, question), np.empty(0), model)
+        policy, estimate = plan(method, model, question)
+        judge = None if method.sweeps is None else partial(exact_worth, model, policy, question)
+        return Solution(policy, estimate, np.empty(0), model, judge, is_optimal=method.sweeps is None)
 
 
 def _from_log(log: Episodes, method: Method, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:
