@@ -23,6 +23,7 @@ from .inference.stepwise.step_size import Decay as Decay
 from .logs.read import read as read
 from .methods.auto import Auto as Auto
 from .methods.batch_td import BatchTD as BatchTD
+from .methods.custom import Custom as Custom
 from .methods.doubly_robust import DoublyRobust as DoublyRobust
 from .methods.dp import DP as DP
 from .methods.emphatic_td import EmphaticTD as EmphaticTD
@@ -44,6 +45,7 @@ from .results.forecast import Backtest as Backtest
 from .results.forecast import Forecast as Forecast
 from .results.intervals import Interval as Interval
 from .results.ranking import Ranking as Ranking
+from .results.trace import Trace as Trace
 from .simulation.functions.simulation import Simulation as Simulation
 from .simulation.snapshots import snapshot as snapshot
 from .studies.compare import compare as compare
@@ -56,3 +58,4 @@ from .verbs.optimize import optimize as optimize
 from .verbs.rank import rank as rank
 from .verbs.sample import sample as sample
 from .verbs.sample import tabulate as tabulate
+from .verbs.trace import trace as trace

@@ -42,5 +42,5 @@ def _learn(values: Values, steps: Steps, until: int, done: int) -> None:
     for t in range(until):
         target = steps.rewards[t] - average + value(values, steps.next_cells[t])
         average += 2 / (done + t + 2) * (target - value(values, steps.cells[t]))
-        move_toward(values, steps.cells[t], target, 1.0)
+        move_toward(values, steps.cells[t], target, 1.0, t)
     values.old_value[0] = average

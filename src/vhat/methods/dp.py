@@ -1,6 +1,6 @@
 """Dynamic programming: values from a known model, with no sampling."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -116,6 +116,10 @@ class DP(Predictor):
 
     def _swept(self, chain: Chain, question: Question) -> tuple[Floats, Floats | None]:
         """State values after some sweeps, and action values if they are asked for."""
+        return last(self.each_sweep(chain, question))
+
+    def each_sweep(self, chain: Chain, question: Question) -> Iterator[tuple[Floats, Floats | None]]:
+        """The same as they are at first, and after each sweep."""
         model, gamma, rounds = chain.model, question.gamma, self.sweeps or question.horizon or 0
         values = (
             initial_values(0 if question.horizon else self.init, model.states, None)[model.observed, 0]
@@ -132,7 +136,7 @@ class DP(Predictor):
             return values + self.alpha * (chain.rewards + gamma * (chain.transitions @ values) - values), action_values
 
         with progress("Sweeping", rounds) as advance:
-            return last(sweeps(sweep, (values, action_values), rounds, may_settle=self.sweeps is None))
+            yield from sweeps(sweep, (values, action_values), rounds, may_settle=self.sweeps is None)
 
     def _linear(self, chain: Chain, counts: EpisodeCounts, encoder: Encoder) -> Fit:
         model, question = chain.model, counts.question

@@ -30,5 +30,5 @@ def _learn(values: Values, steps: Steps, until: int) -> None:
     for t in range(until):
         discount, ratio = per_step(steps.discounts, t), per_step(steps.ratios, t)
         target = steps.rewards[t] + discount * value(values, steps.next_cells[t])
-        move_toward(values, steps.cells[t], target, emphasis * ratio)
+        move_toward(values, steps.cells[t], target, emphasis * ratio, t)
         emphasis = discount * steps.continues[t] * ratio * emphasis + 1

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.shards import edited
-from vhat.errors import choice, count, plural
+from vhat.errors import InputError, choice, count, plural
 from vhat.inference import averaging
 from vhat.inference.endless.gain import reward_per_step
 from vhat.inference.fit import Fit
@@ -32,6 +33,8 @@ _MEAN_ALONE = "MC gives the mean reward alone, since a state has no whole return
 class MC(Stepwise):
     """Monte Carlo prediction (Sutton & Barto, section 5.1).
 
+    The first argument may be the step size, as `TD`'s is: ``MC(0.1)`` is ``MC(alpha=0.1)``.
+
     Args:
         visit: which returns count: each episode's `"first"` for a state, `"every"` one, or one average of
             them for each `"path"`. The last does not converge to v where states recur.
@@ -45,10 +48,25 @@ class MC(Stepwise):
     burn_in: int = 0
     init: InitialValues = 0
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, visit: Visit | StepSize = "first", alpha: StepSize = None, burn_in: int = 0, init: InitialValues = 0
+        ) -> None: ...
+
     def __post_init__(self) -> None:
+        if not isinstance(self.visit, str):
+            self._take_step_size_first()
         super().__post_init__()
         choice("visit", self.visit, ("first", "every", "path"))
         object.__setattr__(self, "burn_in", count("burn_in", self.burn_in, least=0))
+
+    def _take_step_size_first(self) -> None:
+        alpha, visit = self.visit, "first" if self.alpha is None else self.alpha
+        if not isinstance(visit, str):
+            raise InputError(f"MC was given two step sizes, {alpha!r} and {visit!r}. Give one.")
+        object.__setattr__(self, "alpha", alpha)
+        object.__setattr__(self, "visit", visit)
 
     @property
     def refusals(self) -> Mapping[Use, str]:
@@ -123,4 +141,4 @@ def _learn(values: Values, steps: Steps) -> None:
                 if shares[cell] > 1 - 1e-8:
                     target, share, targets[cell], shares[cell] = targets[cell], 1.0, 0.0, 0.0
             if share == 1:
-                move_toward(values, cell, target, 1.0)
+                move_toward(values, cell, target, 1.0, t)

@@ -72,6 +72,8 @@ class Predictor(Method, ABC):
     weighs_episodes: ClassVar[bool] = False
     """Whether it judges another policy by products of importance ratios, which need no table of the states."""
     takes_continuous_actions: ClassVar[bool] = False
+    reads_actions: ClassVar[bool] = False
+    """Whether it wants the episodes' actions even for state values."""
 
     @property
     def refusals(self) -> Mapping[Use, str]:

@@ -8,7 +8,7 @@ from vhat.data.episodes import Episodes
 from vhat.errors import count
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import StepSize
-from vhat.inference.stepwise.values import Values, descend, value
+from vhat.inference.stepwise.values import Values, before_update, descend, record, value
 from vhat.inference.task import StepMaker, Task
 from vhat.methods.stepwise import Stepwise
 from vhat.methods.td import learn_one_step
@@ -63,4 +63,6 @@ def _learn_with_ratios(values: Values, steps: Steps, until: int, n: int) -> None
             error += weight * (target - value(values, steps.cells[k]))
             weight *= discount * steps.continues[k]
             k += 1
+        old = before_update(values.journal, values, steps.cells[t])
         descend(values, steps.cells[t], error)
+        record(values.journal, values, t, steps.cells[t], old, old + error, 1.0)

@@ -60,4 +60,8 @@ class Stepwise(Predictor):
         """Update the values with each of the first `until` steps in turn."""
 
     def estimate(self, task: Task) -> Fit:
-        return learned(self, task, Basis(task) if task.features or self.needs_features else None)
+        return learned(self, task, self.basis(task))
+
+    def basis(self, task: Task) -> Basis | None:
+        """The features whose weights are learned, or None for a table."""
+        return Basis(task) if task.features or self.needs_features else None

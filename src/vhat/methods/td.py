@@ -39,4 +39,4 @@ def learn_one_step(values: Values, steps: Steps, until: int) -> None:
     for t in range(until):
         look_ahead(values.rows, steps.cells, t)
         target = steps.rewards[t] + per_step(steps.discounts, t) * value(values, steps.next_cells[t])
-        move_toward(values, steps.cells[t], target, per_step(steps.ratios, t))
+        move_toward(values, steps.cells[t], target, per_step(steps.ratios, t), t)

@@ -6,7 +6,7 @@ from vhat.errors import fraction
 from vhat.features.rows import add, dot
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import StepSize
-from vhat.inference.stepwise.values import Values, descend, value
+from vhat.inference.stepwise.values import Values, descend, record, value
 from vhat.methods.stepwise import Stepwise
 from vhat.runtime.kernels import kernel, per_step
 from vhat.targets.steps import Steps
@@ -38,8 +38,10 @@ def _learn(values: Values, steps: Steps, until: int, beta: float) -> None:
     assert rows is not None
     for t in range(until):
         cell, discount, ratio = steps.cells[t], per_step(steps.discounts, t), per_step(steps.ratios, t)
-        error = steps.rewards[t] + discount * value(values, steps.next_cells[t]) - value(values, cell)
+        old = value(values, cell)
+        error = steps.rewards[t] + discount * value(values, steps.next_cells[t]) - old
         expected = dot(rows, cell, values.second_weights)
         descend(values, cell, ratio * error)
         descend(values, steps.next_cells[t], -ratio * discount * expected)
         add(rows, cell, values.second_weights, beta * ratio * (error - expected))
+        record(values.journal, values, t, cell, old, old + error, ratio)

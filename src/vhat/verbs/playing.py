@@ -73,7 +73,7 @@ class Playing:
             policy,
             self._stopped_by_the_horizon(policy),
             self.seed,
-            with_actions=question.of == "actions",
+            with_actions=question.of == "actions" or request.method.reads_actions,
             must_end=question.needs_an_end and not question.is_chance,
             executor=request.executor or request.workers,
             ignores_states=self.ignores_states,

@@ -87,6 +87,11 @@ class Run:
 
         return [commit]
 
+    def learn(self, chunk: Episodes) -> None:
+        """Learn from those of some episodes that the rule counts."""
+        if counted := self.rule.counted(chunk):
+            self.read(counted)[0]()
+
     def count_starts(self, chunk: Episodes, steps: Steps) -> None:
         _count_starts(steps.cells, frozen(chunk.start_steps, np.int64), self.starts)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from vhat.data.episodes import Onward
 from vhat.features.rows import Rows, anticipate, dot
+from vhat.inference.stepwise.journal import Journal, write
 from vhat.inference.stepwise.step_size import Schedule, at
 from vhat.inference.stepwise.traces import Traces
 from vhat.runtime.kernels import Codes, Floats, Index, Integers, inlined, span
@@ -35,6 +36,7 @@ class Values(NamedTuple):
     """The `weights`, and how many `updates` each has had. A schedule of step sizes goes by those.
 
     `traces`, `old_value` and `second_weights` are for the rules that carry something from step to step.
+    Without a `journal`, the code that records updates is not even compiled.
     """
 
     weights: Floats
@@ -45,6 +47,7 @@ class Values(NamedTuple):
     traces: Traces
     old_value: Floats
     second_weights: Floats
+    journal: Journal | None = None
 
 
 @inlined
@@ -54,9 +57,31 @@ def value(values: Values, cell: Index) -> float:
 
 
 @inlined
-def move_toward(values: Values, cell: Index, target: float, ratio: float) -> None:
-    """w ← w + α ρ [target − v(cell)] x(cell) (Sutton & Barto, eq. 9.7), which for a table is eq. 6.2."""
+def move_toward(values: Values, cell: Index, target: float, ratio: float, t: int) -> None:
+    """w ← w + α ρ [target − v(cell)] x(cell) (Sutton & Barto, eq. 9.7), which for a table is eq. 6.2.
+
+    `t` is the step that the update is for.
+    """
+    old = before_update(values.journal, values, cell)
     _move_toward(values.rows, values, cell, target, ratio)
+    record(values.journal, values, t, cell, old, target, ratio)
+
+
+@inlined
+def before_update(journal: Journal | None, values: Values, cell: Index) -> float:
+    """A cell's value, which is worked out only if there is a journal to `record` it in."""
+    if journal is None:
+        return 0.0
+    return value(values, cell)
+
+
+@inlined
+def record(journal: Journal | None, values: Values, t: int, cell: Index, old: float, target: float, ratio: float) -> None:
+    """Write down the update that was just made. With features, a schedule's step size is that of the first."""
+    if journal is not None:
+        first, stop = active(values.rows, cell)
+        count = values.updates[feature(values.rows, first)[0]] if first < stop else 1
+        write(journal, t, cell, old, target, value(values, cell), ratio * at(values.alpha, max(count, 1)))
 
 
 @inlined
