@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
+from vhat.control.diary import Diary, note_update
 from vhat.inference.stepwise.step_size import Schedule, at
 from vhat.inference.stepwise.traces import Traces
 from vhat.runtime.kernels import INLINED, Codes, Floats, Function, Index, Integers, inlined
@@ -21,6 +22,8 @@ class Agent(NamedTuple):
     """Tables of shape (states, actions). `q` is −∞ for an action that is not available.
 
     `flat_q` and `flat_visits` are views. `other`, `commits` and `chances` are as the rule's `Needs` ask.
+    ε goes by the episode's number, or by the visits to a state if `explores_by_state`. `sightings` may be empty.
+    Without a `diary`, the code that records updates is not even compiled.
     """
 
     q: Floats
@@ -33,6 +36,9 @@ class Agent(NamedTuple):
     epsilon: Schedule
     commits: bool
     chances: bool
+    explores_by_state: bool
+    sightings: Codes
+    diary: Diary | None
 
 
 class Step(NamedTuple):
@@ -108,9 +114,23 @@ def specialises(generic: Callable[..., Any], first_type: type) -> Callable[[Func
 
 
 @inlined
-def move_toward(agent: Agent, state: int, action: int, target: float) -> None:
+def move_toward(agent: Agent, state: int, action: int, target: float, ago: int = 0) -> None:
+    """Q ← Q + α [target − Q], for the step that was taken `ago` steps before the latest."""
     agent.visits[state, action] += 1
-    agent.q[state, action] += at(agent.alpha, agent.visits[state, action]) * (target - agent.q[state, action])
+    old, alpha = agent.q[state, action], at(agent.alpha, agent.visits[state, action])
+    agent.q[state, action] = new = old + alpha * (target - old)
+    note_update(agent.diary, ago, np.int64(state) * agent.q.shape[1] + np.int64(action), old, target, new, alpha)
+
+
+@inlined
+def epsilon_in(agent: Agent, state: Index, of_the_episode: float) -> float:
+    """The chance of exploring in a state."""
+    if not agent.explores_by_state:
+        return of_the_episode
+    visits = 0
+    for action in range(agent.q.shape[1]):
+        visits += agent.visits[state, action]
+    return at(agent.epsilon, visits + 1)
 
 
 @inlined

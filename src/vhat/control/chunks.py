@@ -27,14 +27,23 @@ class Lessons(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def in_chunks(loop: Callable[..., tuple[int, int]], training: Training, budget: Budget) -> Lessons:
+class Pauses(NamedTuple):
+    """After each of these rising numbers of `episodes`, `visit` is shown the action values."""
+
+    episodes: list[int]
+    visit: Callable[[Floats], None]
+
+
+def in_chunks(loop: Callable[..., tuple[int, int]], training: Training, budget: Budget, pauses: Pauses | None = None) -> Lessons:
     """`loop` takes the arguments of `loops.on_model` from `counter` on."""
     place, earned, returns = np.zeros(loops.PLACES, np.int64), np.zeros(3), []
     most_steps, most_episodes = budget.steps or 1 << 62, budget.episodes or 1 << 62
     taken, size, found = 0, _FIRST_STEPS, np.empty(_EPISODES_AT_A_TIME)
+    stops = pauses.episodes[::-1] if pauses else []
     with progress("Learning", budget.total) as advance:
         while taken < most_steps and place[loops.EPISODES] < most_episodes:
-            steps, room = min(size, most_steps - taken), found[: most_episodes - place[loops.EPISODES]]
+            until = stops[-1] if stops else most_episodes
+            steps, room = min(size, most_steps - taken), found[: until - place[loops.EPISODES]]
             counter, began = Word((training.seed + 5 * taken * int(TICK)) % 2**64), perf_counter()
             done, finished = loop(counter, place, earned, budget.limit, steps, taken + steps == most_steps, room)
             if done == size and perf_counter() - began < _SECONDS:
@@ -44,5 +53,8 @@ def in_chunks(loop: Callable[..., tuple[int, int]], training: Training, budget: 
             budget.check_cut(place[loops.LONGEST_CUT])
             returns.append(found[:finished].copy())
             taken += done
+            if pauses and stops and place[loops.EPISODES] == until:
+                stops.pop()
+                pauses.visit(training.agent.q)
             advance(done if budget.steps else finished)
     return Lessons(np.concatenate(returns), taken, budget.notes(int(place[loops.LONGEST_CUT])))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vhat.control.agent import Agent, Memory, Step, updates
+from vhat.control.diary import note_update
 from vhat.control.method import Control, Needs
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import Decay, StepSize, at
@@ -43,6 +44,8 @@ def _update(rule: DoubleQLearningRule, agent: Agent, memory: Memory, step: Step)
     s, a = step.state, step.action
     agent.visits[s, a] += 1
     error = step.reward + agent.gamma * next_value - (q[s, a] + sign * half_gap[s, a])
-    change = at(agent.alpha, (agent.visits[s, a] + 1) // 2) * error
+    old, alpha = q[s, a], at(agent.alpha, (agent.visits[s, a] + 1) // 2)
+    change = alpha * error
     q[s, a] += change / 2
     half_gap[s, a] += sign * change / 2
+    note_update(agent.diary, 0, np.int64(s) * q.shape[1] + np.int64(a), old, old + error, q[s, a], alpha / 2)

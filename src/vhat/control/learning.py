@@ -9,7 +9,7 @@ import numpy as np
 
 from vhat.control import loops
 from vhat.control.behavior import counts_of, final_states, start_shares
-from vhat.control.chunks import Lessons, in_chunks
+from vhat.control.chunks import Lessons, Pauses, in_chunks
 from vhat.control.method import Control
 from vhat.control.solution import Solution
 from vhat.control.training import Training
@@ -27,10 +27,10 @@ from vhat.targets.returns import lambda_returns
 from vhat.targets.steps import state_steps
 
 
-def on_model(method: Control, model: Model, question: Question, budget: Budget, seed: int) -> Solution:
+def on_model(method: Control, model: Model, question: Question, budget: Budget, seed: int, pauses: Pauses | None = None) -> Solution:
     initial = np.where(available_actions(model), initial_values(method.init, model.states, model.actions), -np.inf)
     training = Training(method, question, initial, seed)
-    returns, steps, notes = lessons_of_model(training, model, budget)
+    returns, steps, notes = lessons_of_model(training, model, budget, pauses)
     starts, ends = starts_and_ends(model)
     solution = training.solution(model.states, model.actions, slice(None), starts, ends, returns, steps)
     return replace(solution, model=model).noting(*notes)
@@ -51,7 +51,7 @@ def starts_and_ends(model: Model) -> tuple[Any, Flags]:
     return starts, goes_on == 0
 
 
-def lessons_of_model(training: Training, model: Model, budget: Budget) -> Lessons:
+def lessons_of_model(training: Training, model: Model, budget: Budget, pauses: Pauses | None = None) -> Lessons:
     exploring = np.empty(0, np.uint32)
     if training.needs.exploring_starts or not budget.max_steps:
         anywhere = Chain(model, None)
@@ -65,7 +65,7 @@ def lessons_of_model(training: Training, model: Model, budget: Budget) -> Lesson
             )
 
     settings = training.rule, training.agent, training.memory(budget.limit), Dynamics.of(model), exploring
-    return in_chunks(partial(loops.on_model, *settings), training, budget)
+    return in_chunks(partial(loops.on_model, *settings), training, budget, pauses)
 
 
 def on_log(

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from vhat.control.agent import Agent, Memory, Step, chance_of, choose, look, update
+from vhat.control.agent import Agent, Memory, Step, chance_of, choose, epsilon_in, look, update
+from vhat.control.diary import note_step, sight
 from vhat.control.held import Held
 from vhat.inference.stepwise.step_size import at
 from vhat.runtime.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel
@@ -19,7 +20,7 @@ AGE, STATE, ACTION, EPISODES, LONGEST_CUT, PLACES = range(6)
 @inlined
 def opening_action(rule: Any, agent: Agent, state: Index, epsilon: float, counter: Word) -> int:
     look(rule, agent, state)
-    return choose(agent.q, state, epsilon, counter)
+    return choose(agent.q, state, epsilon_in(agent, state, epsilon), counter)
 
 
 @inlined
@@ -38,12 +39,17 @@ def learn(
     counter: Word,
 ) -> int:
     """Update for one step of the agent's own, and choose its next action."""
-    chance = chance_of(agent.q, s, a, epsilon) if agent.chances else 1.0
+    chance = chance_of(agent.q, s, a, epsilon_in(agent, s, epsilon)) if agent.chances else 1.0
+    if len(agent.sightings):
+        sight(agent.sightings, np.int64(s) * agent.q.shape[1] + np.int64(a), reward, to, ended)
     if not ended:
+        epsilon = epsilon_in(agent, to, epsilon)
         look(rule, agent, to)
     ahead = choose(agent.q, to, epsilon, counter) if agent.commits and not ended else 0
     luck = random_word(counter + TICK)
-    update(rule, agent, memory, Step(s, a, reward, to, ahead, ended, last, age, epsilon, chance, luck))
+    step = Step(s, a, reward, to, ahead, ended, last, age, epsilon, chance, luck)
+    note_step(agent.diary, step)
+    update(rule, agent, memory, step)
     return ahead if agent.commits or last else choose(agent.q, to, epsilon, counter)
 
 
@@ -147,19 +153,17 @@ def on_log(
     """Where an episode was cut, the agent supplies the next action that the log lacks."""
     for episode in range(len(ended)):
         first, stop = offsets[episode], offsets[episode + 1]
-        epsilon = at(agent.epsilon, first_episode + episode + 1)
+        of_the_episode = at(agent.epsilon, first_episode + episode + 1)
         for t in range(first, stop):
             counter += Word(2) * TICK
             last, luck = t + 1 == stop, random_word(counter)
-            if last:
-                to = max(final[episode], 0)
-                ahead = 0 if ended[episode] else choose(agent.q, to, epsilon, counter + TICK)
-            else:
-                to, ahead = states[t + 1], actions[t + 1]
+            to = max(final[episode], 0) if last else np.int64(states[t + 1])
             over = last and ended[episode]
-            update(
-                rule,
-                agent,
-                memory,
-                Step(states[t], actions[t], rewards[t], to, ahead, over, last, t - first, epsilon, chances[t], luck),
-            )
+            epsilon = of_the_episode if over else epsilon_in(agent, to, of_the_episode)
+            if last:
+                ahead = 0 if over else choose(agent.q, to, epsilon, counter + TICK)
+            else:
+                ahead = actions[t + 1]
+            step = Step(states[t], actions[t], rewards[t], to, ahead, over, last, t - first, epsilon, chances[t], luck)
+            note_step(agent.diary, step)
+            update(rule, agent, memory, step)

@@ -9,16 +9,17 @@ from vhat.control.agent import (
     Memory,
     Step,
     best_value,
-    chance_of,
     expected_value,
     move_toward,
     remember,
     updates,
 )
+from vhat.control.diary import note_update
 from vhat.control.method import Control, Needs
 from vhat.errors import InputError, flag
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import Decay, Schedule, StepSize
+from vhat.runtime.kernels import inlined
 
 
 class FirstVisitRule(NamedTuple):
@@ -50,6 +51,10 @@ class MCControl(Control):
         if flag("off_policy", self.off_policy) and self.alpha is not None:
             raise InputError("Off-policy MC control takes its step sizes from the weights. Leave out alpha.")
 
+    @property
+    def explores_by_state(self) -> bool:
+        return not self.exploring_starts and super().explores_by_state
+
     def exploration(self) -> Schedule:
         return Schedule(0.0, 0.0, 0.0, 0.0) if self.exploring_starts else super().exploration()
 
@@ -74,7 +79,7 @@ def _average_first_visits(rule: FirstVisitRule, agent: Agent, memory: Memory, st
         following = memory.rewards[age] + agent.gamma * following
         visits_left[s, a] -= 1
         if not visits_left[s, a]:
-            move_toward(agent, s, a, following)
+            move_toward(agent, s, a, following, step.age - age)
 
 
 @updates(WeightedRule)
@@ -89,7 +94,24 @@ def _average_with_weights(rule: WeightedRule, agent: Agent, memory: Memory, step
         following = memory.rewards[age] + agent.gamma * following
         agent.visits[s, a] += 1
         total_weights[s, a] += weight
-        q[s, a] += weight / total_weights[s, a] * (following - q[s, a])
-        weight *= chance_of(q, s, a, 0.0) / memory.chances[age]
+        old, share = q[s, a], weight / total_weights[s, a]
+        q[s, a] += share * (following - old)
+        note_update(agent.diary, step.age - age, s * q.shape[1] + a, old, following, q[s, a], share)
+        weight *= _target_chance(agent, s, a) / memory.chances[age]
         if not 0 < weight < 1e290:
             break
+
+
+@inlined
+def _target_chance(agent: Agent, state: int, action: int) -> float:
+    """The target policy is greedy among the actions that have had a return.
+
+    A first guess that stayed on top would cut every episode short at its state, and so would never be corrected.
+    """
+    own, ties = agent.q[state, action], 0
+    for each in range(agent.q.shape[1]):
+        if agent.visits[state, each]:
+            if agent.q[state, each] > own:
+                return 0.0
+            ties += agent.q[state, each] == own
+    return 1 / ties

@@ -1,6 +1,7 @@
 """What every method of learning a policy is: settings, and the rule that they stand for."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from vhat.errors import fraction
@@ -30,7 +31,7 @@ class Needs(NamedTuple):
 
 
 class Control(Method, ABC):
-    """`alpha` is a step size as in prediction. `epsilon` is a number, or a `Decay` by the number of the episode."""
+    """`alpha` is a step size as in prediction. `epsilon` is a number, or a `Decay` by episodes or by visits."""
 
     alpha: StepSize
     epsilon: float | Decay
@@ -40,9 +41,18 @@ class Control(Method, ABC):
         schedule(self.alpha)
         self.exploration()
 
+    @property
+    def explores_by_state(self) -> bool:
+        """Whether ε decays by a state's own visits."""
+        return isinstance(self.epsilon, Decay) and self.epsilon.by == "state"
+
+    def watched_by(self) -> Any:
+        """The `Recorder` of a method that is being traced, or else None."""
+        return None
+
     def exploration(self) -> Schedule:
         if isinstance(self.epsilon, Decay):
-            return schedule(self.epsilon)
+            return schedule(replace(self.epsilon, by=None))
         return Schedule(fraction("epsilon", self.epsilon), 0.0, 0.0, 0.0)
 
     @abstractmethod

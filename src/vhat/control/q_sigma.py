@@ -57,4 +57,4 @@ def _update(rule: QSigmaRule, agent: Agent, memory: Memory, step: Step) -> None:
                 target = sigma * target + (1 - sigma) * expected
             target = memory.rewards[age % length] + agent.gamma * target
             state, action = memory.states[age % length], memory.actions[age % length]
-        move_toward(agent, state, action, target)
+        move_toward(agent, state, action, target, step.age - updated)

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from vhat.control.agent import Agent, Memory
+from vhat.control.diary import blank_sightings, links_of
 from vhat.control.method import Control
 from vhat.control.semi_gradient import LinearRule
 from vhat.control.solution import Solution
+from vhat.control.ways_out import out_of_loops
 from vhat.data.labels import Labels
 from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
@@ -32,6 +34,7 @@ class Training:
         self.method, self.question, self.seed = method, question, seed
         self.rule, self.needs = method.rule()
         self.linear, self.rule = linear, linear or self.rule
+        self.recorder = method.watched_by()
         visits = np.zeros(initial.shape, np.int64)
         self.agent = Agent(
             q=initial,
@@ -44,6 +47,9 @@ class Training:
             epsilon=method.exploration(),
             commits=self.needs.commits,
             chances=self.needs.chances,
+            explores_by_state=method.explores_by_state,
+            sightings=blank_sightings(initial.size if question.gamma == 1 and not linear else 0),
+            diary=self.recorder.open(initial) if self.recorder else None,
         )
 
     def memory(self, longest_episode: int) -> Memory:
@@ -51,6 +57,8 @@ class Training:
         return Memory.empty(min(self.needs.steps, longest_episode), cells if self.needs.traces else 0)
 
     def check_weights(self) -> None:
+        if self.recorder:
+            self.recorder.check_room()
         if self.linear and not max(self.linear.weights.max(), -self.linear.weights.min()) < 1e100:
             remedy = "." if self.needs.on_policy else ", or Sarsa: off-policy learning with features can diverge."
             raise Diverged(f"The values grew without bound under {self.method}. Use a smaller alpha{remedy}")
@@ -67,8 +75,13 @@ class Training:
         known = np.where(tried | ~tried.any(axis=1, keepdims=True), q, -np.inf)
         best = known.max(axis=1, keepdims=True)
         ties = np.random.default_rng(self.seed).random(q.shape) + (known == best)
-        table = np.zeros(q.shape)
-        table[np.arange(len(q)), ties.argmax(axis=1)] = best[:, 0] > -np.inf
+        chosen, table = ties.argmax(axis=1), np.zeros(q.shape)
+        numbers = np.arange(len(self.agent.q)) [rows]
+        if len(self.agent.sightings):
+            chosen = out_of_loops(chosen, known, links_of(self.agent.sightings, numbers, len(actions)))
+        if self.recorder:
+            self.recorder.close(numbers, q > -np.inf, ends & ~tried.any(axis=1))
+        table[np.arange(len(q)), chosen] = best[:, 0] > -np.inf
         none, unvisited = np.full(q.shape, np.nan), np.where(ends & ~tried.any(axis=1), 0, np.nan)
         estimate = Estimate(
             state_labels=states,

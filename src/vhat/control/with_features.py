@@ -60,6 +60,8 @@ class FeatureTraining:
 
     def on_simulator(self, world: Simulator) -> Solution:
         """Compiled if the simulator and the features can be, and else stepped from Python."""
+        if self.method.explores_by_state:
+            raise InputError("With features and no model, visits to a state are not counted. Decay epsilon by episode.")
         rules, names = world.rules(), world.members().names
         if rules is None or not rules.is_compiled:
             notes = rules.notes if rules else ()

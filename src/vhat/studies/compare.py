@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from vhat.data.chain import Chain
 from vhat.data.episodes import Episodes
 from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
-from vhat.errors import InputError, count
+from vhat.errors import InputError, choice, count
 from vhat.methods.dp import DP
 from vhat.methods.method import Method
 from vhat.results.comparison import Comparison, Record
@@ -21,7 +21,7 @@ from vhat.runtime.executors import check_executor, spread_out
 from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
-from vhat.studies.control import of_control
+from vhat.studies.control import by_action_values, by_returns
 from vhat.studies.reference import Reference
 from vhat.studies.runs import Runs, threads_for
 from vhat.verbs.evaluate import evaluate
@@ -48,6 +48,7 @@ def compare(
     behavior: Any = None,
     features: Any = None,
     at: Sequence[int] | None = None,
+    of: Literal["start", "actions"] | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
 ) -> Comparison:
@@ -58,6 +59,8 @@ def compare(
             may stand among prediction methods, as an array, a dict, a function of the state or an `Estimate`.
         episodes, steps: the size of a run; by default 100 episodes, or a third of a log.
         at: the numbers of episodes at which the curves are measured.
+        of: what control methods are scored by. `"actions"` ranks them by the error in q, against a model's q*.
+            By default they are ranked by their returns, and the error is in the value of the `"start"`.
         executor: takes blocks of runs, for example to other machines. The result does not depend on it.
 
     The other arguments are those of `evaluate`.
@@ -84,7 +87,14 @@ def compare(
                 raise InputError(
                     "Compare control methods only with each other, and with no policy: they find their own."
                 )
-            return of_control(world, named, question, budget, runs, features, own_seed, executor)
+            if of is None or choice("of", of, ("start", "actions")) == "start":
+                shown = None if at is None else _marks(at, budget if budget.total else Budget(len(world)))
+                return by_returns(world, named, question, budget, runs, features, shown, own_seed, executor)
+            if features is not None:
+                raise InputError('of="actions" scores a table of action values. Leave out features.')
+            return by_action_values(world, named, question, budget, runs, _marks(at, budget), own_seed, executor)
+        if of is not None:
+            raise InputError("of is for control methods, since the others are scored by state values. Leave it out.")
         extras = {} if features is None else {"features": features}
         world, acting, reference, budget = _yardstick(world, policy, question, budget, own_seed)
         if behavior is not None and isinstance(world, Simulator):

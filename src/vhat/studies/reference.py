@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from vhat.control.optimal import optimal
 from vhat.data.chain import Chain
 from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.measurements import rarely_repeats
+from vhat.data.model import Model
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
@@ -40,6 +42,15 @@ class Reference:
         return cls(
             model.states, np.where(counted, values, 0), np.zeros(len(values)), counted / counted.sum(), "exact DP"
         )
+
+    @classmethod
+    def optimal(cls, model: Model, question: Question) -> "Reference":
+        """q*, flattened. Every available action counts alike, in every state that some policy can visit."""
+        q = optimal(DP(), model, question)[1].values
+        visited = np.bincount(model.observed, Chain(model, None).reachable & ~model.only_ends, len(q)) > 0
+        counted = (visited[:, None] & np.isfinite(q)).ravel()
+        values = np.where(counted, q.ravel(), 0)
+        return cls(model.states, values, np.zeros(q.size), counted / counted.sum(), "the best action values, by exact DP")
 
     @classmethod
     def from_returns(cls, log: Episodes, question: Question, basis: str) -> "Reference":
