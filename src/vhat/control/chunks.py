@@ -34,7 +34,9 @@ class Pauses(NamedTuple):
     visit: Callable[[Floats], None]
 
 
-def in_chunks(loop: Callable[..., tuple[int, int]], training: Training, budget: Budget, pauses: Pauses | None = None) -> Lessons:
+def in_chunks(
+    loop: Callable[..., tuple[int, int]], training: Training, budget: Budget, pauses: Pauses | None = None
+) -> Lessons:
     """`loop` takes the arguments of `loops.on_model` from `counter` on."""
     place, earned, returns = np.zeros(loops.PLACES, np.int64), np.zeros(3), []
     most_steps, most_episodes = budget.steps or 1 << 62, budget.episodes or 1 << 62

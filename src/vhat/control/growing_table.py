@@ -31,7 +31,7 @@ class GrowingTable:
     ) -> None:
         self.states, self.actions, self.mask, self.init = states, actions, mask, method.init
         self.size = len(states.known) if states.known else _MOST_UNLISTED_CELLS // len(actions)
-        self.training = Training(method, question, np.zeros((self.size, len(actions))), seed)
+        self.training = Training(method.for_simulator(), question, np.zeros((self.size, len(actions))), seed)
         if self.training.needs.exploring_starts:
             raise InputError("Exploring starts need a model, since a simulator cannot be placed. Use epsilon.")
         self.starts, self.ends = np.zeros(self.size), np.zeros(self.size, bool)

@@ -27,10 +27,12 @@ from vhat.targets.returns import lambda_returns
 from vhat.targets.steps import state_steps
 
 
-def on_model(method: Control, model: Model, question: Question, budget: Budget, seed: int, pauses: Pauses | None = None) -> Solution:
+def on_model(
+    method: Control, model: Model, question: Question, budget: Budget, seed: int, pauses: Pauses | None = None
+) -> Solution:
     initial = np.where(available_actions(model), initial_values(method.init, model.states, model.actions), -np.inf)
-    training = Training(method, question, initial, seed)
-    returns, steps, notes = lessons_of_model(training, model, budget, pauses)
+    training = Training(method.for_simulator(), question, initial, seed)
+    returns, steps, notes = lessons_of_model(training, model, budget, pauses, may_cut=training.method is not method)
     starts, ends = starts_and_ends(model)
     solution = training.solution(model.states, model.actions, slice(None), starts, ends, returns, steps)
     return replace(solution, model=model).noting(*notes)
@@ -51,7 +53,10 @@ def starts_and_ends(model: Model) -> tuple[Any, Flags]:
     return starts, goes_on == 0
 
 
-def lessons_of_model(training: Training, model: Model, budget: Budget, pauses: Pauses | None = None) -> Lessons:
+def lessons_of_model(
+    training: Training, model: Model, budget: Budget, pauses: Pauses | None = None, may_cut: bool = False
+) -> Lessons:
+    """`may_cut` gives long episodes a time limit, even where all are sure to end."""
     exploring = np.empty(0, np.uint32)
     if training.needs.exploring_starts or not budget.max_steps:
         anywhere = Chain(model, None)
@@ -59,7 +64,9 @@ def lessons_of_model(training: Training, model: Model, budget: Budget, pauses: P
             anywhere.require_finite_values()
         if training.needs.exploring_starts:
             exploring = np.flatnonzero(anywhere.reachable).astype(np.uint32)
-        if training.needs.exploring_starts or anywhere.may_never_end:  # A greedy policy may go round for ever.
+        if (
+            training.needs.exploring_starts or may_cut or anywhere.may_never_end
+        ):  # A greedy policy may go round for ever.
             budget = (
                 budget.settled(ENDLESS_LENGTH) if training.needs.exploring_starts else budget.for_endless_episodes()
             )

@@ -160,10 +160,9 @@ def on_log(
             to = max(final[episode], 0) if last else np.int64(states[t + 1])
             over = last and ended[episode]
             epsilon = of_the_episode if over else epsilon_in(agent, to, of_the_episode)
-            if last:
-                ahead = 0 if over else choose(agent.q, to, epsilon, counter + TICK)
-            else:
-                ahead = actions[t + 1]
+            ahead = 0 if last else np.int64(actions[t + 1])
+            if last and not over:
+                ahead = choose(agent.q, to, epsilon, counter + TICK)
             step = Step(states[t], actions[t], rewards[t], to, ahead, over, last, t - first, epsilon, chances[t], luck)
             note_step(agent.diary, step)
             update(rule, agent, memory, step)

@@ -1,7 +1,7 @@
 """Monte Carlo control."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from vhat.control.agent import (
@@ -16,10 +16,14 @@ from vhat.control.agent import (
 )
 from vhat.control.diary import note_update
 from vhat.control.method import Control, Needs
-from vhat.errors import InputError, flag
+from vhat.errors import flag
 from vhat.inference.stepwise.initial import InitialValues
-from vhat.inference.stepwise.step_size import Decay, Schedule, StepSize
+from vhat.inference.stepwise.step_size import Decay, Schedule, StepSize, at
 from vhat.runtime.kernels import inlined
+
+_FORGETTING = Decay(scale=10)
+"""Polynomial-decay averaging: the n-th return has the step size 10 / (n + 9)."""
+_EXPLORING = Decay(scale=300, floor=0.05, by="state")
 
 
 class FirstVisitRule(NamedTuple):
@@ -35,12 +39,14 @@ class MCControl(Control):
     """First-visit MC control with an ε-soft policy (Sutton & Barto, section 5.4).
 
     Args:
+        alpha, epsilon: give either for the book's algorithm; the other is then 1/N(s, a), or 0.1. With neither, on a
+            simulator, ε decays by a state's visits, and the averages forget the returns of early policies.
         exploring_starts: begin with any state and action, and be greedy from there on (5.3). It needs a model.
         off_policy: learn the greedy policy's values by weighted importance sampling (5.7).
     """
 
     alpha: StepSize = None
-    epsilon: float | Decay = 0.1
+    epsilon: float | Decay | None = None
     exploring_starts: bool = False
     off_policy: bool = False
     init: InitialValues = 0
@@ -48,8 +54,12 @@ class MCControl(Control):
     def __post_init__(self) -> None:
         flag("exploring_starts", self.exploring_starts)
         super().__post_init__()
-        if flag("off_policy", self.off_policy) and self.alpha is not None:
-            raise InputError("Off-policy MC control takes its step sizes from the weights. Leave out alpha.")
+        flag("off_policy", self.off_policy)
+
+    def for_simulator(self) -> "MCControl":
+        if self.epsilon is not None or self.alpha is not None or self.exploring_starts:
+            return self
+        return replace(self, alpha=_FORGETTING, epsilon=_EXPLORING)
 
     @property
     def explores_by_state(self) -> bool:
@@ -93,13 +103,19 @@ def _average_with_weights(rule: WeightedRule, agent: Agent, memory: Memory, step
         s, a = memory.states[age], memory.actions[age]
         following = memory.rewards[age] + agent.gamma * following
         agent.visits[s, a] += 1
-        total_weights[s, a] += weight
+        total_weights[s, a] = _kept(agent.alpha, agent.visits[s, a]) * total_weights[s, a] + weight
         old, share = q[s, a], weight / total_weights[s, a]
         q[s, a] += share * (following - old)
         note_update(agent.diary, step.age - age, s * q.shape[1] + a, old, following, q[s, a], share)
         weight *= _target_chance(agent, s, a) / memory.chances[age]
         if not 0 < weight < 1e290:
             break
+
+
+@inlined
+def _kept(alpha: Schedule, n: int) -> float:
+    """How much of their weight earlier returns keep, so that equal weights give the step size α. At 1/n it is all."""
+    return (1 / at(alpha, n) - 1) * at(alpha, n - 1) if n > 1 else 0.0
 
 
 @inlined

@@ -34,7 +34,7 @@ class Control(Method, ABC):
     """`alpha` is a step size as in prediction. `epsilon` is a number, or a `Decay` by episodes or by visits."""
 
     alpha: StepSize
-    epsilon: float | Decay
+    epsilon: float | Decay | None
     init: InitialValues
 
     def __post_init__(self) -> None:
@@ -46,6 +46,10 @@ class Control(Method, ABC):
         """Whether ε decays by a state's own visits."""
         return isinstance(self.epsilon, Decay) and self.epsilon.by == "state"
 
+    def for_simulator(self) -> "Control":
+        """The same, with any settings that were left open chosen for episodes of its own."""
+        return self
+
     def watched_by(self) -> Any:
         """The `Recorder` of a method that is being traced, or else None."""
         return None
@@ -53,7 +57,7 @@ class Control(Method, ABC):
     def exploration(self) -> Schedule:
         if isinstance(self.epsilon, Decay):
             return schedule(replace(self.epsilon, by=None))
-        return Schedule(fraction("epsilon", self.epsilon), 0.0, 0.0, 0.0)
+        return Schedule(fraction("epsilon", 0.1 if self.epsilon is None else self.epsilon), 0.0, 0.0, 0.0)
 
     @abstractmethod
     def rule(self) -> tuple[Any, Needs]:

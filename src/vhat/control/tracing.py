@@ -24,7 +24,8 @@ def traced(method: Control | DP, solve: Callable[..., Solution]) -> Trace:
     if isinstance(method, DP):
         return _of_sweeps(method, solve)
     recorder = Recorder(method)
-    return recorder.trace(solve(method=recorder))
+    solution = solve(method=recorder)
+    return (recorder.successor or recorder).trace(solution)
 
 
 class Recorder(Control):
@@ -32,6 +33,7 @@ class Recorder(Control):
 
     def __init__(self, method: Control) -> None:
         self.method, self.alpha, self.epsilon, self.init = method, method.alpha, method.epsilon, method.init
+        self.successor: Recorder | None = None
 
     def __str__(self) -> str:
         return str(self.method)
@@ -45,6 +47,13 @@ class Recorder(Control):
 
     def rule(self) -> tuple[Any, Needs]:
         return self.method.rule()
+
+    def for_simulator(self) -> Control:
+        chosen = self.method.for_simulator()
+        if chosen is self.method:
+            return self
+        self.successor = Recorder(chosen)
+        return self.successor
 
     def watched_by(self) -> "Recorder":
         return self

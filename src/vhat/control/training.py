@@ -76,7 +76,7 @@ class Training:
         best = known.max(axis=1, keepdims=True)
         ties = np.random.default_rng(self.seed).random(q.shape) + (known == best)
         chosen, table = ties.argmax(axis=1), np.zeros(q.shape)
-        numbers = np.arange(len(self.agent.q)) [rows]
+        numbers = np.arange(len(self.agent.q))[rows]
         if len(self.agent.sightings):
             chosen = out_of_loops(chosen, known, links_of(self.agent.sightings, numbers, len(actions)))
         if self.recorder:

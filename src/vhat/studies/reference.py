@@ -50,7 +50,9 @@ class Reference:
         visited = np.bincount(model.observed, Chain(model, None).reachable & ~model.only_ends, len(q)) > 0
         counted = (visited[:, None] & np.isfinite(q)).ravel()
         values = np.where(counted, q.ravel(), 0)
-        return cls(model.states, values, np.zeros(q.size), counted / counted.sum(), "the best action values, by exact DP")
+        return cls(
+            model.states, values, np.zeros(q.size), counted / counted.sum(), "the best action values, by exact DP"
+        )
 
     @classmethod
     def from_returns(cls, log: Episodes, question: Question, basis: str) -> "Reference":
