@@ -35,7 +35,7 @@ def test_a_learner_gives_the_numbers_of_evaluate_however_often_it_is_read(method
     rows = as_rows(episodes)
     learner = Learner(method, gamma=0.9, actions=2 if of == "actions" else None)
     for row, following in zip(rows, [*rows[1:], rows[-1]], strict=True):
-        cut = row["episode"] != following["episode"]
+        cut = row["episode"] != following["episode"] or (row is following and isinstance(method, MC))
         learner.update(row["state"], row["reward"], row["next_state"], row["terminated"], cut, action=row["action"])
         if rng.random() < peeks and row["episode"] >= (2 if isinstance(method, MC) else 0):
             try:
@@ -76,3 +76,62 @@ def test_a_faulty_transition_is_refused_and_changes_nothing(transition):
     with pytest.raises(InputError):
         learner.update(*transition)
     assert learner.estimate()["A"] == 3
+
+
+@pytest.mark.parametrize("horizon", [None, 9])
+def test_mc_waits_for_the_end_of_the_episode(horizon):
+    learner = Learner(MC(alpha=1, init={"office": 30, "car": 35, "exit": 15}), horizon=horizon)
+    learner.update("office", 5, "car")
+    assert learner.estimate()["office"] == 30
+    learner.update("car", 15, "exit")
+    learner.update("exit", 23, None, True)
+    assert learner.estimate()["office"] == 43
+    learner.update("office", 1, "lift")
+    learner.update("lift", 1, "car")
+    assert (learner.estimate()["office"], learner.estimate()["lift"]) == (43, 0)
+
+
+def test_a_plain_average_waits_until_the_episode_is_cut():
+    learner = Learner(MC())
+    learner.update("A", 1, "B")
+    assert np.isnan(learner.estimate()["A"])
+    learner.update("B", 2, None, True)
+    learner.update("A", 5, "B")
+    assert learner.estimate()["A"] == 3
+    learner.update("B", 0, None, True)
+    assert learner.estimate()["A"] == 4
+
+
+def test_a_learner_takes_control_methods():
+    learner = Learner(vhat.QLearning(alpha=1), actions=2)
+    learner.update("B", 3, None, True, action=1)
+    learner.update("A", 0, "B", action=0)
+    assert learner.estimate()["A", 0] == 3
+
+
+def test_sarsa_waits_for_the_next_action():
+    waiting, told = (
+        Learner(vhat.Sarsa(alpha=1, init={"B": {"up": 2, "down": 7}}), actions=["up", "down"]) for _ in "ab"
+    )
+    waiting.update("A", 1, "B", action="up")
+    told.update("A", 1, "B", action="up", next_action="up")
+    assert (waiting.estimate()["A", "up"], told.estimate()["A", "up"]) == (0, 3)
+    waiting.update("B", 0, None, True, action="up")
+    assert waiting.estimate()["A", "up"] == 3
+
+
+@pytest.mark.parametrize(
+    "method", [vhat.MCControl(alpha=1), vhat.Sarsa(alpha=1, n=500), vhat.Sarsa(alpha=1, lam=1)], ids=str
+)
+def test_a_long_episode_over_new_states_gives_its_returns_even_across_a_pickle(method):
+    learner = Learner(method, actions=1)
+    for state in range(300):
+        learner.update(state, 1, state + 1, state == 299, action=0)
+        learner = pickle.loads(pickle.dumps(learner)) if state == 100 else learner
+    assert learner.estimate().values[:, 0] == pytest.approx(np.arange(300, -1, -1))
+
+
+def test_actions_are_epsilon_greedy():
+    learner = Learner(vhat.QLearning(alpha=1, epsilon=0.3), actions=["a", "b", "c"], seed=0)
+    learner.update("S", 1, None, True, action="b")
+    assert np.mean([learner.act("S") == "b" for _ in range(4000)]) == pytest.approx(0.8, abs=0.03)

@@ -17,6 +17,7 @@ from vhat.cli.cluster import cluster
 from vhat.cli.diagnose import diagnose
 from vhat.cli.forecast import forecast
 from vhat.cli.termination import unwinding_on_sigterm
+from vhat.cli.trace import trace
 from vhat.errors import InputError
 from vhat.output import export
 
@@ -100,6 +101,7 @@ def evaluate(
 
 app.command()(forecast)
 app.command()(diagnose)
+app.command()(trace)
 
 
 @app.command()

@@ -26,6 +26,7 @@ METHODS = {
     "tdc": "TDC",
     "emphatic-td": "EmphaticTD",
     "fitted": "Fitted",
+    "custom": "Custom",
     "mc-control": "MCControl",
     "sarsa": "Sarsa",
     "expected-sarsa": "ExpectedSarsa",
@@ -42,7 +43,16 @@ def method(text: str) -> Any:
     """``td:alpha=0.05`` is ``TD(alpha=0.05)``."""
     name, _, rest = text.partition(":")
     name = choice("method", name.strip().lower().replace("_", "-"), METHODS)
-    return _called(getattr(vhat, METHODS[name]), name, [], settings(rest))
+    named = settings(rest)
+    if name == "custom" and "rule" in named:
+        from vhat.verbs.sources import imported, names_an_object
+
+        if not names_an_object(str(named["rule"])):
+            raise InputError(
+                f"Name the rule as MODULE:NAME, such as custom:rule=homework:my_td, not {named['rule']!r}."
+            )
+        named["rule"] = imported(named["rule"])
+    return _called(getattr(vhat, METHODS[name]), name, [], named)
 
 
 def methods(texts: list[str]) -> list[Any]:

@@ -31,7 +31,9 @@ class SweepTracer(Predictor):
     def estimate(self, task: Task) -> Fit:
         rounds = task.question.horizon if self.method.sweeps is None else self.method.sweeps
         if rounds is None:
-            raise InputError("DP() solves its equations at once, and makes no updates. Give sweeps, as in DP(sweeps=10).")
+            raise InputError(
+                "DP() solves its equations at once, and makes no updates. Give sweeps, as in DP(sweeps=10)."
+            )
         if task.features:
             raise InputError(
                 "With features, a sweep moves all weights at once, and updates no state by itself. "

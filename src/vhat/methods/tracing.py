@@ -22,7 +22,7 @@ from vhat.runtime.kernels import Floats
 
 @dataclass(eq=False)
 class Tracer(Predictor):
-    """Stands in for a method, so that a trace gets the same task, checks and notes as an estimate does."""
+    """Stands in for a method, so that a trace gets the same task and checks as an estimate does."""
 
     method: Stepwise
     _parts: dict[str, Any] = field(default_factory=dict)

@@ -318,6 +318,7 @@ class Estimate(Result):
         """A row per step: its `reward`, `value`, `return`, `td_target` and `td_error`, and its `row` in the log.
 
         The TD error is what the step added to the outlook, such as RE24 or expected points added.
+        Every row uses the final values. For the updates as they were made, see `vhat.trace`.
         """
         from vhat.results.step_table import steps_table
 

@@ -17,6 +17,7 @@ from vhat.errors import Diverged, InputError
 from vhat.inference.stepwise.run import Run
 from vhat.inference.task import Task
 from vhat.methods.batch_td import BatchTD
+from vhat.methods.custom import Custom
 from vhat.methods.mc import MC
 from vhat.methods.method import Method
 from vhat.methods.stepwise import Stepwise
@@ -90,6 +91,8 @@ class Runs:
 
     def _can_stack(self, method: Method, log: Episodes) -> bool:
         """Whether runs on states of their own cannot affect each other. `Auto` would test all of them as one."""
+        if isinstance(method, Custom):  # Its rule sees the states' own labels.
+            return False
         is_local = self.is_stepwise(method) or (isinstance(method, MC | BatchTD) and bool(log.ended.all()))
         return is_local and not getattr(method, "burn_in", 0) and len(log.states) <= _MOST_STACKED_STATES
 
@@ -107,7 +110,7 @@ class Runs:
                 self.acting,
                 budget,
                 seed,
-                with_actions="policy" in self.extras,
+                with_actions="policy" in self.extras or any(isinstance(each, Custom) for each in self.methods),
             )
         )
 
@@ -123,9 +126,9 @@ class Runs:
         if self.is_stepwise(method):
             run = Run(method, Task(log, self.question), guess if is_aligned else method.init)
         for done, mark in pairwise([0, *marks]):
-            if run and (chunk := method.counted(replace(log[done:mark], first=done))):
-                run.read(chunk)[0]()
             try:
+                if run:
+                    run.learn(replace(log[done:mark], first=done))
                 if run and is_aligned:
                     values = run.table
                 else:

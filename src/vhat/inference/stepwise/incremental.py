@@ -1,6 +1,5 @@
 """A table that is learned while its states are still turning up, and its last episode is still under way."""
 
-from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -8,11 +7,10 @@ from functools import partial
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.data.shards import View
 from vhat.inference.fit import Fit
-from vhat.inference.stepwise.initial import known_part
+from vhat.inference.stepwise.initial import by_state, known_part
 from vhat.inference.stepwise.run import Rule, Run
 from vhat.inference.task import Task
 
@@ -21,9 +19,7 @@ class IncrementalRun:
     """Each `Episodes` given must have the states of those before it, in the same order, and may add more."""
 
     def __init__(self, rule: Rule, question: Question) -> None:
-        self._rule, self._question, self._init = rule, question, rule.init
-        if not isinstance(rule.init, Mapping) and (table := numbers(rule.init, "The values in init")).ndim:
-            self._init = dict(enumerate(table))
+        self._rule, self._question, self._init = rule, question, by_state(rule.init)
         self._run: Run | None = None
         self._episodes = 0
         self._begun = 0  # Steps of the episode under way that have had their update.
@@ -56,6 +52,10 @@ class IncrementalRun:
             finished.learn(under_way)
         assert finished._run is not None
         return finished._run.fit()
+
+    def fit_of_finished(self, under_way: Episodes) -> Fit | None:
+        """The fit without the episode under way, though with its states. None if no episode has counted yet."""
+        return self._grown(under_way).fit() if self._run and self._run.counts.episodes else None
 
     def _update(self, run: Run, episodes: Episodes, until: int) -> None:
         steps = run.steps_of(episodes)

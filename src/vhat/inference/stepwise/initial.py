@@ -38,6 +38,13 @@ def initial_values(init: InitialValues, states: Labels, actions: Labels | None) 
     return table
 
 
+def by_state(init: InitialValues) -> InitialValues:
+    """For use before the states are known: an array is read as the values of the states 0, 1, 2, …"""
+    if not isinstance(init, Mapping) and (table := numbers(init, "The values in init")).ndim:
+        return dict(enumerate(table))
+    return init
+
+
 def known_part(init: InitialValues, states: Labels) -> InitialValues:
     """What `init` says about these states, for use while others are still to turn up."""
     if not isinstance(init, Mapping):

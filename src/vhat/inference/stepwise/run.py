@@ -1,6 +1,7 @@
 """One pass of a rule that updates values step by step."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Protocol
 
 import numpy as np
@@ -15,12 +16,16 @@ from vhat.inference.stepwise.initial import InitialValues, initial_values
 from vhat.inference.stepwise.step_size import StepSize, schedule
 from vhat.inference.stepwise.traces import Traces
 from vhat.inference.stepwise.values import NO_ONWARD, Mixtures, Values
+from vhat.inference.stepwise.wandering import Wandering
 from vhat.inference.task import Task
 from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel
+from vhat.targets.returns import TO_THE_STOP
 from vhat.targets.steps import Steps
 
 _WATCHED_STEPS = 2000
 """About how many steps' values are watched for divergence."""
+_SPREAD = np.arange(200) * 2654435769 % 2**32
+"""The places in a chunk, out of 2³², whose values are watched for noise. Even strides could fall in with a cycle."""
 
 
 class Rule(Protocol):
@@ -50,6 +55,8 @@ class Run:
         self.counts, self.steps_of = EpisodeCounts(task.experience, task.question), rule.step_maker(task)
         cells = task.cells
         self.starts = np.zeros(cells.learned)
+        self.wandering: Wandering | None = None
+        self._sampled: Codes | None = None
         if basis:
             weights = initial_weights(init, basis.matrix)
         else:
@@ -80,7 +87,10 @@ class Run:
         def commit() -> None:
             self.counts.add(chunk)
             self.count_starts(chunk, steps)
-            self.rule.learn(self.values, steps, chunk.steps)
+            if self.wandering:
+                self._learn_and_look(steps, self.wandering)
+            else:
+                self.rule.learn(self.values, steps, chunk.steps)
             with np.errstate(all="ignore"):
                 if self.basis and not np.abs(self._watched @ self.values.weights).max() <= self._limit:
                     raise diverged(self.rule, self.task.policies is not None)
@@ -91,6 +101,16 @@ class Run:
         """Learn from those of some episodes that the rule counts."""
         if counted := self.rule.counted(chunk):
             self.read(counted)[0]()
+
+    def _learn_and_look(self, steps: Steps, wandering: Wandering) -> None:
+        if self._sampled is None:
+            self._sampled = steps.cells[_SPREAD * len(steps.cells) >> 32]
+        weights = self.values.weights
+        for piece, until in wandering.pieces(steps):
+            self.rule.learn(self.values, piece, until)
+            if wandering.is_due:
+                with np.errstate(all="ignore"):
+                    wandering.look(self._watched @ weights if self.basis else weights[self._sampled])
 
     def count_starts(self, chunk: Episodes, steps: Steps) -> None:
         _count_starts(steps.cells, frozen(chunk.start_steps, np.int64), self.starts)
@@ -118,8 +138,11 @@ class Run:
 def learned(rule: Rule, task: Task, basis: Basis | None) -> Fit:
     """The values after one pass over the task's episodes."""
     run = Run(rule, task, rule.init, basis)
+    if isinstance(rule.alpha, Real):
+        run.wandering = Wandering(may_split_episodes=basis is None and rule.lookahead < TO_THE_STOP)
     read_chunks(task.experience, run.read)
-    return run.fit()
+    fit = run.fit()
+    return fit.noting(*run.wandering.notes()) if run.wandering else fit
 
 
 def divergence_limit(task: Task, initial: float) -> float:

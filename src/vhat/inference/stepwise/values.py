@@ -76,7 +76,9 @@ def before_update(journal: Journal | None, values: Values, cell: Index) -> float
 
 
 @inlined
-def record(journal: Journal | None, values: Values, t: int, cell: Index, old: float, target: float, ratio: float) -> None:
+def record(
+    journal: Journal | None, values: Values, t: int, cell: Index, old: float, target: float, ratio: float
+) -> None:
     """Write down the update that was just made. With features, a schedule's step size is that of the first."""
     if journal is not None:
         first, stop = active(values.rows, cell)
