@@ -49,6 +49,7 @@ from .results.trace import Trace as Trace
 from .simulation.functions.simulation import Simulation as Simulation
 from .simulation.snapshots import snapshot as snapshot
 from .studies.compare import compare as compare
+from .studies.watch import watch as watch
 from .verbs.diagnose import diagnose as diagnose
 from .verbs.difference import difference as difference
 from .verbs.evaluate import evaluate as evaluate

@@ -107,6 +107,15 @@ def test_what_cannot_be_traced_is_refused(call, words):
         call()
 
 
+def test_a_control_method_is_traced_as_optimize_runs_it():
+    run = vhat.trace("small-gridworld", vhat.QLearning(0.5), seed=0)
+    expected = vhat.optimize("small-gridworld", method=vhat.QLearning(0.5), episodes=100, seed=0).estimate
+    assert "action" in run.table().columns
+    assert run.at(100).values[expected.visits > 0] == pytest.approx(expected.values[expected.visits > 0])
+    planned = vhat.trace("small-gridworld", DP(sweeps=2), control=True).at(2)
+    assert (planned.values[3].max(), planned.start.value) == (-2, pytest.approx(-24 / 14))
+
+
 def test_a_step_size_comes_first_for_mc_too():
     assert MC(0.1) == MC(alpha=0.1)
     assert MC(Decay(), "every") == MC("every", Decay())

@@ -18,6 +18,7 @@ from vhat.cli.diagnose import diagnose
 from vhat.cli.forecast import forecast
 from vhat.cli.termination import unwinding_on_sigterm
 from vhat.cli.trace import trace
+from vhat.cli.watch import watch
 from vhat.errors import InputError
 from vhat.output import export
 
@@ -102,6 +103,7 @@ def evaluate(
 app.command()(forecast)
 app.command()(diagnose)
 app.command()(trace)
+app.command()(watch)
 
 
 @app.command()

@@ -25,6 +25,7 @@ def trace(
     of: Annotated[Literal["states", "actions"] | None, typer.Option(help="Trace v or q.")] = None,
     behavior: flags.Behavior = None,
     features: flags.Features = None,
+    control: Annotated[bool, typer.Option("--control", help="With dp, trace value iteration.")] = False,
     seed: flags.Seed = None,
     format: flags.Format = "table",
     out: flags.Out = None,
@@ -44,6 +45,7 @@ def trace(
         of=of,
         behavior=behavior,
         features=parsing.features(features),
+        control=control,
         seed=seed,
     )
     results.deliver(found, {"format": format, "out": out, "plot": None, "report": None})

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.control.agent import Memory, Step, chance_of, choose, update
+from vhat.control.agent import Memory, Step, chance_of, choose, epsilon_in, update
 from vhat.control.held import Held, held
 from vhat.control.method import Control
 from vhat.control.training import Training
@@ -151,7 +151,7 @@ def _arrays(parts: tuple[Any, ...] | Memory) -> list[Any]:
 @kernel
 def _choose(learner: Held, state: int, episode: int, draw: int) -> int:
     _, agent, _, seed = learner.parts
-    return choose(agent.q, state, at(agent.epsilon, episode), seed + Word(draw) * TICK)
+    return choose(agent.q, state, epsilon_in(agent, state, at(agent.epsilon, episode)), seed + Word(draw) * TICK)
 
 
 @kernel
@@ -170,5 +170,6 @@ def _update(
 ) -> None:
     rule, agent, memory, seed = learner.parts
     epsilon, luck = at(agent.epsilon, episode), random_word(seed + Word(draw) * TICK)
-    chance = chance_of(agent.q, s, a, epsilon) if agent.chances else 1.0
+    chance = chance_of(agent.q, s, a, epsilon_in(agent, s, epsilon)) if agent.chances else 1.0
+    epsilon = epsilon_in(agent, to, epsilon)
     update(rule, agent, memory, Step(s, a, reward, to, ahead, ended, last, age, epsilon, chance, luck))

@@ -1,7 +1,6 @@
 """DP's sweeps as a trace. A sweep is synchronous, so each target uses the values of the sweep before."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,8 +47,9 @@ class SweepTracer(Predictor):
         """The trace of the sweeps that gave this estimate."""
         chain, rounds = self._task.chain, self._rounds
         assert chain is not None
-        tables = list(map(partial(_observed, chain), self.method.each_sweep(chain, self._task.question)))
-        tables += [tables[-1]] * (rounds + 1 - len(tables))  # Sweeps stop once they change nothing.
+        swept = list(self.method.each_sweep(chain, self._task.question))
+        swept += [swept[-1]] * (rounds + 1 - len(swept))  # Sweeps stop once they change nothing.
+        tables = [_observed(chain, each) for each in swept]
         values = np.where(np.isnan(estimate.values), np.nan, tables)
         model, flat = chain.model, values.reshape(rounds + 1, -1)
         is_live = np.bincount(model.observed, ~model.only_ends, len(model.states)) > 0
@@ -59,8 +59,7 @@ class SweepTracer(Predictor):
         target = new if alpha == 1 else old + (new - old) / alpha
         updates = Updates(sweep, step, step, cells[step], old, target, new, np.full(len(old), alpha))
         trace = Trace(method=self.method, estimate=estimate, initial=values[0], updates=updates, sweeps=rounds)
-        shares = np.bincount(model.observed, model.start, len(model.states))
-        return replace(trace, model=model, start_shares=shares if values.ndim == 2 else None)
+        return replace(trace, model=model, start_values=np.array([model.start @ each for each, _ in swept]))
 
 
 def _observed(chain: Chain, swept: tuple[Floats, Floats | None]) -> Any:

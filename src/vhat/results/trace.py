@@ -66,6 +66,7 @@ class Trace(Result):
         model: the model that the episodes came from, if one is known.
         is_control: whether the method learned a policy. The start's value is then that of the best action.
         start_shares: how much each value counts toward the start, where the episodes' first steps do not say.
+        start_values: in place of that, the start's value after each sweep, from 0.
         with_features: gives the values and their function after some episodes. It is None for a table, whose values
             follow from `initial` and `updates`.
     """
@@ -79,6 +80,7 @@ class Trace(Result):
     model: Model | None = None
     is_control: bool = False
     start_shares: Floats | None = None
+    start_values: Floats | None = None
     with_features: Callable[[int], tuple[Floats, Any]] | None = None
 
     @property
@@ -145,7 +147,10 @@ class Trace(Result):
         return plural(self.length, "sweep" if self.episodes is None else "episode")
 
     def _start(self, values: Floats, n: int) -> float:
+        if self.start_values is not None:
+            return float(self.start_values[n])
         if (shares := self.start_shares) is not None:
+            values = np.fmax.reduce(values, axis=1) if shares.ndim < values.ndim else values
             return float(values[shares > 0] @ shares[shares > 0])
         if self.episodes is None:
             return np.nan

@@ -140,7 +140,7 @@ class Runs:
                     values = found.values if is_aligned else self.reference.of_estimate(found)
                     values = np.where(np.isnan(values), guess, values)
             except InputError as error:
-                if mark == marks[-1] and not isinstance(error, Diverged):
+                if (mark == marks[-1] or isinstance(method, Custom)) and not isinstance(error, Diverged):
                     raise
                 values = guess + np.inf if isinstance(error, Diverged) else guess
             yield values.reshape(runs, -1)

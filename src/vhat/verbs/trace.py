@@ -1,11 +1,14 @@
 """The verb `trace`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
+from vhat.control.method import Control
+from vhat.control.tracing import traced
 from vhat.data.episodes import Episodes
 from vhat.data.shards import Kept
-from vhat.errors import InputError
+from vhat.errors import InputError, flag
 from vhat.inference.stepwise.step_size import Decay
 from vhat.methods.dp import DP
 from vhat.methods.stepwise import Stepwise
@@ -16,6 +19,7 @@ from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator
 from vhat.verbs import sources
+from vhat.verbs.optimize import optimize
 from vhat.verbs.playing import Playing
 from vhat.verbs.policies import with_policy
 from vhat.verbs.questions import question_of
@@ -42,6 +46,7 @@ def trace(
     of: Literal["states", "actions"] | None = None,
     behavior: Any = None,
     features: Any = None,
+    control: bool = False,
     seed: int | None = None,
 ) -> Trace:
     """Run a method, and keep every update as it was made. The other arguments are those of `evaluate`.
@@ -50,11 +55,17 @@ def trace(
         method: one with a step size, for prediction or control, a `Custom` rule, or `DP` with `sweeps`.
         episodes, steps: how much to simulate; with neither, 100 episodes.
         of: `"actions"` traces q in place of v. A control method always learns q.
+        control: with `DP`, trace value iteration, as `optimize` runs it, in place of policy evaluation.
         seed: gives the same episodes as it does in `evaluate`, or for a control method in `optimize`.
     """
     budget = Budget(_EPISODES if episodes is None and steps is None else episodes, steps, max_steps)
     if budget.total > MOST_UPDATES:
         raise too_many_updates()
+    if flag("control", control) or isinstance(method, Control):
+        _check_control(method, of, policy=policy, behavior=behavior, features=features)
+        drawn = episodes if is_log(source) or isinstance(method, DP) else budget.episodes
+        sampling = {"episodes": drawn, "steps": steps, "start": start, "max_steps": max_steps, "seed": seed}
+        return traced(method, partial(optimize, source, gamma=gamma, horizon=horizon, **sampling))
     if not isinstance(method, Stepwise | DP):
         raise InputError(
             f"{method} makes no updates to trace. Give a method with a step size, such as vhat.TD(), or DP(sweeps=10)."
@@ -88,6 +99,18 @@ def trace(
             sampling = {"episodes": episodes, "steps": steps, "max_steps": max_steps, "seed": seed}
             return found.noting(*unused("the method draws no episodes", **sampling))
         return _as_asked(_played(request, _tracer(method), world, seed, budget), method)
+
+
+def _check_control(method: Any, of: str | None, **others: Any) -> None:
+    if not isinstance(method, Control | DP):
+        raise InputError(f"{method} only predicts. Leave out control, or give a method such as vhat.QLearning().")
+    given = [name for name, value in others.items() if value is not None]
+    if of not in (None, "actions"):
+        given.append("of")
+    if given:
+        raise InputError(
+            f"A trace of {method} finds its own policy, in a table of action values. Leave out {given[0]}."
+        )
 
 
 def _tracer(method: Any) -> Tracer:

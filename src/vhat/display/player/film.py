@@ -63,7 +63,9 @@ class Film:
                 "The values and errors still take in every update."
             )
         if visits[shown].sum() < visits.sum() or (not visits.any() and len(shown) < len(visits)):
-            notes.append(f"The pictures show {len(shown):,} of the {len(visits):,} states. The error counts the rest too.")
+            notes.append(
+                f"The pictures show {len(shown):,} of the {len(visits):,} states. The error counts the rest too."
+            )
         return notes
 
     def _data(self, moments: Integers) -> dict[str, Any]:
