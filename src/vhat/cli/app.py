@@ -214,6 +214,7 @@ def compare(
     max_steps: flags.MaxSteps = None,
     behavior: flags.Behavior = None,
     features: flags.Features = None,
+    of: Annotated[str | None, flags.flag("start|actions", "For control: actions ranks by the error in q.")] = None,
     seed: flags.Seed = None,
     format: flags.Format = "table",
     out: flags.Out = None,
