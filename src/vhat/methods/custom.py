@@ -207,7 +207,7 @@ class _Table(Mapping[Any, float]):
         cell = self._cell(key)
         if type(value) is not float and not isinstance(value, Real):
             raise InputError(f"{self._method} set values[{key!r}] to {value!r}. Assign one number.")
-        if not abs(value) < 1e150:
+        if not abs(value := float(value)) < 1e150:
             cause = "Look for a division by 0" if math.isnan(value) else "Check the error's sign, and the step size"
             raise Diverged(f"{self._method} set values[{key!r}] to {value:.3g}. {cause}.")
         if self._written is not None:

@@ -139,7 +139,7 @@ class Trace(Result):
     def page(self) -> printing.Page:
         made = len(self.updates.cell)
         title = f"{self.estimate.method} made {plural(made, 'update')} in {self._extent} ({self.estimate.meaning})."
-        head = self._rows(Updates(*(column[:_ROWS_SHOWN] for column in self.updates)))
+        head = self._rows(Updates._make(column[:_ROWS_SHOWN] for column in self.updates))
         return printing.Page([title], head, self.estimate.notes, rows=made, figures=("old", "target", "error", "new"))
 
     @property
