@@ -34,9 +34,10 @@ MEMBERS = {
     "LargeLog": "load table write",
     "Model": "from_arrays from_outcomes",
     "Policy": "from_function",
-    "Learner": "update estimate",
+    "Learner": "update act estimate",
 }
 SETTINGS = {
+    "Custom": {"`Custom`": {"rule": lambda values, episode, gamma: None}},
     "BatchTD": {"`BatchTD`, λ = 0 or 1": {}, "`BatchTD`, 0 < λ < 1": {"lam": 0.5}},
     "DP": {"`DP`": {}, "`DP` with `sweeps`": {"sweeps": 1}},
     "MC": {"`MC`": {}, "`MC` with `alpha`": {"alpha": 0.1}},
