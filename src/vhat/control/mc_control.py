@@ -9,6 +9,7 @@ from vhat.control.agent import (
     Memory,
     Step,
     best_value,
+    chance_of,
     expected_value,
     move_toward,
     remember,
@@ -31,7 +32,7 @@ class FirstVisitRule(NamedTuple):
 
 
 class WeightedRule(NamedTuple):
-    unused: int = 0
+    ignores_guesses: bool
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class MCControl(Control):
         alpha, epsilon: give either for the book's algorithm; the other is then 1/N(s, a), or 0.1. With neither, on a
             simulator, ε decays by a state's visits, and the averages forget the returns of early policies.
         exploring_starts: begin with any state and action, and be greedy from there on (5.3). It needs a model.
-        off_policy: learn the greedy policy's values by weighted importance sampling (5.7).
+        off_policy: learn the greedy policy's values by weighted importance sampling (5.7). With an `alpha`,
+            earlier weights fade, and the policy is greedy only among the actions that have had a return.
     """
 
     alpha: StepSize = None
@@ -71,7 +73,7 @@ class MCControl(Control):
     def rule(self) -> tuple[FirstVisitRule | WeightedRule, Needs]:
         needs = Needs(steps=sys.maxsize, other=True, exploring_starts=bool(self.exploring_starts))
         if self.off_policy:
-            return WeightedRule(), needs._replace(chances=True)
+            return WeightedRule(ignores_guesses=self.alpha is not None), needs._replace(chances=True)
         return FirstVisitRule(), needs._replace(on_policy=True)
 
 
@@ -107,7 +109,8 @@ def _average_with_weights(rule: WeightedRule, agent: Agent, memory: Memory, step
         old, share = q[s, a], weight / total_weights[s, a]
         q[s, a] += share * (following - old)
         note_update(agent.diary, step.age - age, s * q.shape[1] + a, old, following, q[s, a], share)
-        weight *= _target_chance(agent, s, a) / memory.chances[age]
+        chance = _chance_among_tried(agent, s, a) if rule.ignores_guesses else chance_of(q, s, a, 0.0)
+        weight *= chance / memory.chances[age]
         if not 0 < weight < 1e290:
             break
 
@@ -119,8 +122,8 @@ def _kept(alpha: Schedule, n: int) -> float:
 
 
 @inlined
-def _target_chance(agent: Agent, state: int, action: int) -> float:
-    """The target policy is greedy among the actions that have had a return.
+def _chance_among_tried(agent: Agent, state: int, action: int) -> float:
+    """An action's chance under the policy that is greedy among the actions that have had a return.
 
     A first guess that stayed on top would cut every episode short at its state, and so would never be corrected.
     """
