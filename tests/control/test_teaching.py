@@ -28,7 +28,9 @@ def test_sweeps_that_have_settled_break_ties_toward_the_goal():
 
 def test_policy_iteration_improves_until_it_is_optimal():
     found = [vhat.optimize("FrozenLake-v1", method=vhat.DP(k, solver="policy-iteration")) for k in (1, 2, 20)]
-    assert found[0].gap > 0.01 and found[1].gap <= found[0].gap and found[2].gap < 1e-9
+    assert found[0].gap > 0.01
+    assert found[1].gap <= found[0].gap
+    assert found[2].gap < 1e-9
     own = vhat.evaluate("FrozenLake-v1", found[0].policy, method=vhat.DP(), of="actions")
     assert np.allclose(found[0].estimate.values, own.values)
 
@@ -93,7 +95,8 @@ def test_a_trace_replays_to_what_optimize_learns(method):
     tried, made = plain.estimate.visits > 0, run.updates
     assert np.allclose(run.at(30).values[tried], plain.estimate.values[tried])
     assert np.array_equal(-run.episodes.lengths, plain.returns)
-    assert "action" in run.table().columns and (made.step <= made.after).all()
+    assert "action" in run.table().columns
+    assert (made.step <= made.after).all()
     if not getattr(method, "lam", 0):
         assert np.allclose(made.new, made.old + made.step_size * (made.target - made.old))
         assert np.array_equal(made.cell, run.episodes.pair_codes()[run.episodes.offsets[made.episode] + made.step])
@@ -102,7 +105,8 @@ def test_a_trace_replays_to_what_optimize_learns(method):
 def test_a_trace_of_a_log_matches_a_hand_calculation():
     log = {"episode": [1, 1, 2, 2], "state": list("ABAB"), "action": list("xyxy"), "reward": [0, 4, 0, 4]}
     table = traced(vhat.QLearning(0.5), partial(vhat.optimize, log)).table()
-    assert table["target"].to_list() == [0, 4, 2, 4] and table["new"].to_list() == [0, 2, 1, 3]
+    assert table["target"].to_list() == [0, 4, 2, 4]
+    assert table["new"].to_list() == [0, 2, 1, 3]
 
 
 def test_a_trace_of_a_live_environment_has_its_labels():
@@ -133,10 +137,13 @@ def test_compare_scores_action_values_against_the_best():
     found = vhat.compare(maze("S.G"), [method], of="actions", episodes=200, runs=3, at=[1, 2], seed=0)
     shorter = vhat.compare(maze("S.G"), [method], of="actions", episodes=2, runs=3, seed=0)
     curve = found.curves()["mean"]
-    assert curve[0] > 0 and curve[1] == pytest.approx(shorter.curves()["mean"][-1]) and curve[2] < 1e-9
+    assert curve[0] > 0
+    assert curve[1] == pytest.approx(shorter.curves()["mean"][-1])
+    assert curve[2] < 1e-9
     assert found.table()["value"][0] == pytest.approx(-2)
 
 
 def test_compare_shows_what_the_policies_earn():
     table = vhat.compare("cliff-walking", [vhat.Sarsa(0.5), vhat.QLearning(0.5)], episodes=500, runs=5, seed=0).table()
-    assert table["value"][0] < table["value"][1] == pytest.approx(-13) and table["return"][0] > table["return"][1]
+    assert table["value"][0] < table["value"][1] == pytest.approx(-13)
+    assert table["return"][0] > table["return"][1]
