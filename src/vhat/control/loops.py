@@ -157,10 +157,10 @@ def on_log(
         for t in range(first, stop):
             counter += Word(2) * TICK
             last, luck = t + 1 == stop, random_word(counter)
-            to = max(final[episode], 0) if last else np.int64(states[t + 1])
+            to: Any = max(final[episode], 0) if last else np.int64(states[t + 1])
             over = last and ended[episode]
             epsilon = of_the_episode if over else epsilon_in(agent, to, of_the_episode)
-            ahead = 0 if last else np.int64(actions[t + 1])
+            ahead: Any = 0 if last else np.int64(actions[t + 1])
             if last and not over:
                 ahead = choose(agent.q, to, epsilon, counter + TICK)
             step = Step(states[t], actions[t], rewards[t], to, ahead, over, last, t - first, epsilon, chances[t], luck)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vhat.data.model import Model
-from vhat.runtime.kernels import Flags, Floats, Integers
+from vhat.runtime.kernels import Flags, Floats, Integers, Places
 
 
 class Links(NamedTuple):
@@ -18,7 +18,7 @@ class Links(NamedTuple):
     For each pair, `suffices` says that it can end the episode or pay a gain, and `costs` that it can pay a loss.
     """
 
-    pairs: Integers
+    pairs: Integers | Places
     states: Integers
     suffices: Flags
     costs: Flags
