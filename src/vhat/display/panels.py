@@ -1,54 +1,55 @@
-"""Tidy tables as panels of lines or of maps."""
+"""Tidy tables as panels of lines."""
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from vhat.display.maps import ARROWS, heat_map
-from vhat.display.style import canvas, text
+from vhat.display.style import GREY, canvas, text
 
 
 def lines(table: pl.DataFrame, x: str, y: str, by: str, panel: str | None = None, **settings: Any) -> Figure:
     """A line for each value of `by`, in a panel for each value of `panel`. `settings` go to each panel's `set`."""
     parts = table.partition_by(panel, maintain_order=True) if panel else [table]
     figure, panels = canvas(columns=len(parts), size=(3.5 + 4 * len(parts), 4.2))
-    names = table[by].unique(maintain_order=True).to_list()
     for axes, part in zip(panels, parts, strict=True):
-        for i, name in enumerate(names):
-            own = part.filter(pl.col(by) == name)
-            style = (
-                {"color": colormaps["viridis"](0.92 * i / (len(names) - 1)), "linestyle": "-"} if len(names) > 7 else {}
-            )
-            axes.plot(
-                own[x].to_list(),
-                own[y],
-                label=text(name),
-                marker="o" * (len(own) < 15),
-                markersize=3,
-                linewidth=1.3,
-                **style,
-            )
-        axes.set(xlabel=x, ylabel=y, title=text(part[panel][0]) if panel else "", **settings)
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), title=by, frameon=False, fontsize=8, loc="outside right center"
+        draw_lines(axes, part, x, y, by, title=text(part[panel][0]) if panel else "", **settings)
+    figure.legend(*panels[0].get_legend_handles_labels(), title=by, frameon=False, loc="outside right center")
+    return figure
+
+
+def draw_lines(axes: Any, table: pl.DataFrame, x: str, y: str, by: str, **settings: Any) -> None:
+    """A line for each value of `by`. Many lines are shaded in order."""
+    parts = table.partition_by(by, maintain_order=True)
+    for i, own in enumerate(parts):
+        style = {"color": colormaps["viridis"](0.92 * i / (len(parts) - 1)), "linestyle": "-"} if len(parts) > 7 else {}
+        marker = "o" * (len(own) < 15)
+        axes.plot(own[x].to_list(), own[y], label=text(own[by][0]), marker=marker, markersize=3, linewidth=1.6, **style)
+    axes.set(**{"xlabel": x, "ylabel": y} | settings)
+
+
+def reference_line(axes: Any, level: float, meaning: str) -> None:
+    """A dashed line across a panel, named at its left end."""
+    axes.axhline(level, color="black", linestyle="--", linewidth=1)
+    axes.annotate(
+        meaning,
+        (0.01, level),
+        (0, -4),
+        xycoords=axes.get_yaxis_transform(),
+        textcoords="offset points",
+        va="top",
+        bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1},
     )
-    return figure
 
 
-def maps(table: pl.DataFrame, row: str, column: str, panel: str, across: int = 3, **scale: Any) -> Figure:
-    """A heat map of `value` for each value of `panel`, with the `action` if the table has one."""
-    parts = table.partition_by(panel, maintain_order=True)
-    across = min(across, len(parts))
-    down = -(-len(parts) // across)
-    figure, panels = canvas(down, across, size=(max(4.8 * across, 8), 4.2 * down))
-    for axes, part in zip(panels, parts, strict=True):
-        marks = [ARROWS.get(action, action or "") for action in part["action"]] if "action" in part.columns else []
-        image = heat_map(
-            axes, part.select(row, column).rows(), np.asarray(part["value"]), (row, column), marks, **scale
-        )
-        axes.set_title(text(part[panel][0]))
-        figure.colorbar(image, label="value")
-    return figure
+def mark_minima(axes: Any, name: str) -> None:
+    """Ring the lowest point of each line, and name the lowest of all. The lines' labels are values of `name`."""
+    lowest = [(*min(line.get_xydata().tolist(), key=lambda point: point[1]), line) for line in axes.lines]
+    for x, y, line in lowest:
+        axes.scatter(x, y, 70, facecolor="white", edgecolor=line.get_color(), linewidth=1.8, zorder=3)
+    x, y, line = min(lowest, key=lambda each: each[1])
+    words = f"lowest: {name} = {line.get_label()}, α = {x:g}"
+    axes.annotate(
+        words, (x, y), (35, -16), textcoords="offset points", arrowprops={"arrowstyle": "-", "color": GREY}, va="center"
+    )

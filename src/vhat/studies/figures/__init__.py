@@ -1,4 +1,4 @@
-"""The book's experiments, and five of our own. Each is a short file that uses only vhat's public names.
+"""The book's experiments, and some of our own. Each is a short file that computes with vhat's public names.
 
 A file has `numbers()`, which runs the experiment and gives a table, and `draw(table)`, which gives a figure.
 """

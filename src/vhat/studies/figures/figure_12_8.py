@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 import vhat
-from vhat.display.panels import lines
+from vhat.display.panels import lines, mark_minima
 
 
 def numbers(runs: int = 50) -> pl.DataFrame:
@@ -18,4 +18,6 @@ def numbers(runs: int = 50) -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return lines(table, "α", "error", "λ", ylim=(0.24, 0.55))
+    figure = lines(table, "α", "error", "λ", ylim=(0.22, 0.55), xlabel="step size α", ylabel="root mean square error")
+    mark_minima(figure.axes[0], "λ")
+    return figure

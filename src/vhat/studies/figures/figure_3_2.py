@@ -4,7 +4,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 import vhat
-from vhat.display.panels import maps
+from vhat.display.maps import GRID, heat_map
+from vhat.display.style import canvas
 
 
 def numbers() -> pl.DataFrame:
@@ -12,4 +13,6 @@ def numbers() -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return maps(table, "row", "col", "policy")
+    figure, (axes,) = canvas(size=(6, 4.8))
+    figure.colorbar(heat_map(axes, table.select("row", "col").rows(), table["value"].to_numpy(), GRID), label="value")
+    return figure

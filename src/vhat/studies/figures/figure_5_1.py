@@ -4,7 +4,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 import vhat
-from vhat.display.panels import maps
+from vhat.display.blackjack import ACES, surface
+from vhat.display.style import canvas
 
 
 def numbers() -> pl.DataFrame:
@@ -17,4 +18,10 @@ def numbers() -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return maps(table, "player_sum", "dealer_card", "panel", across=2, vmin=-1, vmax=1, origin="lower")
+    figure, panels = canvas(2, 2, (10, 8))
+    for column, part in enumerate(table.partition_by("episodes")):
+        hands = part.select("player_sum", "dealer_card", "usable_ace").rows()
+        for row, (ace, words) in enumerate(ACES.items()):
+            title = f"{words}, after {part['episodes'][0]:,} episodes"
+            surface(panels[2 * row + column], hands, part["value"].to_numpy(), ace, title)
+    return figure

@@ -5,7 +5,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 import vhat
-from vhat.display.panels import lines
+from vhat.display.panels import draw_lines, reference_line
+from vhat.display.style import canvas
 
 
 def numbers(runs: int = 10) -> pl.DataFrame:
@@ -22,4 +23,10 @@ def numbers(runs: int = 10) -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return lines(table.filter(pl.col("weighted").not_()), "episodes", "estimate of 1", "run", xscale="log", ylim=(0, 3))
+    figure, (axes,) = canvas(size=(7.5, 4.2))
+    words = {"xlabel": "episodes (a line for each run)", "ylabel": "estimate of the start's value"}
+    draw_lines(
+        axes, table.filter(weighted=False), "episodes", "estimate of 1", "run", xscale="log", ylim=(0, 3), **words
+    )
+    reference_line(axes, 1, "true value: 1")
+    return figure

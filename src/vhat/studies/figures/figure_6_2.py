@@ -14,4 +14,4 @@ def numbers(runs: int = 100) -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return lines(table, "episodes", "error", "method")
+    return lines(table, "episodes", "error", "method", ylabel="root mean square error")

@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 import vhat
-from vhat.display.panels import lines
+from vhat.display.panels import lines, mark_minima
 
 
 def numbers(runs: int = 100) -> pl.DataFrame:
@@ -19,4 +19,6 @@ def numbers(runs: int = 100) -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return lines(table, "α", "error", "n", ylim=(0.25, 0.55))
+    figure = lines(table, "α", "error", "n", ylim=(0.23, 0.55), xlabel="step size α", ylabel="root mean square error")
+    mark_minima(figure.axes[0], "n")
+    return figure

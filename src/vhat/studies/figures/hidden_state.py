@@ -22,4 +22,11 @@ def numbers(runs: int = 100) -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return lines(table, "hidden effect", "rmse", "method")
+    return lines(
+        table,
+        "hidden effect",
+        "rmse",
+        "method",
+        xlabel="effect of the door on the reward in the hall",
+        ylabel="root mean square error",
+    )

@@ -19,4 +19,7 @@ def numbers(runs: int = 200) -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return lines(table, "initial value", "size", "method", "measure")
+    figure = lines(table, "initial value", "size", "method", "measure")
+    for axes in figure.axes:
+        axes.set_ylabel(f"{axes.get_title()} of the estimates after 50 episodes")
+    return figure

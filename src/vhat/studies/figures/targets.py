@@ -27,4 +27,7 @@ def numbers() -> pl.DataFrame:
 
 
 def draw(table: pl.DataFrame) -> Figure:
-    return lines(table, "state", "size", "target", "measure")
+    figure = lines(table, "state", "size", "target", "measure")
+    for axes in figure.axes:
+        axes.set_ylabel(f"{axes.get_title()} of the target")
+    return figure

@@ -1,0 +1,65 @@
+"""What a policy does in each state, and which other actions are just as good."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vhat.data.policy import Listed
+from vhat.data.timed_policy import TimedPolicy
+from vhat.results.estimate import Estimate
+from vhat.runtime.kernels import Flags, Floats
+
+_ROUNDING = 1e-9
+
+
+class Choices(NamedTuple):
+    """`taken` and `tied` have a row for each state and a column for each of the actions in `names`."""
+
+    names: list[Any]
+    taken: Flags
+    tied: Flags
+
+    @classmethod
+    def of(cls, estimate: Estimate, policy: Any) -> "Choices":
+        """A listed policy's likeliest actions, with the whole horizon left. Without one, the best by the estimate."""
+        actions, values = estimate.action_labels, estimate.values
+        assert actions is not None
+        ranked = np.where(np.isnan(values), -np.inf, values)
+        taken = np.arange(len(actions)) == ranked.argmax(axis=1)[:, None]
+        acts = ~np.isnan(values).all(axis=1)
+        if isinstance(policy, Listed):
+            chances = _chances(policy, estimate)
+            taken = (chances > 0) & (chances >= chances.max(axis=1, keepdims=True) - _ROUNDING)
+        if estimate.episode_count or not isinstance(policy, Listed):  # An end has no visits, and values of 0.
+            acts &= (values != 0).any(axis=1) | (estimate.visits > 0).any(axis=1)
+        taken &= acts[:, None]
+
+        worth = np.where(taken, ranked, -np.inf).max(axis=1, keepdims=True)
+        # A plan's interval is its error bound. A learned value ties only if it is the same number.
+        error = 0 if estimate.episode_count else np.nan_to_num(estimate.high - estimate.low, posinf=0)
+        tied = ~taken & np.isfinite(worth) & (np.abs(values - worth) <= error + _ROUNDING * np.abs(worth))
+        return cls([actions.meanings[each] if actions.meanings else each for each in actions], taken, tied)
+
+    def among(self, states: list[int]) -> "Choices":
+        return Choices(self.names, self.taken[states], self.tied[states])
+
+    def words(self, state: int) -> str:
+        """Such as "left", or "left (or right)" where right ties with it."""
+        taken, tied = (self._listed(flags[state]) for flags in (self.taken, self.tied))
+        return f"{taken} (or {tied})" if tied else taken
+
+    def _listed(self, flags: Flags) -> str:
+        names = [str(self.names[action]) for action in np.flatnonzero(flags)]
+        return ", ".join(names) if len(names) <= 3 else f"{names[0]}, {names[1]}, {len(names) - 2} more"
+
+
+def _chances(policy: Any, estimate: Estimate) -> Floats:
+    """The policy's probabilities, in the order of the estimate's states and actions."""
+    states, tables = estimate.states, policy.probabilities
+    if tables is None:
+        chosen = [policy(state) for state in states]
+        return np.array([[action == own for action in estimate.actions or ()] for own in chosen], float)
+    table = tables[-1] if isinstance(policy, TimedPolicy) else tables
+    rows = [policy.states.code(state, "The estimate") for state in states]
+    columns = [policy.actions.code(action, "The estimate") for action in estimate.actions or ()]
+    return table[np.ix_(rows, columns)]
