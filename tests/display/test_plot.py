@@ -8,15 +8,67 @@ from tests.conftest import ROOT
 from vhat.display.dots import Dots, dot_plot
 from vhat.results.intervals import Interval
 
+UP, DOWN, RIGHT = (-1, 0), (1, 0), (0, 1)
+
 
 def texts(axes):
     return [text.get_text() for text in axes.texts]
 
 
+def moves(axes, kind):
+    """By cell, the directions of the arrows that are "taken" or "tied"."""
+    (arrows,) = (each for each in axes.collections if each.get_label() == kind)
+    found = {}
+    for x, y, right, down in zip(arrows.X, arrows.Y, arrows.U, arrows.V, strict=True):
+        found.setdefault((round(y), round(x)), set()).add((np.sign(down), np.sign(right)))
+    return found
+
+
 def test_a_grid_is_a_heat_map_with_the_policy_as_arrows():
     axes = vhat.plot(vhat.optimize("CliffWalking-v1", method=vhat.DP())).axes[0]
     assert axes.images[0].get_array()[3, 0] == pytest.approx(-13)
-    assert texts(axes)[36].startswith("↑")
+    assert moves(axes, "taken")[3, 0] == {UP}
+    assert (3, 11) not in moves(axes, "taken")
+
+
+@pytest.mark.parametrize(("side", "horizon"), [(3, None), (3, 9), (25, None)])
+def test_an_open_maze_of_any_size_shows_both_shortest_moves(side, horizon):
+    layout = "/".join(["S".ljust(side, "."), *["." * side] * (side - 2), "G".rjust(side, ".")])
+    axes = vhat.plot(vhat.optimize(vhat.problems.maze(layout), method=vhat.DP(), horizon=horizon)).axes[0]
+    taken, tied = moves(axes, "taken"), moves(axes, "tied")
+    assert len(taken) == side**2 - 1
+    assert set(tied) == set(np.ndindex(side - 1, side - 1))
+    assert all(taken[cell] | tied[cell] == {DOWN, RIGHT} for cell in tied)
+
+
+def test_a_wall_across_a_maze_keeps_its_column():
+    solution = vhat.optimize(vhat.problems.maze("SG#SG"), method=vhat.DP())
+    assert vhat.plot(solution).axes[0].images[0].get_array().tolist() == [[-1, 0, None, -1, 0]]
+
+
+def test_the_holes_of_a_lake_have_no_arrows():
+    axes = vhat.plot(vhat.optimize("FrozenLake-v1", method=vhat.DP())).axes[0]
+    assert set(np.ndindex(4, 4)) - set(moves(axes, "taken")) == {(1, 1), (1, 3), (2, 3), (3, 0), (3, 3)}
+
+
+def test_few_states_are_named_with_their_action_and_its_ties():
+    paying = {"a": 1, "b": 1, "c": 0.999}
+    outcomes = {"$5": {action: [vhat.Outcome(1, reward=reward)] for action, reward in paying.items()}}
+    (axes,) = vhat.plot(vhat.optimize(vhat.Model.from_outcomes(outcomes, start="$5"), method=vhat.DP())).axes
+    assert axes.get_yticklabels()[0].get_text() in (r"\$5 → a (or b)", r"\$5 → b (or a)")
+
+
+def test_the_gambler_may_stake_1_or_49_from_51():
+    _, policy, _ = vhat.plot(vhat.optimize("gambler", method=vhat.DP())).axes
+    dots = np.vstack([each.get_offsets() for each in policy.collections])
+    assert sorted(dots[dots[:, 0] == 51, 1] + 1) == [1, 49]
+
+
+def test_blackjack_s_policy_has_a_region_for_each_action():
+    no_ace = vhat.plot(vhat.optimize("blackjack", method=vhat.DP())).axes[3]
+    actions = no_ace.images[0].get_array()
+    assert (actions != actions[-1]).sum(axis=0).tolist() == [5, 1, 1, 0, 0, 0, 5, 5, 5, 5]
+    assert sorted(texts(no_ace)) == ["HIT", "STICK"]
 
 
 def test_blackjack_has_two_panels():

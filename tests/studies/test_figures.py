@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from tests.truth import book
+from vhat.problems.grid import MOVES
 from vhat.studies import figures
 
 HAND = ["player_sum", "dealer_card", "usable_ace"]
@@ -14,7 +15,10 @@ def numbers(name, **size):
     """A figure's table, which must also draw."""
     experiment = figures.find(name)
     table = experiment.numbers(**size)
-    assert experiment.draw(table).axes[0].has_data()
+    figure = experiment.draw(table)
+    assert figure.axes[0].has_data()
+    words = [word for axes in figure.axes for word in (axes.get_xlabel(), axes.get_ylabel())]
+    assert not [word for word in words if "_" in word or word in ("col", "rmse", "size", "error")]
     return table
 
 
@@ -36,6 +40,17 @@ def test_4_1():
     table, truth = numbers("4.1"), book("gridworld_4x4")
     for k, name in {1: "sweep_1", 2: "sweep_2", 3: "sweep_3", 10: "sweep_10", "∞": "value"}.items():
         assert column(table, "value", sweeps=f"k = {k}") == pytest.approx(truth[name].to_numpy())
+
+
+def test_4_1_is_greedy_for_the_best_neighbours():
+    for part in numbers("4.1").partition_by("sweeps"):
+        values = np.pad(part["value"].to_numpy().reshape(4, 4), 1, mode="edge")
+        assert part["greedy"][[0, 15]].to_list() == [None, None]
+        for state in range(1, 15):
+            row, col = divmod(state, 4)
+            ahead = {name: values[row + 1 + down, col + 1 + right] for name, (down, right) in MOVES.items()}
+            best = {name for name, value in ahead.items() if value > max(ahead.values()) - 1e-6}
+            assert set(part["greedy"][state].split()) == best
 
 
 def test_5_1():
@@ -77,6 +92,23 @@ def test_random_walk():
     assert agrees_with_simulation(both, 100, 1000)
 
 
+def test_random_walk_estimates_close_in_on_the_truth():
+    table, truth = numbers("random-walk", runs=2), np.arange(1, 6) / 6
+    names = ["after 0 episodes", "after 1 episode", "after 10 episodes", "after 100 episodes", "true value"]
+    values = np.array([column(table, "value", estimate=name) for name in names])
+    assert values[0] == pytest.approx(0.5)
+    assert sorted(np.abs(values[1] - 0.5)) == pytest.approx([0, 0, 0, 0, 0.05])
+    assert values[-1] == pytest.approx(truth)
+    assert (np.diff(((values - truth) ** 2).sum(axis=1)) < 0).all()
+
+
+def test_the_arrows_of_the_drive_home_end_at_each_method_s_target():
+    panels = figures.find("driving-home").draw(numbers("driving-home")).axes
+    mc, td = ([(each.xyann[1], each.xy[1]) for each in axes.texts[1:]] for axes in panels)
+    assert mc == [(30, 43), (40, 43), (35, 43), (40, 43)]
+    assert td == [(30, 40), (40, 35), (35, 40), (40, 43)]
+
+
 def test_6_2():
     name = pl.format("batch {}", pl.col("method").str.slice(6, 2).str.to_uppercase())
     both = numbers("6.2").join(book("walk_5_rms").with_columns(method=name), on=["method", "episodes"])
@@ -86,13 +118,21 @@ def test_6_2():
 
 def test_windy_gridworld():
     table = numbers("windy-gridworld")
-    assert table["shortest"].unique(maintain_order=True).to_list() == pytest.approx([15, 7])
+    assert table["shortest"].drop_nulls().unique(maintain_order=True).to_list() == pytest.approx([15, 7])
+    for name, steps in {"four moves": 15, "king's moves": 7}.items():
+        cells = table.filter(path=name).select("row", "column").rows()
+        assert (cells[0], cells[-1], len(cells) - 1) == ((3, 0), (3, 7), steps)
     lengths = np.diff(column(table, "time steps", moves="four"))
     assert 15 <= np.median(lengths[-20:]) < 30 < np.median(lengths[:20])
 
 
 def test_cliff():
-    late = numbers("cliff", runs=50).filter(pl.col("episodes") > 300)
+    table = numbers("cliff", runs=50)
+    assert column(table, "row", path="Q-learning").tolist() == [3, *[2] * 12, 3]
+    safe = table.filter(path="Sarsa").select("row", "column").rows()
+    assert safe[-1] == (3, 11)
+    assert all(row < 2 for row, col in safe if 2 <= col <= 9)
+    late = table.filter(pl.col("episodes") > 300)
     assert column(late, "return", method="Q-learning").mean() == pytest.approx(-51.813188, abs=4)
     assert -35 < column(late, "return", method="Sarsa").mean() < -20
 
@@ -113,6 +153,8 @@ def test_6_5():
 def test_7_2():
     table = numbers("7.2")
     assert table.sort("error")["n"][0] == 4
+    rings = [each.get_offsets()[0, 1] for each in figures.find("7.2").draw(table).axes[0].collections]
+    assert rings == table.group_by("n").min().sort("n")["error"].to_list()
     both = table.rename({"α": "alpha"}).join(book("walk_19_nstep_rms"), on=["n", "alpha"])
     assert agrees_with_simulation(both, 100, 300)
 
@@ -148,8 +190,9 @@ def test_backups():
     assert column(table, "value", backup="TD, on C B C D E") == pytest.approx([0.5, 0.5, 0.5, 0.5, 0.7])
 
 
-def test_unified_view():
-    table = numbers("unified-view", runs=25)
+@pytest.mark.parametrize("name", ["unified-view", "backup-depth"])
+def test_depth_helps_expected_backups_and_only_at_first_sampled_ones(name):
+    table = numbers(name, runs=25)
     assert (np.diff(column(table, "error", backup="expected, once")) < 0).all()
     assert 0 < column(table, "error", backup="sampled, 10 episodes, best α").argmin() < 4
 

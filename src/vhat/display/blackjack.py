@@ -44,7 +44,7 @@ def policy_map(axes: Any, hands: Hands, choices: Choices, ace: int) -> None:
     grid = axes.images[0].get_array().filled(np.nan)
     for action, name in enumerate(choices.names):
         if (counts := (grid == action).sum(axis=1)).any():
-            row = np.quantile(np.flatnonzero(counts == counts.max()), 0.5, method="lower")
+            row = np.quantile(np.flatnonzero(counts >= 0.7 * counts.max()), 0.5, method="lower")
             runs = np.split(columns := np.flatnonzero(grid[row] == action), np.flatnonzero(np.diff(columns) > 1) + 1)
             column = max(runs, key=len).mean()
             axes.text(column, row, text(name).upper(), ha="center", va="center", fontsize=13, weight="bold")

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vhat.data.model import Model
 from vhat.data.policy import Listed
 from vhat.data.timed_policy import TimedPolicy
 from vhat.results.estimate import Estimate
@@ -20,17 +21,23 @@ class Choices(NamedTuple):
     tied: Flags
 
     @classmethod
-    def of(cls, estimate: Estimate, policy: Any) -> "Choices":
-        """A listed policy's likeliest actions, with the whole horizon left. Without one, the best by the estimate."""
+    def of(cls, estimate: Estimate, policy: Any = None, model: Model | None = None) -> "Choices | None":
+        """A listed policy's likeliest actions, with the whole horizon left. Without one, the best by the estimate.
+
+        State values give no choices.
+        """
         actions, values = estimate.action_labels, estimate.values
-        assert actions is not None
+        if not actions:
+            return None
         ranked = np.where(np.isnan(values), -np.inf, values)
         taken = np.arange(len(actions)) == ranked.argmax(axis=1)[:, None]
         acts = ~np.isnan(values).all(axis=1)
         if isinstance(policy, Listed):
             chances = _chances(policy, estimate)
             taken = (chances > 0) & (chances >= chances.max(axis=1, keepdims=True) - _ROUNDING)
-        if estimate.episode_count or not isinstance(policy, Listed):  # An end has no visits, and values of 0.
+        if model is not None and model.fully_observed and not estimate.episode_count:
+            acts &= ~model.only_ends
+        else:  # An end has no visits, and values of 0.
             acts &= (values != 0).any(axis=1) | (estimate.visits > 0).any(axis=1)
         taken &= acts[:, None]
 
@@ -55,11 +62,11 @@ class Choices(NamedTuple):
 
 def _chances(policy: Any, estimate: Estimate) -> Floats:
     """The policy's probabilities, in the order of the estimate's states and actions."""
-    states, tables = estimate.states, policy.probabilities
-    if tables is None:
-        chosen = [policy(state) for state in states]
-        return np.array([[action == own for action in estimate.actions or ()] for own in chosen], float)
-    table = tables[-1] if isinstance(policy, TimedPolicy) else tables
-    rows = [policy.states.code(state, "The estimate") for state in states]
+    if isinstance(policy, TimedPolicy):
+        sure = 1.0 * (policy.chosen[-1][:, None] == np.arange(len(policy.actions)))
+        table = sure if policy.probabilities is None else policy.probabilities[-1]
+    else:
+        table = policy.probabilities
+    rows = [policy.states.code(state, "The estimate") for state in estimate.states]
     columns = [policy.actions.code(action, "The estimate") for action in estimate.actions or ()]
     return table[np.ix_(rows, columns)]

@@ -6,7 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vhat.data.labels import Labels
+from vhat.display.choices import Choices
 from vhat.display.dots import Dots, draw_dots
+from vhat.display.policies import by_state
 from vhat.display.style import COLOURS, folded, numbered, styled, text
 from vhat.runtime.kernels import Floats
 
@@ -15,14 +17,23 @@ _MOST_POINTS = 3000
 _BINS = 60
 
 
-def many_states(dots: Dots, labels: Labels, quantity: str, width: float, is_share: bool) -> Figure:
-    """All the values, along the column of numbers that they follow or else as a histogram, and then a few by name."""
+def many_states(
+    dots: Dots, labels: Labels, quantity: str, width: float, is_share: bool, choices: Choices | None
+) -> Figure:
+    """All the values, along the column of numbers that they follow or else as a histogram, and then a few by name.
+
+    A policy comes between the two.
+    """
     known = np.flatnonzero(np.isfinite(dots.values))
     has_visits = dots.visits is not None and dots.visits[known].any()
     weights = dots.visits[known].astype(float) if has_visits and dots.visits is not None else np.ones(len(known))
     values, noun = dots.values[known], ", ".join(labels.names)
-    figure = Figure((width, 7.4), layout="constrained")
-    above, below = (styled(part.subplots()) for part in figure.subfigures(2, 1, False, height_ratios=[2, 3]).flat)
+    heights = [3, 3.2, 4.4] if choices else [3, 4.4]
+    figure = Figure((width, sum(heights)), layout="constrained")
+    parts = figure.subfigures(len(heights), 1, False, height_ratios=heights)
+    above, *between, below = (styled(part.subplots()) for part in parts.flat)
+    if choices:
+        by_state(between[0], labels, choices)
 
     numbers = {each.name: each.cast(float).to_numpy()[known] for each in labels.columns if each.dtype.is_numeric()}
     fits = {name: _explained(x, values, weights) for name, x in numbers.items() if np.isfinite(x).all()}

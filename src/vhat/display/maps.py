@@ -21,6 +21,10 @@ GRID = ("row", "column")
 def laid_out(axes: Any, cells: Cells, values: Floats, names: Sequence[str]) -> tuple[Floats, Integers]:
     """Name the rows and columns of a two-way table. Gives the table, and the row and column of each cell in it."""
     sides = [sorted(set(side), key=lambda label: (label is None, label)) for side in zip(*cells, strict=True)]
+    if tuple(names) == GRID and all(isinstance(label, int) for side in sides for label in side):
+        spans = [range(side[0], side[-1] + 1) for side in sides]
+        if len(spans[0]) * len(spans[1]) <= 20 * len(cells):  # A wall may fill a whole row or column.
+            sides = [list(span) for span in spans]
     rows, columns = ({label: i for i, label in enumerate(side)} for side in sides)
     grid = np.full((len(rows), len(columns)), np.nan)
     places = np.array([(rows[row], columns[column]) for row, column in cells])
@@ -55,14 +59,15 @@ def inks(image: Any, values: Floats) -> Any:
     return np.where(np.asarray(image.norm(values)) < 0.6, "white", "black")
 
 
-def empty_grid(axes: Any, shape: tuple[int, int], shaded: Mapping[tuple[int, int], str]) -> None:
-    """Square cells, with row 0 at the top. The `shaded` ones carry a word."""
+def empty_grid(axes: Any, shape: tuple[int, int], shaded: Cells, words: Mapping[Any, str] | None = None) -> None:
+    """Square cells, with row 0 at the top. `words` has a word for some of them."""
     rows, columns = shape
     axes.hlines(np.arange(rows + 1) - 0.5, -0.5, columns - 0.5, color="#B5BBC4", linewidth=0.8, clip_on=False)
     axes.vlines(np.arange(columns + 1) - 0.5, -0.5, rows - 0.5, color="#B5BBC4", linewidth=0.8, clip_on=False)
-    for (row, column), word in shaded.items():
+    for row, column in shaded:
         axes.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, color=EMPTY, zorder=0))
-        axes.text(column, row + 0.28, word, ha="center", va="center", fontsize=9)
+    for (row, column), word in (words or {}).items():
+        axes.text(column, row + 0.33, word, ha="center", va="center", fontsize=9)
     axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), aspect="equal", xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
 

@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from vhat.control.solution import Solution
+from vhat.display.choices import Choices
 from vhat.display.dots import Dots, dot_plot
 from vhat.display.learning_curves import learning_curves
 from vhat.display.open_cases import open_cases
@@ -53,9 +54,9 @@ def picture(result: Result, width: float) -> Figure:
         case Forecast():
             return open_cases(result, width)
         case Solution():
-            return state_values(result.estimate, result.policy, width)
+            return state_values(result.estimate, Choices.of(result.estimate, result.policy, result.model), width)
         case Estimate() if not result.is_only_a_score:
-            return state_values(result, None, width)
+            return state_values(result, Choices.of(result), width)
         case Estimate() if result.wording.is_log:
             return _starts({"start": result.start}, "", result, width)
         case Estimate():

@@ -86,7 +86,7 @@ def by_state(axes: Any, states: Labels, choices: Choices) -> None:
     if not is_numbered:
         ticks = range(0, len(states), 1 + len(states) // 8)
         axes.set_xticks(ticks, [text(states[state], 16) for state in ticks], rotation=30, ha="right")
-    axes.set(xlabel=text(", ".join(states.names)), ylabel="action")
+    axes.set(xlabel=text(", ".join(states.names)), ylabel="the policy's action")
     if choices.tied.any():
         axes.legend(frameon=False, ncols=2, labelcolor=GREY, loc="lower right", bbox_to_anchor=(1, 1), borderpad=0)
 

@@ -12,17 +12,16 @@ from vhat.display.choices import Choices
 from vhat.display.dots import MOST_DOTS, Dots, dot_plot
 from vhat.display.many_states import many_states
 from vhat.display.maps import GRID, MOST_NUMBERED, Cells, heat_map, inks, laid_out
-from vhat.display.style import GREY, WIDE, canvas, folded, panel_below, text
+from vhat.display.style import GREY, WIDE, canvas, folded, text
 from vhat.problems.blackjack import NAMES
 from vhat.results.estimate import Estimate
 
 
-def state_values(estimate: Estimate, policy: Any, width: float) -> Figure:
-    """With action values, each state shows its best action's, what `policy` does there, and which actions tie."""
+def state_values(estimate: Estimate, choices: Choices | None, width: float) -> Figure:
+    """With action values, each state shows its best action's, and the `choices` made there."""
     labels, wording = estimate.state_labels, estimate.wording
     states, values, low, high = list(labels), estimate.values, estimate.low, estimate.high
     quantity = wording.what if wording.is_log else wording.axis
-    choices = Choices.of(estimate, policy) if estimate.action_labels else None
     if choices:
         best = np.nan_to_num(values, nan=-np.inf).argmax(axis=1)
         values, low, high = (each[np.arange(len(best)), best] for each in (values, low, high))
@@ -41,24 +40,29 @@ def state_values(estimate: Estimate, policy: Any, width: float) -> Figure:
         scale = {"vmin": min(solid), "vmax": max(solid)} if len(solid) else {}
         return _table(cells, dots, choices, names, quantity, width, scale)
     if len(labels.names) == 2 and known.sum() > MOST_DOTS and all(each.dtype.is_float() for each in labels.columns):
-        figure, (axes,) = canvas(size=(width, 0.4 * width + 2))
+        figure, (axes, *below) = _map_canvas(width, choices is not None)
         x, y = (each.to_numpy() for each in labels.columns)
         figure.colorbar(axes.hexbin(x, y, values, gridsize=50, cmap="viridis"), label=folded(quantity, 40))
         axes.set(xlabel=text(labels.names[0]), ylabel=text(labels.names[1]))
         if choices:
-            policies.points(below := panel_below(figure, "policy"), labels, choices)
-            policies.colour_key(below, choices)
+            policies.points(below[0], labels, choices)
+            policies.colour_key(below[0], choices)
         return figure
     if known.sum() > MOST_DOTS:
-        figure = many_states(dots, labels, quantity, width, is_share)
-        if choices:
-            policies.by_state(panel_below(figure, "policy"), labels, choices)
-        return figure
+        return many_states(dots, labels, quantity, width, is_share, choices)
     noun = ", ".join(labels.names)
     if choices:
         named = [" → ".join(filter(None, [_plain(state), choices.words(i)])) for i, state in enumerate(states)]
         dots, noun = replace(dots, labels=named), f"{noun} → action"
     return dot_plot(dots, noun, quantity, width, is_share=is_share)
+
+
+def _map_canvas(width: float, has_policy_panel: bool) -> tuple[Figure, Any]:
+    if not has_policy_panel:
+        return canvas(size=(width, 0.4 * width + 2))
+    figure, panels = canvas(2, size=(width, 0.6 * width + 4))
+    panels[1].set_title("policy", loc="left", fontsize=9, color=GREY)
+    return figure, panels
 
 
 def _plain(state: Any) -> str:
@@ -70,8 +74,8 @@ def _table(
     cells: Cells, dots: Dots, choices: Choices | None, names: Any, quantity: str, width: float, scale: dict[str, float]
 ) -> Figure:
     """A heat map. Moves on a grid are arrows in it, and other actions get a map of their own."""
-    figure, (axes,) = canvas(size=(width, 0.4 * width + 2))
     are_moves = choices is not None and names == GRID and all(name in policies.DIRECTIONS for name in choices.names)
+    figure, (axes, *below) = _map_canvas(width, choices is not None and not are_moves)
     image = heat_map(axes, cells, dots.values, names, are_moves, **scale)
     figure.colorbar(image, label=folded(quantity, 40), location="right" if width >= WIDE else "bottom")
     if choices and are_moves:
@@ -81,8 +85,8 @@ def _table(
         key = "bold arrows: the policy; thin arrows: moves that tie" if choices.tied.any() else "arrows: the policy"
         axes.set_title(key, loc="left", fontsize=9, color=GREY)
     elif choices:
-        policies.regions(below := panel_below(figure, "policy"), cells, choices, names)
-        policies.colour_key(below, choices)
+        policies.regions(below[0], cells, choices, names)
+        policies.colour_key(below[0], choices)
     return figure
 
 

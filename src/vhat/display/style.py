@@ -28,21 +28,6 @@ def canvas(
     return figure, panels
 
 
-def panel_below(figure: Figure, title: str, height: float = 3.2) -> Any:
-    """Make a figure taller by a panel of so many inches."""
-    panels = [(axes, place) for axes in figure.axes if (place := axes.get_subplotspec())]
-    old, tall = panels[0][1].get_gridspec(), figure.get_figheight()
-    whole = figure.add_gridspec(2, 1, height_ratios=[tall, height])
-    ratios = {"height_ratios": old.get_height_ratios(), "width_ratios": old.get_width_ratios()}
-    above = whole[0].subgridspec(*old.get_geometry(), **ratios)
-    for axes, place in panels:
-        axes.set_subplotspec(above[place.num1])
-    figure.set_figheight(tall + height)
-    below = styled(figure.add_subplot(whole[1]))
-    below.set_title(title, loc="left", fontsize=9, color=GREY)
-    return below
-
-
 def styled(axes: Any) -> Any:
     axes.set_prop_cycle(cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS))
     axes.spines[["top", "right"]].set_visible(False)

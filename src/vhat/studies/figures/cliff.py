@@ -26,7 +26,8 @@ def numbers(runs: int = 300) -> pl.DataFrame:
 
 def draw(table: pl.DataFrame) -> Figure:
     figure, (grid, curves) = canvas(2, size=(8, 7))
-    empty_grid(grid, (4, 12), dict.fromkeys(CLIFF, "cliff") | {START: "start", GOAL: "goal"})
+    empty_grid(grid, (4, 12), sorted(CLIFF), {START: "start", GOAL: "goal"})
+    grid.text(5.5, 3, "the cliff", ha="center", va="center", fontsize=14)
     draw_paths(grid, paths(table))
     grid.set_xlabel(f"the greedy paths after {LONG_RUN:,} episodes with α = 0.1")
     words = {"ylabel": "sum of rewards in an episode", "title": "While exploring, with α = 0.5"}

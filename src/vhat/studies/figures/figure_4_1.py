@@ -35,7 +35,7 @@ def draw(table: pl.DataFrame) -> Figure:
             label.set_text(f"{value:z.1f}")
         above.set(title=part["sweeps"][0], aspect="equal", xticks=[], yticks=[], xlabel="", ylabel="")
         greedy = np.array([[move in (moves or "") for move in MOVES] for moves in part["greedy"]])
-        empty_grid(below, (4, 4), {(0, 0): "", (3, 3): ""})
+        empty_grid(below, (4, 4), [(0, 0), (3, 3)])
         arrows(below, np.array(cells), Choices(MOVES, greedy, np.zeros_like(greedy)), length=0.42)
     panels[0].set_ylabel("values", fontsize=13)
     panels[6].set_ylabel("greedy policy", fontsize=13)

@@ -9,9 +9,8 @@ from vhat.display.panels import lines, mark_minima
 
 
 def numbers(runs: int = 100) -> pl.DataFrame:
-    settings = [
-        (2**power, round(alpha, 2)) for power in range(10) for alpha in [0.05, *np.linspace(0.1, 1, 10).tolist()]
-    ]
+    alphas = [0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, *np.linspace(0.2, 1, 9).round(1).tolist()]
+    settings = [(2**power, alpha) for power in range(10) for alpha in alphas]
     methods = [vhat.NStepTD(n, alpha) for n, alpha in settings]
     comparison = vhat.compare(vhat.problems.random_walk(19), methods, episodes=10, runs=runs, seed=0)
     errors = [record.curve.mean() for record in comparison.records]

@@ -29,7 +29,7 @@ def numbers() -> pl.DataFrame:
 
 def draw(table: pl.DataFrame) -> Figure:
     figure, (grid, curves) = canvas(columns=2, size=(12, 4.8))
-    empty_grid(grid, (7, 10), {START: "start", GOAL: "goal"})
+    empty_grid(grid, (7, 10), [START, GOAL], {START: "start", GOAL: "goal"})
     draw_paths(grid, paths(table))
     grid.set_xticks(range(10), [f"↑{strength}" if strength else "0" for strength in WIND])
     grid.set_xlabel("strength of the wind, and the shortest paths through it")
