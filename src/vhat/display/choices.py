@@ -19,6 +19,7 @@ class Choices(NamedTuple):
     names: list[Any]
     taken: Flags
     tied: Flags
+    is_random: bool = False
 
     @classmethod
     def of(cls, estimate: Estimate, policy: Any = None, model: Model | None = None) -> "Choices | None":
@@ -31,10 +32,11 @@ class Choices(NamedTuple):
             return None
         ranked = np.where(np.isnan(values), -np.inf, values)
         taken = np.arange(len(actions)) == ranked.argmax(axis=1)[:, None]
-        acts = ~np.isnan(values).all(axis=1)
+        acts, is_random = ~np.isnan(values).all(axis=1), False
         if isinstance(policy, Listed):
             chances = _chances(policy, estimate)
             taken = (chances > 0) & (chances >= chances.max(axis=1, keepdims=True) - _ROUNDING)
+            is_random = bool(((chances > 0) & ~taken).any())
         if model is not None and model.fully_observed and not estimate.episode_count:
             acts &= ~model.only_ends
         else:  # An end has no visits, and values of 0.
@@ -45,10 +47,16 @@ class Choices(NamedTuple):
         # A plan's interval is its error bound. A learned value ties only if it is the same number.
         error = 0 if estimate.episode_count else np.nan_to_num(estimate.high - estimate.low, posinf=0)
         tied = ~taken & np.isfinite(worth) & (np.abs(values - worth) <= error + _ROUNDING * np.abs(worth))
-        return cls([actions.meanings[each] if actions.meanings else each for each in actions], taken, tied)
+        names = [actions.meanings[each] if actions.meanings else each for each in actions]
+        return cls(names, taken, tied, is_random)
+
+    @property
+    def noun(self) -> str:
+        """What is shown of the policy."""
+        return "likeliest action" if self.is_random else "action"
 
     def among(self, states: list[int]) -> "Choices":
-        return Choices(self.names, self.taken[states], self.tied[states])
+        return self._replace(taken=self.taken[states], tied=self.tied[states])
 
     def words(self, state: int) -> str:
         """Such as "left", or "left (or right)" where right ties with it."""

@@ -70,7 +70,8 @@ def colour_key(axes: Any, choices: Choices) -> None:
     if _has_ties(choices).any():
         handles.append(Line2D([], [], linestyle="", marker="o", markersize=4, color="black", label=_TIE))
     if handles:
-        axes.legend(handles=handles, frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
+        layout = {"ncols": int(axes.figure.get_figwidth() / 1.7), "loc": "outside lower center"}
+        axes.figure.legend(handles=handles, title=f"the policy's {choices.noun}", frameon=False, fontsize=9, **layout)
 
 
 def by_state(axes: Any, states: Labels, choices: Choices) -> None:
@@ -86,7 +87,7 @@ def by_state(axes: Any, states: Labels, choices: Choices) -> None:
     if not is_numbered:
         ticks = range(0, len(states), 1 + len(states) // 8)
         axes.set_xticks(ticks, [text(states[state], 16) for state in ticks], rotation=30, ha="right")
-    axes.set(xlabel=text(", ".join(states.names)), ylabel="the policy's action")
+    axes.set(xlabel=text(", ".join(states.names)), ylabel=f"the policy's {choices.noun}")
     if choices.tied.any():
         axes.legend(frameon=False, ncols=2, labelcolor=GREY, loc="lower right", bbox_to_anchor=(1, 1), borderpad=0)
 

@@ -53,7 +53,7 @@ def state_values(estimate: Estimate, choices: Choices | None, width: float) -> F
     noun = ", ".join(labels.names)
     if choices:
         named = [" → ".join(filter(None, [_plain(state), choices.words(i)])) for i, state in enumerate(states)]
-        dots, noun = replace(dots, labels=named), f"{noun} → action"
+        dots, noun = replace(dots, labels=named), f"{noun} → {choices.noun}"
     return dot_plot(dots, noun, quantity, width, is_share=is_share)
 
 
@@ -82,7 +82,7 @@ def _table(
         grid, places = laid_out(axes, cells, dots.values, names)
         lift, length = (0.12, 0.32) if max(grid.shape) <= MOST_NUMBERED else (0, 0.48)
         policies.arrows(axes, places - np.array([lift, 0]), choices, inks(image, dots.values), length)
-        key = "bold arrows: the policy; thin arrows: moves that tie" if choices.tied.any() else "arrows: the policy"
+        key = f"arrows: the policy's {choices.noun}" + ("; thin ones tie with it" if choices.tied.any() else "")
         axes.set_title(key, loc="left", fontsize=9, color=GREY)
     elif choices:
         policies.regions(below[0], cells, choices, names)
