@@ -1,6 +1,7 @@
 """What every method of learning a policy is: settings, and the rule that they stand for."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from vhat.errors import fraction
@@ -30,20 +31,33 @@ class Needs(NamedTuple):
 
 
 class Control(Method, ABC):
-    """`alpha` is a step size as in prediction. `epsilon` is a number, or a `Decay` by the number of the episode."""
+    """`alpha` is a step size as in prediction. `epsilon` is a number, or a `Decay` by episodes or by visits."""
 
     alpha: StepSize
-    epsilon: float | Decay
+    epsilon: float | Decay | None
     init: InitialValues
 
     def __post_init__(self) -> None:
         schedule(self.alpha)
         self.exploration()
 
+    @property
+    def explores_by_state(self) -> bool:
+        """Whether ε decays by a state's own visits."""
+        return isinstance(self.epsilon, Decay) and self.epsilon.by == "state"
+
+    def for_simulator(self) -> "Control":
+        """The same, with any settings that were left open chosen for episodes of its own."""
+        return self
+
+    def watched_by(self) -> Any:
+        """The `Recorder` of a method that is being traced, or else None."""
+        return None
+
     def exploration(self) -> Schedule:
         if isinstance(self.epsilon, Decay):
-            return schedule(self.epsilon)
-        return Schedule(fraction("epsilon", self.epsilon), 0.0, 0.0, 0.0)
+            return schedule(replace(self.epsilon, by=None))
+        return Schedule(fraction("epsilon", 0.1 if self.epsilon is None else self.epsilon), 0.0, 0.0, 0.0)
 
     @abstractmethod
     def rule(self) -> tuple[Any, Needs]:
