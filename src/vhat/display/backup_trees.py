@@ -37,8 +37,8 @@ def backup_tree(axes: Any, is_sampled: bool, is_deep: bool, colour: str, shows_r
         marker, size = _END if _is_end(branch) else _ACTION if len(branch) % 2 else _STATE
         face = "white" if (marker, size) == _STATE else ink
         is_crowded = len(branch) > 2 and not (is_sampled and is_used(branch))
-        size *= 0.6 if is_crowded else 1
-        axes.plot(*place(branch), marker, ms=size, mfc=face, mec=ink, mew=1.5, zorder=layer + 1, clip_on=False)
+        points = size * (0.6 if is_crowded else 1)
+        axes.plot(*place(branch), marker, ms=points, mfc=face, mec=ink, mew=1.5, zorder=layer + 1, clip_on=False)
     axes.set(xlim=(-1.05, 1.05), ylim=(-(LEVELS if shows_rest else depth) - 0.3, 0.3))
     axes.set_axis_off()
 
