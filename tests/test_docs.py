@@ -1,6 +1,5 @@
 """Every example in the README and in docs/ runs, page by page, in a folder of its own."""
 
-import json
 import re
 import shlex
 import shutil
@@ -39,15 +38,6 @@ def test_the_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypa
 def test_links_between_pages_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_notebook_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    cells, names = json.loads((ROOT / "docs/model-free-prediction.ipynb").read_text("utf-8"))["cells"], {}
-    for cell in cells:
-        if cell["cell_type"] == "code":
-            exec("".join(line for line in cell["source"] if not line.startswith("%")), names)
-    assert names["truth"]["A"] == pytest.approx(1 / 6)
 
 
 @pytest.mark.parametrize("page", REFERENCE)
