@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-from pytest import approx  # noqa: PT013
 
 import vhat
 from tools.notebook import NOTEBOOK, run
 
+approx = pytest.approx
 STORED = json.loads(NOTEBOOK.read_text("utf-8"))
 MARKDOWN = "\n\n".join("".join(cell["source"]) for cell in STORED["cells"] if cell["cell_type"] == "markdown")
 
@@ -36,10 +36,6 @@ def answer(number, lesson):
     names = dict(vars(lesson))
     exec(re.search(rf"Exercise {number}\..*?<details>.*?```python\n(.*?)```", MARKDOWN, re.S)[1], names)
     return names
-
-
-def by_method(table, column):
-    return dict(table.select("method", column).rows())
 
 
 def test_the_stored_outputs_are_current_and_small(lesson):
@@ -137,12 +133,18 @@ def test_on_one_episode_mc_moves_every_state_met_and_td_only_the_last(lesson):
 
 
 def test_on_the_drive_home_mc_moves_to_the_outcome_and_td_to_the_next_prediction(lesson):
-    says("MC moves every prediction to the outcome, 43", "TD moves each prediction to the next one", "from 30 to 40")
+    says("MC moves every prediction to the outcome, 43", "TD moves each prediction to the next one")
     totals = lesson.figures.find("driving-home").numbers()
     before, mc, td = (each["predicted total minutes"].to_list() for each in totals.partition_by("guess"))
     assert before[:2] == [30, 40]
     assert set(mc) == {43}
     assert td == [*before[1:], 43]
+
+
+def test_td_learns_on_the_way_and_mc_waits_until_home(lesson):
+    says("At the car, TD has already raised the office's value from 30 to 40. MC stays at 30 until you are home")
+    assert lesson.office[0] == {"reached": "car", "MC": 30, "TD": 40}
+    assert [row["MC"] for row in lesson.office] == [30, 30, 30, 30, 43]
 
 
 def test_bootstrapping_spreads_news_from_the_ends(lesson):
@@ -231,8 +233,15 @@ def test_hidden_state_biases_td_until_it_is_recorded(lesson):
 
 def test_auto_is_close_to_the_better_method(lesson):
     says("Batch TD beats MC on the walk, and loses badly in the shop", "`Auto` is close to the better one in both")
-    walk, shop = (by_method(lesson.choice, name) for name in lesson.choice.columns[1:])
+    walk, shop = (dict(lesson.choice.select("method", name).rows()) for name in lesson.choice.columns[1:])
     assert walk["batch TD"] < 0.95 * walk["MC"]
     assert shop["batch TD"] > 5 * shop["MC"]
     assert walk["Auto"] < 1.1 * walk["batch TD"]
     assert shop["Auto"] < 1.1 * shop["MC"]
+
+
+def test_a_few_steps_beat_both_ends_on_the_longer_walk(lesson):
+    says("On that walk, a few real steps beat both TD and MC")
+    table = lesson.figures.find("unified-view").numbers()
+    sampled = table.filter(pl.col("backup").str.starts_with("sampled"))
+    assert 2 <= sampled.sort("error")["depth"][0] <= 8
