@@ -39,11 +39,12 @@ def answer(number, lesson):
 
 
 def test_the_stored_outputs_are_current_and_small(lesson):
-    def texts(notebook):
+    def words(notebook):
+        """Without the tables' borders, which vary with Polars' version."""
         outputs = [output for cell in notebook["cells"] for output in cell.get("outputs", [])]
-        return ["".join(output.get("text") or output["data"]["text/plain"]) for output in outputs]
+        return [re.findall(r"-?[\w.]+", "".join(each.get("text") or each["data"]["text/plain"])) for each in outputs]
 
-    assert texts(STORED) == texts(lesson.fresh), "Run: python tools/notebook.py"
+    assert words(STORED) == words(lesson.fresh), "Run: python tools/notebook.py"
     assert NOTEBOOK.stat().st_size < 300_000
 
 
