@@ -132,7 +132,7 @@ class Film:
             "order_name": f"states, in order of their {truth.name}" if truth and is_sorted else "states, in order",
             "low": low,
             "high": high,
-            "decimals": min(max(1 - math.floor(math.log10(0.99 * max(-low, high))), 0), 20),
+            "decimals": min(max(2 - math.floor(math.log10(0.99 * max(-low, high))), 0), 20),
         }
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from vhat.data.labels import Labels
 from vhat.data.model import Model
 from vhat.problems.blackjack import NAMES as BLACKJACK
+from vhat.problems.blackjack import NATURAL
 from vhat.runtime.kernels import Integers
 
 Point: TypeAlias = tuple[float, float]
@@ -18,6 +19,7 @@ WIDTH = 360
 MOST_CELLS = 1000
 MOST_TILES = 40
 _LONGEST_SIDE = 60
+_TRAIL = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +30,7 @@ class Layout:
         places: the centre of each state's cell, whose `size` and `rounding` all share.
         ends: cells that stand for the end of an episode.
         perch: where the agent stands, from the centre of its cell.
-        has_trail: whether the agent's recent path makes sense as a line.
+        trail: for how many frames back the agent's path is drawn.
     """
 
     kind: str
@@ -39,7 +41,7 @@ class Layout:
     perch: Point
     width: float = WIDTH
     rounding: float = 0
-    has_trail: bool = False
+    trail: int = 0
     ends: list[Point] = field(default_factory=list)
     roads: list[tuple[float, float, float, float]] = field(default_factory=list)
     captions: list[tuple[float, float, str]] = field(default_factory=list)
@@ -107,7 +109,7 @@ def _chain(states: Labels, model: Model) -> Layout:
     line = [(6 + gap * (slot + 0.5), 34.0) for slot in range(slots)]
     places, ends = line[has_left : has_left + len(states)], line[:1] * has_left + line[-1:] * has_right
     names = [name_of(state, 14) for state in states]
-    stride = int(np.ceil(4.8 * max(map(len, names)) / gap))
+    stride = int(np.ceil(6 * max(map(len, names)) / gap))
     captions = [(x, 60.0, name) for (x, _), name in list(zip(places, names, strict=True))[stride // 2 :: stride]]
     if stride == 2:  # Two rows have room for every name.
         captions += [(x, 72.0, name) for (x, _), name in list(zip(places, names, strict=True))[::2]]
@@ -121,6 +123,7 @@ def _chain(states: Labels, model: Model) -> Layout:
         rounding=width / 2,
         height=80 if stride == 2 else 68,
         perch=(0, -24),
+        trail=1,
         roads=[(*line[0], *line[-1])],
         captions=captions + [(x, y, "end") for x, y in ends if width >= 22],
     )
@@ -149,7 +152,7 @@ def _grid(cells: Sequence[tuple[int, int]], names: Sequence[str]) -> Layout:
         size=(side, side),
         height=bottom + (18 if is_named else 3),
         perch=(-0.3 * side, -0.3 * side) if side >= 26 else (0, 0),
-        has_trail=True,
+        trail=_TRAIL,
         captions=captions,
     )
 
@@ -166,20 +169,24 @@ def _blackjack(states: Labels, visits: Integers) -> Layout:
         return (20 if ace else 200) + side * (card - 0.5), 16 + side * (21.5 - total)
 
     bottom = 16 + side * (22 - lowest)
-    captions = [(WIDTH / 2, bottom + 22, "up: the player's sum, across: the dealer's card")]
+    captions = [(WIDTH / 2 + 40, bottom + 23, "up: the player's sum, across: the dealer's card")]
     for ace, title in ((1, "usable ace"), (0, "no usable ace")):
         captions.append((place(21, 5, ace)[0] + side / 2, 7, title))
         captions += [(*place(total, 0, ace), str(total)) for total in range(lowest, 22)]
         captions += [(*place(lowest - 1, card, ace), "A" if card == 1 else str(card)) for card in range(1, 11)]
     places = [place(*states[code]) for code in codes]
+    if NATURAL in states.values:
+        codes.append(states.values.index(NATURAL))
+        places.append((12, bottom + 23))
+        captions.append((42, bottom + 23, "natural"))
     return Layout(
         kind="blackjack",
         codes=codes,
         places=places,
         size=(side, side),
-        height=bottom + 30,
+        height=bottom + 33,
         perch=(0, 0),
-        has_trail=True,
+        trail=_TRAIL,
         captions=captions,
     )
 

@@ -61,7 +61,7 @@ class Narrator:
         if episode >= len(self._lengths):
             return "The run is over."
         if log is None:
-            return f"Sweep {episode + 1:,} uses the model, and no episode."
+            return f"Sweep {episode + 1:,}, from the model."
         if taken == 0:
             return f"Starts in {self._state(self.position(episode, 0))}."
         if taken > self._lengths[episode]:

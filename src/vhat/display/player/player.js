@@ -7,7 +7,6 @@ const { layout, frames } = film;
 const LAST = frames.episode.length - 1;
 const COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#000000"];
 const DASHES = ["", "7 3", "2 3"];
-const LONGEST_TRAIL = 30;
 
 function draw(parent, tag, attributes = {}, text = "") {
   const node = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
@@ -35,7 +34,7 @@ function figure(value, digits = 3) {
 
 /** A value in a cell, rounded in keeping with the largest on the page. */
 function brief(value) {
-  return value === null ? "–" : figure(+value.toFixed(film.decimals));
+  return value === null ? "–" : figure(+value.toFixed(film.decimals), layout.size[0] >= 34 ? 3 : 2);
 }
 
 /** A function from [low, high] to [from, to], which holds what lies outside at the edge. */
@@ -108,7 +107,7 @@ class Picture {
       return place && [place[0] + layout.perch[0], place[1] + layout.perch[1]];
     });
     const here = spots.at(-1);
-    set(this.trail, { d: pathThrough(spots.slice(layout.has_trail ? 0 : -2)) });
+    set(this.trail, { d: pathThrough(spots) });
     set(this.agent, here ? { cx: here[0], cy: here[1], display: "inline" } : { display: "none" });
     const place = layout.places[updated];
     set(this.updated, place ? { ...this.box(place), display: "inline" } : { display: "none" });
@@ -121,15 +120,16 @@ class Values {
     const { order } = film;
     const [left, right, bottom] = [38, 354, 104];
     const gap = (right - left) / order.length;
-    set(svg, { viewBox: "0 0 360 122" });
     this.y = scale(film.low, film.high, bottom, 8);
     this.x = [];
     order.forEach((state, rank) => (this.x[state] = left + gap * (rank + 0.5)));
     gridLines(svg, film.low, film.high, this.y, left, right);
     const longest = Math.max(...film.states.map((name) => name.length));
-    if (gap >= 5 * longest) {
-      for (const state of order) draw(svg, "text", { class: "faint", x: this.x[state], y: 115 }, film.states[state]);
-    } else draw(svg, "text", { class: "faint", x: (left + right) / 2, y: 115 }, film.order_name);
+    const rows = Math.ceil((6 * longest) / gap);
+    const caption = (x, row, text) => draw(svg, "text", { class: "faint", x, y: 115 + 12 * row }, text);
+    if (rows <= 2) order.forEach((state, rank) => caption(this.x[state], rank % (rows || 1), film.states[state]));
+    else caption((left + right) / 2, 0, film.order_name);
+    set(svg, { viewBox: `0 0 360 ${rows === 2 ? 134 : 122}` });
     if (film.truth) {
       const known = order.filter((state) => film.truth[state] !== null);
       const points = known.map((state) => [this.x[state], this.y(film.truth[state])]);
@@ -161,7 +161,9 @@ class Lane {
     const part = (selector) => root.querySelector(selector);
     root.style.setProperty("--own", COLOURS[index]);
     part("h2").textContent = reel.name;
-    part(".key").textContent = `● estimate${film.truth ? `  ╌ ${film.truth_name}` : ""}  ○ target`;
+    part(".key").textContent = ["● estimate", film.truth && `╌ ${film.truth_name}`, "○ target"]
+      .filter(Boolean)
+      .join("\u2003");
     this.reel = reel;
     this.move = part(".move");
     this.update = part(".update");
@@ -184,7 +186,7 @@ class Lane {
 
     let first = frame;
     const goesOn = (i) => i > 0 && !frames.skips[i] && frames.episode[i - 1] === frames.episode[i];
-    while (goesOn(first) && frame - first < LONGEST_TRAIL) first--;
+    while (goesOn(first) && frame - first < layout.trail) first--;
     const [state, old, target] = updates[frame] ?? [];
     this.picture.point(places.slice(first, frame + 1), state);
     this.values.point(updates[frame] && { state, old, target });
@@ -242,9 +244,17 @@ const curve = film.highest_error === null ? null : new Curve(byId("curve"));
 let current = 0;
 let timer = null;
 
+/** Boxes of text grow but do not shrink, so that the pictures keep still and in line. */
+function steady(name) {
+  const tallest = Math.max(...lanes.map((lane) => lane[name].getBoundingClientRect().height));
+  byId("lanes").style.setProperty(`--${name}`, `${tallest}px`);
+}
+
 function show(frame) {
   current = Math.min(Math.max(frame, 0), LAST);
   for (const lane of lanes) lane.show(current);
+  steady("move");
+  steady("update");
   curve?.show(current);
   const place = film.texts[frames.place[current]];
   byId("place").textContent = place;
@@ -321,7 +331,8 @@ byId("slider").max = LAST;
 byId("slider").oninput = (event) => go(Number(event.target.value));
 byId("errors").hidden = curve === null;
 window.addEventListener("resize", () => {
+  byId("lanes").removeAttribute("style");
   curve?.fit();
-  curve?.show(current);
+  show(current);
 });
 show(0);

@@ -74,7 +74,7 @@ class Reel:
                 update = [cell, rounded(updates.old[count - 1]), rounded(updates.target[count - 1])]
                 lines = narrator.update(count - 1)
             elif count and (updates.episode[count - 1], updates.after[count - 1]) == (episode, steps - 1):
-                lines = ["It has made its update for this step."]
+                lines = narrator.update(count - 1)  # It stays in sight while another method makes more.
             found["moves"].append(text(narrator.move(episode, steps)))
             found["places"].append(self._place(episode, steps))
             found["updates"].append(update)
