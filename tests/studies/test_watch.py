@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import vhat
+from vhat import watch
 from vhat.display.player import film as films
-from vhat.studies.watch import watch
 
 MC_AND_TD = [vhat.MC(alpha=0.1), vhat.TD()]
 LABELS = ["</script><img src=x>", "<!--<script>", "'\" & {{ 1 }}"]

@@ -21,6 +21,7 @@ def watch(
     max_steps: flags.MaxSteps = None,
     of: Annotated[Literal["states", "actions"] | None, Option(help="What the values are of.")] = None,
     behavior: flags.Behavior = None,
+    control: Annotated[bool, Option("--control", help="Make dp:sweeps=K run value iteration.")] = False,
     seed: flags.Seed = None,
     out: Annotated[Path, flags.flag("FILE.html", "The page to write. Default: watch.html.")] = Path("watch.html"),
 ) -> None:
@@ -42,6 +43,7 @@ def watch(
         max_steps=max_steps,
         of=of,
         behavior=behavior,
+        control=control,
         seed=seed,
     )
     results.tell(f"Wrote {out}. Open it in a browser.", *(f"Note: {note}" for note in player.notes))

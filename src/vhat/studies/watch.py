@@ -12,7 +12,7 @@ from vhat.data.model import Model
 from vhat.display.player.layout import name_of
 from vhat.display.player.page import FORMATS, Player
 from vhat.display.player.reel import Truth, best_values
-from vhat.errors import InputError, plural
+from vhat.errors import InputError, flag, plural
 from vhat.methods.batch_td import BatchTD
 from vhat.methods.dp import DP
 from vhat.output.files import PathLike, file_format
@@ -43,6 +43,7 @@ def watch(
     max_steps: int | None = None,
     of: Literal["states", "actions"] | None = None,
     behavior: Any = None,
+    control: bool = False,
     seed: int | None = None,
 ) -> Player:
     """Make a page that plays methods side by side, update by update. It opens offline, and shows in a notebook.
@@ -51,6 +52,7 @@ def watch(
         methods: up to six that `trace` takes, all for prediction or all for control; a dict gives them names.
             Prediction methods learn from the same episodes. A control method plays its own.
         path: an ``.html`` file to write the page to.
+        control: makes `DP` with `sweeps` run value iteration, as it does anyway beside a control method.
 
     The other arguments are those of `trace`.
     """
@@ -63,7 +65,9 @@ def watch(
     elif seed is None and not all(isinstance(method, DP) for method in named.values()):
         seed = fresh_seed()
     sampling = {"episodes": episodes, "steps": steps, "max_steps": max_steps, "behavior": behavior, "seed": seed}
-    traces = _traces(source, named, {"policy": policy, "gamma": gamma, "start": start, "of": of}, sampling)
+    control = flag("control", control) or any(isinstance(method, Control) for method in named.values())
+    asked = {"policy": policy, "gamma": gamma, "start": start, "of": of, "control": control}
+    traces = _traces(source, named, asked, sampling)
     first = next(iter(traces.values()))
     notes = list(dict.fromkeys(note for each in traces.values() for note in each.estimate.notes))[:_MOST_NOTES]
     try:
@@ -83,13 +87,13 @@ def _checked(methods: Any) -> dict[str, Any]:
     named = _named(methods)
     if len(named) > MOST_METHODS:
         raise InputError(f"A page has room for {MOST_METHODS} methods, not {len(named)}. Give fewer, or use compare.")
-    if len({isinstance(method, Control) for method in named.values()}) > 1:
+    if len({isinstance(method, Control) for method in named.values() if not isinstance(method, DP)}) > 1:
         raise InputError("Control methods learn other values than prediction methods do. Watch each kind by itself.")
     return named
 
 
 def _traces(source: Any, named: dict[str, Any], asked: dict[str, Any], sampling: dict[str, Any]) -> dict[str, Trace]:
-    """One seed gives a model the same episodes. Another simulator may ignore its seed, so it is played only once."""
+    """One seed gives the same episodes. A simulator with no model may ignore it, so its episodes are used again."""
     has_learner = not all(isinstance(method, DP) for method in named.values())
     traces: dict[str, Trace] = {}
     played = None
