@@ -109,7 +109,7 @@ def _chain(states: Labels, model: Model) -> Layout:
     line = [(6 + gap * (slot + 0.5), 34.0) for slot in range(slots)]
     places, ends = line[has_left : has_left + len(states)], line[:1] * has_left + line[-1:] * has_right
     names = [name_of(state, 14) for state in states]
-    stride = int(np.ceil(6 * max(map(len, names)) / gap))
+    stride = int(np.ceil((6 * max(map(len, names)) + 6) / gap))
     captions = [(x, 60.0, name) for (x, _), name in list(zip(places, names, strict=True))[stride // 2 :: stride]]
     if stride == 2:  # Two rows have room for every name.
         captions += [(x, 72.0, name) for (x, _), name in list(zip(places, names, strict=True))[::2]]

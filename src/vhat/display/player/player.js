@@ -43,7 +43,7 @@ function scale(low, high, from, to) {
 }
 
 function ticks(low, high, least = 0) {
-  const rough = Math.max((high - low) / 4, least) || 1;
+  const rough = Math.max((high - low) / 5, least) || 1;
   const power = 10 ** Math.floor(Math.log10(rough));
   const gap = power * [1, 2, 5, 10].find((times) => times * power >= 0.999 * rough);
   const first = Math.ceil(low / gap - 1e-9);
@@ -77,7 +77,7 @@ class Picture {
     this.box = ([x, y]) => ({ x: x - size[0] / 2, y: y - size[1] / 2, width: size[0], height: size[1], rx: rounding });
     for (const [x1, y1, x2, y2] of layout.roads) draw(svg, "line", { class: "road", x1, y1, x2, y2 });
     for (const place of layout.ends) draw(svg, "rect", { class: "end", ...this.box(place) });
-    this.cells = layout.places.map((place) => draw(svg, "rect", { class: "cell", ...this.box(place) }));
+    this.cells = layout.places.map((place) => draw(svg, "rect", { class: size[0] < 4 ? "" : "cell", ...this.box(place) }));
     this.tips = this.cells.map((cell) => draw(cell, "title"));
     this.trail = draw(svg, "path", { class: "trail" });
     const words = draw(svg, "g", { "pointer-events": "none" });
