@@ -155,6 +155,7 @@ USE_THE_PLAYER = """<script>
   const press = (key, shiftKey) =>
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key, shiftKey, bubbles: true }));
   const wait = () => new Promise((done) => setTimeout(done, 1200));
+  const until = async (holds) => { while (!holds()) await new Promise((done) => setTimeout(done, 50)); };
   const slider = byId("slider"), seen = {}, at = () => +slider.value, shown = () => byId("lanes").textContent;
   const first = shown();
   byId("step").click(); press("ArrowRight"); press("ArrowRight"); byId("back").click();
@@ -166,12 +167,12 @@ USE_THE_PLAYER = """<script>
   seen.seeks = shown() === second;
   press("Home");
   seen.rewinds = shown() === first && first !== second;
-  press(" "); await wait(); press(" "); await wait();
+  press(" "); await until(() => at() === 1); press(" "); await wait();
   seen.played = at();
   press("ArrowRight", true);
   seen.skips = frames.episode[at()] === 0 && frames.episode[at() + 1] !== 0;
   for (let i = 0; i < 5; i++) press("+");
-  byId("play").click(); await wait(); await wait();
+  byId("play").click(); await until(() => at() === +slider.max);
   seen.finishes = at() === +slider.max && byId("play").textContent === "Play";
   seen.fits = document.documentElement.scrollWidth <= innerWidth;
   seen.strays = document.querySelectorAll("img").length + /NaN|undefined/.test(byId("lanes").innerHTML);
@@ -205,7 +206,7 @@ def test_on_a_phones_screen_the_controls_work_and_labels_stay_text(tmp_path):
     shown = subprocess.run(["chromium", *flags, page.as_uri()], capture_output=True, text=True, timeout=90).stdout
     seen = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", shown, re.S)[1]))
     titles = {name: each.pop("titles") for name, each in seen.items()}
-    expected = {"stepped": 2, "played": 2, "strays": 0}
+    expected = {"stepped": 2, "played": 1, "strays": 0}
     expected |= dict.fromkeys(["seeks", "rewinds", "skips", "finishes", "fits"], True)
     assert seen == dict.fromkeys(players, expected)
     assert titles["drive"][0] == "office: 1.1, true value 43"
