@@ -132,6 +132,7 @@ def test_control_is_held_against_the_optimal_values():
         ([vhat.TD()] * 7, "page.html", "room for 6"),
         ([vhat.TD(), vhat.Sarsa()], "page.html", "each kind by itself"),
         ([vhat.BatchTD()], "page.html", "no updates"),
+        ([vhat.DP(sweeps=0)], "page.html", "nothing to play"),
     ],
 )
 def test_bad_input_is_refused_and_nothing_is_written(methods, name, words, tmp_path):

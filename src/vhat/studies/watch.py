@@ -68,6 +68,8 @@ def watch(
     control = flag("control", control) or any(isinstance(method, Control) for method in named.values())
     asked = {"policy": policy, "gamma": gamma, "start": start, "of": of, "control": control}
     traces = _traces(source, named, asked, sampling)
+    if not any(each.length for each in traces.values()):
+        raise InputError("With no sweep there is nothing to play. Give DP at least one.")
     first = next(iter(traces.values()))
     notes = list(dict.fromkeys(note for each in traces.values() for note in each.estimate.notes))[:_MOST_NOTES]
     try:
