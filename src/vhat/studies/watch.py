@@ -9,6 +9,7 @@ import numpy as np
 from vhat.control.method import Control
 from vhat.data.chain import Chain
 from vhat.data.model import Model
+from vhat.data.policy import TablePolicy
 from vhat.display.player.layout import name_of
 from vhat.display.player.page import FORMATS, Player
 from vhat.display.player.reel import Truth, best_values
@@ -116,11 +117,11 @@ def _exact(found: Trace, model: Model, policy: Any) -> Truth:
     """As in `compare`, every state that episodes can visit counts alike."""
     if found.is_control:
         exact = optimize(model, method=DP(), gamma=found.gamma).estimate
-        reachable = Chain(model, as_policy("uniform", Simulator.of_model(model))).reachable
     else:
         of: Any = "actions" if found.estimate.action_labels else "states"
         exact = evaluate(model, policy, method=DP(), gamma=found.gamma, of=of)
-        reachable = Chain(model, as_policy(policy, Simulator.of_model(model))).reachable
+    acting = as_policy("uniform" if found.is_control else policy, Simulator.of_model(model))
+    reachable = Chain(model, acting).reachable if isinstance(acting, TablePolicy | None) else ~model.terminal
     values = best_values(exact.values)
     is_counted = (np.bincount(model.observed, reachable & ~model.only_ends, len(values)) > 0) & np.isfinite(values)
     name = "optimal value" if found.is_control else "true value"

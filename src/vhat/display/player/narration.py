@@ -18,7 +18,7 @@ from vhat.methods.td import TD
 from vhat.results.trace import Trace
 
 _MOST_TERMS = 5
-_NEXT_VALUES = {
+_NEXT_VALUES: dict[type, str] = {
     Sarsa: "Q(S′, A′)",
     QLearning: "max Q(S′, ·)",
     ExpectedSarsa: "Σ π(a|S′) Q(S′, a)",

@@ -94,7 +94,7 @@ class Reel:
         updates, table = self._trace.updates, self._initial.copy()
         squares, changes, errors = np.zeros(len(table)), [], []
         for frame, (first, stop) in enumerate(zip([0, *made], made, strict=False)):
-            cells, latest = np.unique(updates.cell[first:stop][::-1], return_index=True)
+            cells, latest = np.unique(updates.cell[first:stop][::-1].astype(np.int64), return_index=True)
             table.flat[cells] = updates.new[stop - 1 - latest]
             states = np.unique(cells // table.shape[1]) if frame else np.arange(len(table))
             values = np.fmax.reduce(table[states], axis=1)
