@@ -32,6 +32,7 @@ install-test:
 
 gallery: .venv/.base
 	for name in $$($(BIN)/vhat figure | cut -d' ' -f1); do $(BIN)/vhat figure $$name --out docs/pictures/$$name.png; done
+	$(BIN)/python tools/notebook.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

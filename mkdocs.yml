@@ -24,6 +24,8 @@ nav:
       - features.md
       - returns.md
       - comparing.md
+      - traces.md
+      - watch.md
       - scale.md
       - gallery.md
   - Reference:

@@ -17,9 +17,12 @@ from vhat.cli.app import app
 from vhat.methods.method import Method, Predictor, Use
 
 DOCS = Path(__file__).parents[1] / "docs"
-VERBS = "read sample evaluate difference rank forecast diagnose optimize compare tabulate snapshot plot report"
+VERBS = (
+    "read sample evaluate difference rank forecast diagnose optimize compare trace watch tabulate snapshot plot report"
+)
 RESULTS = (
-    "Estimate Estimates Interval MarkovTest Support Difference Ranking Forecast Backtest Diagnosis Solution Comparison"
+    "Estimate Estimates Interval MarkovTest Support Difference Ranking Forecast Backtest Diagnosis Solution "
+    "Comparison Trace"
 )
 DATA = "Episodes LargeLog Model Outcome Simulation Policy Learner InputError"
 MEMBERS = {
@@ -28,6 +31,7 @@ MEMBERS = {
     "Forecast": "table",
     "Diagnosis": "table",
     "Ranking": "table",
+    "Trace": "table at",
     "Solution": "table value gap",
     "Comparison": "table curves",
     "Episodes": "table write steps lengths observations",

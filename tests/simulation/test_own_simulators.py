@@ -2,6 +2,7 @@
 
 import _thread
 import math
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -203,6 +204,15 @@ def test_a_batched_policy_hears_which_copies_start_anew():
     assert np.array_equal(np.flatnonzero(log.action_codes), log.offsets[:-1])
 
 
+@pytest.fixture
+def interruptible():
+    """A background job inherits the absence of a handler for Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_slow_compiled_steps():
     def step(state, effort, rng):
         total = 0.0

@@ -11,7 +11,7 @@ from vhat.errors import InputError, choice, count, fraction
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import Decay, StepSize
 from vhat.inference.stepwise.traces import FADED, fade
-from vhat.methods.td_lambda import KINDS, _spread
+from vhat.methods.td_lambda import KINDS, spread_error
 
 
 class SarsaRule(NamedTuple):
@@ -61,6 +61,6 @@ def _update_with_traces(rule: SarsaLambdaRule, agent: Agent, memory: Memory, ste
     cell, own = step.state * agent.q.shape[1] + step.action, agent.q[step.state, step.action]
     error, decay = step.reward + agent.gamma * next_value - own, 0.0 if step.last else agent.gamma * rule.lam
     tables = agent.flat_q, agent.flat_visits, memory.traces, memory.old_value
-    size = _spread(None, tables, agent.alpha, rule.kind, (cell, own, error, next_value, 1.0, decay))
+    size = spread_error(None, tables, agent.alpha, rule.kind, (cell, own, error, next_value, 1.0, decay))
     note_shared(agent.diary, agent.flat_q, memory.traces, cell, own, error)
     fade(memory.traces, decay, FADED * size)

@@ -55,7 +55,7 @@ def _learn(values: Values, steps: Steps, until: int, lam: float, kind: int) -> N
             next_value = value(values, steps.cells[after])
         decay = lam * discount * steps.continues[t] * per_step(steps.ratios, after)
         step = steps.cells[t], own, error, next_value, per_step(steps.ratios, t), decay
-        size = _spread(values.rows, memory, values.alpha, kind, step)
+        size = spread_error(values.rows, memory, values.alpha, kind, step)
         _record(values.journal, values, t, step)
         fade(values.traces, decay, FADED * size)
 
@@ -86,12 +86,12 @@ def share_error(
     step: _Step,
 ) -> None:
     """One step of TD(λ). The traces include the step size, which keeps the rules right when that varies."""
-    size = _spread(rows, memory, alpha, kind, step)
+    size = spread_error(rows, memory, alpha, kind, step)
     fade(memory[2], step[5], FADED * size)
 
 
 @inlined
-def _spread(
+def spread_error(
     rows: Rows | None, memory: tuple[Floats, Integers, Traces, Floats], alpha: Schedule, kind: int, step: _Step
 ) -> float:
     """Update the traces and the weights, and return the step size."""

@@ -36,9 +36,8 @@ def method(estimate: Estimate) -> list[str]:
     """Which values these are, by what method, and why that one."""
     basis = f"{plural(estimate.episode_count, 'episode')} ({plural(estimate.step_count, 'step')})"
     kind = "Returns" if estimate.is_only_a_score else "Action values" if estimate.action_labels else "State values"
-    lines = [
-        f"{kind} ({estimate.meaning}) by {estimate.method}, from {basis if estimate.episode_count else 'the model'}."
-    ]
+    is_exact = not estimate.episode_count and estimate.method.startswith("DP")
+    lines = [f"{kind} ({estimate.meaning}) by {estimate.method}, from {'the model' if is_exact else basis}."]
     if estimate.verdict:
         lines.append(estimate.verdict)
     if support := estimate.support:

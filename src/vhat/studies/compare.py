@@ -65,7 +65,7 @@ def compare(
 
     The other arguments are those of `evaluate`.
     """
-    named, runs, own_seed = _named(methods), count("runs", runs, most=10**6), seeds(seed)[0]
+    named, runs, own_seed = named_methods(methods), count("runs", runs, most=10**6), seeds(seed)[0]
     budget = Budget(episodes, steps, max_steps)
     check_executor(executor)
     with opened(source) as world:
@@ -125,7 +125,7 @@ def compare(
     return Comparison(records, "root-mean-square error", reference.basis)
 
 
-def _named(methods: Any) -> dict[str, Any]:
+def named_methods(methods: Any) -> dict[str, Any]:
     if not isinstance(methods, Mapping | list | tuple) or not methods:
         raise InputError(f"methods must be a list such as [vhat.TD(), vhat.MC()], or a dict of them, not {methods!r}.")
     for method in methods.values() if isinstance(methods, Mapping) else methods:

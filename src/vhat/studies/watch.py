@@ -20,7 +20,7 @@ from vhat.output.files import PathLike, file_format
 from vhat.results.trace import Trace
 from vhat.runtime.recording import fresh_seed
 from vhat.simulation.simulator import Simulator
-from vhat.studies.compare import _named
+from vhat.studies.compare import named_methods
 from vhat.verbs.evaluate import evaluate
 from vhat.verbs.optimize import optimize
 from vhat.verbs.policies import as_policy
@@ -87,7 +87,7 @@ def watch(
 
 
 def _checked(methods: Any) -> dict[str, Any]:
-    named = _named(methods)
+    named = named_methods(methods)
     if len(named) > MOST_METHODS:
         raise InputError(f"A page has room for {MOST_METHODS} methods, not {len(named)}. Give fewer, or use compare.")
     if len({isinstance(method, Control) for method in named.values() if not isinstance(method, DP)}) > 1:

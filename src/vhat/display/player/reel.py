@@ -9,11 +9,21 @@ import numpy as np
 
 from vhat.data.episodes import NOWHERE
 from vhat.data.labels import Labels
-from vhat.display.maps import ARROWS
 from vhat.display.player.layout import Layout
 from vhat.display.player.narration import Narrator
 from vhat.results.trace import Trace
 from vhat.runtime.kernels import Floats, Integers
+
+ARROWS = {
+    "up": "↑",
+    "down": "↓",
+    "left": "←",
+    "right": "→",
+    "up-left": "↖",
+    "up-right": "↗",
+    "down-left": "↙",
+    "down-right": "↘",
+}
 
 _MOST_TIES = 3
 
