@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .cache/lowest
 
-.PHONY: demo test test-lowest lint bench docs gallery install-test
+.PHONY: demo test test-lowest lint bench study docs gallery install-test
 
 demo: .venv/.base
 	$(BIN)/vhat evaluate random-walk --seed 0
@@ -22,6 +22,9 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.$(or $(NAME),simulation)
+
+study: .venv/.bench
+	$(BIN)/python tools/studies.py $(NAME)
 
 docs: .venv/.docs
 	$(BIN)/python tools/reference.py

@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -164,8 +165,8 @@ def test_mountain_car_values_are_within_five_percent_of_fresh_rollouts(drives, m
 def test_a_log_of_numbers_can_be_fitted_from_the_shell(drives, shell):
     drives[1].write("drives.csv")
     for flags in ("--method fitted", "--features tiles:tilings=4"):
-        start = shell(f"vhat evaluate drives.csv {flags}").out.split()[5].rstrip(".")
-        assert float(start) == pytest.approx(-drives[1].lengths.mean(), rel=0.05)
+        start = json.loads(shell(f"vhat evaluate drives.csv {flags} --format json").out)["start"]["value"]
+        assert start == pytest.approx(-drives[1].lengths.mean(), rel=0.05)
 
 
 def test_continuous_actions_are_recorded_too():

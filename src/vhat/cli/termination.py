@@ -17,6 +17,14 @@ class _Terminated(BaseException):
     """Not an `Exception`, so that no handler of errors takes it for one."""
 
 
+def _signal_the_main_thread() -> None:
+    """A signal to another thread would not interrupt whatever the main one is waiting for."""
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    else:
+        signal.raise_signal(signal.SIGTERM)
+
+
 @contextmanager
 def unwinding_on_sigterm() -> Iterator[None]:
     """Within the block, SIGTERM unwinds the stack and exits. A process that handles or ignores it keeps doing so."""
@@ -34,7 +42,7 @@ def unwinding_on_sigterm() -> Iterator[None]:
     def retry(unraisable: Any) -> None:
         """Python drops an exception that is raised in a finalizer or a callback from C, such as the compiler's."""
         if unraisable.exc_type is _Terminated:
-            threading.Timer(_RETRY_SECONDS, signal.raise_signal, [signal.SIGTERM]).start()
+            threading.Timer(_RETRY_SECONDS, _signal_the_main_thread).start()
         else:
             report_unraisable(unraisable)
 

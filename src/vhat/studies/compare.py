@@ -88,7 +88,8 @@ def compare(
                     "Compare control methods only with each other, and with no policy: they find their own."
                 )
             if of is None or choice("of", of, ("start", "actions")) == "start":
-                shown = None if at is None else _marks(at, budget if budget.total else Budget(len(world)))
+                whole = Budget(len(world)) if isinstance(world, Episodes) and not budget.total else budget
+                shown = None if at is None else _marks(at, whole)
                 return by_returns(world, named, question, budget, runs, features, shown, own_seed, executor)
             if features is not None:
                 raise InputError('of="actions" scores a table of action values. Leave out features.')

@@ -10,7 +10,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog
 from vhat.data.policy import FunctionPolicy
-from vhat.errors import InputError, flag, positive
+from vhat.errors import InputError, choice, flag, positive
 from vhat.methods.auto import Auto
 from vhat.methods.method import Predictor, require_predictor
 from vhat.results.endings import Endings
@@ -148,6 +148,7 @@ def evaluate(
     require_predictor(method)
     check_executor(executor)
     flag("average", average)
+    choice("of", of, ("states", "actions", "endings"))
     budget = Budget(episodes, steps, max_steps)
     if is_log(source):
         refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps, precision=precision)

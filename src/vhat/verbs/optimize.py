@@ -19,6 +19,7 @@ from vhat.control.with_features import FeatureTraining
 from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.model import Model
+from vhat.data.policy import TablePolicy
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError, flag
@@ -106,7 +107,9 @@ def optimize(
             return learning.on_model(method, model, question, budget.settled(world.time_limit), own_seed)
         plan = best_on_average if average else optimal
         policy, estimate = plan(method, model, question)
-        judge = None if method.sweeps is None else partial(exact_worth, model, policy, question)
+        judge = None
+        if method.sweeps is not None and isinstance(policy, TablePolicy):
+            judge = partial(exact_worth, model, policy, question)
         return Solution(policy, estimate, np.empty(0), model, judge, is_optimal=method.sweeps is None)
 
 
