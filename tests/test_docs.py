@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 from tools.reference import PAGES as REFERENCE
 from vhat.cli.app import main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCKS = {page: re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S) for page in PAGES}
 
 
