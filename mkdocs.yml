@@ -35,3 +35,9 @@ nav:
       - limits.md
       - performance.md
       - architecture.md
+  - Studies:
+      - studies/any_observation.md
+      - studies/calibration.md
+      - studies/forecast.md
+      - studies/learning_from_logs.md
+      - studies/off_policy_study.md

@@ -220,3 +220,10 @@ def test_integer_ids_are_told_apart_however_far_they_lie_from_the_first():
     log = vhat.read({"episode": ids * 2, "state": [0] * len(ids) + [1] * len(ids), "reward": list(range(len(ids))) * 2})
     assert log.table()["episode"].to_list() == [id for id in ids for _ in range(2)]
     assert log.rewards.tolist() == [i for i in range(len(ids)) for _ in range(2)]
+
+
+def test_rewards_that_all_stand_on_terminal_rows_are_not_taken_for_zero():
+    rows = {"episode": [1, 1, 2, 2], "state": ["Open", "Paid", "Open", "Denied"], "reward": [0, 900, 0, 0]}
+    with pytest.raises(vhat.InputError, match=r"terminal.*terminated"):
+        vhat.read(rows, terminal=["Paid", "Denied"])
+    assert vhat.evaluate(vhat.read(rows, terminated="state <> 'Open'")).start.value == 450

@@ -173,3 +173,12 @@ def test_a_ranking_speaks_the_logs_language():
     log = vhat.read(rows | {"won": np.resize([1, 0, 0, 0], COUNT)}, episode="lead", outcome="won")
     first = vhat.rank(log, {"today": None, "calls": {"new": "call"}}).page().lead[0]
     assert first.startswith("""'calls' has the highest estimate: under it, a new lead's chance of "won" is 50""")
+
+
+@pytest.mark.parametrize("method", [vhat.Auto(), vhat.BatchTD()], ids=str)
+def test_a_worked_example_keeps_its_digits_and_is_not_called_a_chance(method):
+    """Example 6.4 has too few episodes to show that its rewards can only be 0 or 1."""
+    rows = {"episode": [1, 1, 2, 3, 4, 5, 6, 7, 8], "state": list("ABBBBBBBB"), "reward": [0, 0, 1, 1, 1, 1, 1, 1, 0]}
+    headline = vhat.evaluate(rows, method=method).summary()[0]
+    assert "0.75" in headline
+    assert "chance" not in headline

@@ -10,6 +10,7 @@ from vhat.errors import plural
 from vhat.inference import periods
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.intervals import Noise, possible
+from vhat.inference.possible import ENOUGH_EPISODES
 from vhat.results.curve import LateCurve
 from vhat.results.estimate import Estimate, MarkovTest, Support
 from vhat.results.intervals import Interval, Measured
@@ -220,7 +221,7 @@ class Fit:
             longest_cut=counts.longest_cut,
             if_markov=self.if_markov,
             unit=counts.reward_unit,
-            pays_one_at_most=counts.rewards.pays_one_at_most,
+            pays_one_at_most=counts.rewards.pays_one_at_most and counts.episodes >= ENOUGH_EPISODES,
             followed=self.measured,
             late_curve=self.curve,
             markov=self.markov,

@@ -133,13 +133,15 @@ def justified(value: float, low: float, high: float) -> int:
     """The decimal places that show an interval's width to two digits. They are negative for tens or hundreds.
 
     With one end infinite, the other sets the width. With no width, they show the value to three digits.
-    A value that is far smaller than the width keeps one digit of its own, unless the interval allows it to be 0.
+    A value keeps two digits of its own, or one if it is far smaller than the width, unless it may then be 0.
     """
     reaches = [reach for reach in (value - low, high - value) if math.isfinite(reach)]
     width = 2 * sum(reaches) / max(len(reaches), 1)
     if not width > 1e-9 * abs(value):
         return max(0, decimals([value]) - 1)
     places = _first_digit(width) + 1
+    if value and width < 100 * abs(value) and (low >= 0 or high <= 0 or abs(value) > width / 10):
+        return max(places, _first_digit(value) + 1)
     return max(places, _first_digit(value)) if value and (low >= 0 or high <= 0) else places
 
 

@@ -23,7 +23,7 @@ from vhat.inference.fit import Fit
 from vhat.inference.off_policy.drift import allowing_for_drift
 from vhat.inference.off_policy.logged import Logged
 from vhat.inference.off_policy.policies import Policies
-from vhat.inference.possible import RewardKind
+from vhat.inference.possible import ENOUGH_EPISODES, RewardKind
 from vhat.inference.task import Task
 from vhat.methods.method import Predictor, Use
 from vhat.methods.pipeline import fitted, fitted_each
@@ -113,7 +113,8 @@ class Request:
         """A `Stream` will do only if the request `streams`."""
         estimate = self.estimate(self.fit_of_log(self.rewarded(log)))
         if isinstance(log, Episodes) and math.isnan(estimate.start.low):  # Only methods with intervals look at rewards.
-            estimate = replace(estimate, pays_one_at_most=RewardKind.of(log).pays_one_at_most)
+            is_shown = len(log) >= ENOUGH_EPISODES and RewardKind.of(log).pays_one_at_most
+            estimate = replace(estimate, pays_one_at_most=is_shown)
         return estimate.with_source(log).noting(*log.notes)
 
     def rewarded(self, log: Episodes | Stream) -> Episodes | Stream:

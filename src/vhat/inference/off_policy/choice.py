@@ -49,7 +49,7 @@ def fitted_q_with_gaps(models: Sequence[FittedModel]) -> list[Fit]:
 def _for_markov_states(models: Sequence[FittedModel]) -> list[Fit]:
     """Where the model rests on guesses, the weights may say more than it does."""
     verdict = "The states are known to be Markov, so Auto used fitted Q evaluation"
-    fits = [replace(fit, verdict=f"{verdict}.") for fit in fitted_q_with_gaps(models)]
+    fits = [replace(fit, verdict=f"{verdict}, which needs no weights.") for fit in fitted_q_with_gaps(models)]
     guessing = [i for i, model in enumerate(models) if model.exposure_by_cell(model.missing)[-1] > _NEGLIGIBLE]
     if guessing and not models[0].logged.counts_propensities:
         for i, robust in zip(guessing, doubly_robust([models[i] for i in guessing])[0], strict=True):
@@ -74,7 +74,7 @@ def _for_any_states(model: FittedModel, robust: Robust, history: float) -> Fit:
     values = np.where(takes_robust & ~np.isnan(robust.fit.values), robust.fit.values, plain)
 
     if is_contradicted[-1]:
-        verdict = "The data contradict the Markov assumption (p < 0.001), so Auto used the doubly robust estimate."
+        verdict = "The data contradict the Markov assumption, so Auto used the doubly robust estimate."
     elif is_confounded[-1]:
         verdict = "The behaviour went by more than the state, so Auto used the doubly robust estimate."
     elif takes_robust[-1]:

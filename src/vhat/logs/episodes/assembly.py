@@ -160,6 +160,14 @@ class Assembly:
         which = "A row in a terminal state" + ("" if self.is_timed else ", or the last of an open episode,")
         remedy = " do not count. To count them, mark the ends with terminated."
         self.notes.add(f"{which} is not a step, so the rewards on ", paying(self.closes), "such row", remedy)
+        if (
+            self.lumps is not None
+            and self.settings.terminal
+            and not self.settings.accrues
+            and self.outline.outcome is None
+        ):
+            at_ends = paying(self.closes & self.outline.ended)
+            self.notes.count_rewards(int(np.count_nonzero(np.abs(self.lumps) > 0)) - at_ends, at_ends)
         self.notes.add("Left out: ", int((~kept).sum()), "episode", " of one row that only marks a stop.")
         if self.only_waits.any():
             in_steps = "Where only steps are counted, as with gamma or by TD,"

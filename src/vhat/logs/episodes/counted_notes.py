@@ -2,7 +2,10 @@
 
 from collections import Counter
 
-from vhat.errors import plural
+from vhat.errors import InputError, plural
+
+_PAID_ON_STEPS, _PAID_AT_ENDS = ("", "paid on steps", ""), ("", "paid at ends", "")
+"""These are counted like notes, but are not shown."""
 
 
 class CountedNotes(Counter[tuple[str, str, str]]):
@@ -11,5 +14,19 @@ class CountedNotes(Counter[tuple[str, str, str]]):
         if count:
             self[before, noun, after] += count
 
+    def count_rewards(self, on_steps: int, at_ends: int) -> None:
+        """How many rewards count, and how many stand on rows in terminal states, which are no steps."""
+        self.update({_PAID_ON_STEPS: on_steps, _PAID_AT_ENDS: at_ends})
+
+    def require_a_reward(self) -> None:
+        """Refuse a log that would be worth 0 only because of where its rewards stand."""
+        if self[_PAID_AT_ENDS] and not self[_PAID_ON_STEPS]:
+            raise InputError(
+                "Every reward in this log stands on a row in a terminal state, and such a row earns nothing, so every "
+                "value would be 0. To count those rewards, mark the ends with terminated in place of terminal, "
+                "as in terminated=\"status IN ('Paid', 'Denied')\"."
+            )
+
     def sentences(self) -> list[str]:
-        return [f"{before}{plural(n, noun) if noun else ''}{after}" for (before, noun, after), n in self.items()]
+        shown = ((key, count) for key, count in self.items() if key[0])
+        return [f"{before}{plural(count, noun) if noun else ''}{after}" for (before, noun, after), count in shown]

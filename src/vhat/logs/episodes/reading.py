@@ -93,6 +93,7 @@ class Reading:
         self, tables: Sequence[Table], found: Findings, states: Labels, actions: Labels | None, steps: int
     ) -> tuple[str, ...]:
         """All that there is to say about a log."""
+        found.notes.require_a_reward()
         notes = [note for table in tables for note in table.notes][:3]
         notes += [*self.remarks, *found.notes.sentences()]
         if "cluster" not in self.settings.roles:
