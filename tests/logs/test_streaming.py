@@ -56,6 +56,7 @@ def rows_read(monkeypatch):
 
 def walks():
     log = vhat.sample("random-walk", episodes=120, max_steps=12, seed=0).table()
+    log = log.with_columns(pl.col("reward") + (pl.col("state") == "B") / 4)  # Some tests make E a terminal state.
     return log.with_columns(at=pl.int_range(pl.len()) ** 2 / 100, noise=pl.int_range(pl.len()) % 5)
 
 

@@ -58,7 +58,7 @@ def _paired(new: Fit, old: Fit, among: int) -> Interval:
     def beyond(start: Interval, end: float, by_chance: float) -> float:
         return max(abs(end - start.value) - by_chance, 0) if math.isfinite(end + start.value) else math.inf
 
-    own, others = new.start, old.start
+    own, others = new.centred_start, old.centred_start
     value = own.value - others.value
     below = of_both + beyond(own, own.low, of_new) + beyond(others, others.high, of_old)
     above = of_both + beyond(own, own.high, of_new) + beyond(others, others.low, of_old)
@@ -67,4 +67,5 @@ def _paired(new: Fit, old: Fit, among: int) -> Interval:
     stretch = stdtrit(freedom, 1 - doubt / among) / stdtrit(freedom, 1 - doubt)
     if among > 1 and math.isfinite(value):
         low, high = value - stretch * (value - low), value + stretch * (high - value)
-    return Interval(value, float(low), float(high))
+    value = new.start.value - old.start.value
+    return Interval(value, float(np.fmin(low, value)), float(np.fmax(high, value)))

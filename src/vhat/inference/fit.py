@@ -32,6 +32,7 @@ class Fit:
         visits: the number of targets that went into each value.
         variance: how much each value would vary with other episodes.
         freedom: the degrees of freedom of `variance`.
+        centre: the value around which the start's interval was made, if the start was then moved to a less noisy one.
         may_vary_by_period: False if the fit has itself shown that episodes which began on nearby days are not alike.
         alternatives: for a difference on a log with dates, the fit without periods as its units, and with them.
         influence: how much of the start's error comes from each group of episodes. Differences are taken on this.
@@ -62,6 +63,7 @@ class Fit:
     verdict: str | None = None
     notes: tuple[str, ...] = ()
     freedom: Floats | None = None
+    centre: float | None = None
     may_vary_by_period: bool = True
     alternatives: "tuple[Fit, Fit] | None" = None
     influences: Floats | None = None
@@ -118,9 +120,18 @@ class Fit:
 
     def moved_to(self, values: Floats, margins: Floats | float = 0.0) -> Self:
         """With other values. The intervals stretch to contain them, give or take some margins."""
+        low, high = np.fmin(self.low, values - margins), np.fmax(self.high, values + margins)
+        is_first_move = self.centre is None and values[-1] != self.values[-1]
         return replace(
-            self, values=values, low=np.fmin(self.low, values - margins), high=np.fmax(self.high, values + margins)
+            self, values=values, low=low, high=high, centre=self.values[-1] if is_first_move else self.centre
         )
+
+    @property
+    def centred_start(self) -> Interval:
+        """The start's interval, with the value that its `influence` belongs to."""
+        start = self.start
+        is_moved = self.centre is not None and start.low <= self.centre <= start.high
+        return replace(start, value=float(self.centre or 0)) if is_moved else start
 
     def with_start_at(self, value: float) -> Self:
         """With another value for the start. Its interval stretches to contain it."""
@@ -138,7 +149,7 @@ class Fit:
             name: np.append(self._by_cell(name)[:-1], other._by_cell(name)[-1]) for name in _BY_CELL
         }
         may_vary = self.may_vary_by_period or other.may_vary_by_period
-        return replace(self, **arrays, influence=other.influence, may_vary_by_period=may_vary)
+        return replace(self, **arrays, influence=other.influence, centre=other.centre, may_vary_by_period=may_vary)
 
     def after(self, cells: int) -> Self:
         """A fit of the start alone, after some cells that have no value."""
