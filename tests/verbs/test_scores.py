@@ -157,3 +157,11 @@ def test_a_policy_does_not_differ_from_itself(source):
     gain = vhat.difference(source, "uniform", "uniform", gamma=0.9, episodes=2000)
     assert gain.value == 0
     assert gain.high - gain.low < 0.4 * (gain.policy.start.high - gain.policy.start.low)
+
+
+def test_equal_scores_do_not_rule_out_a_rare_loss():
+    gamble = vhat.Simulation(
+        lambda rng: 0.5, lambda state, action, rng: (state, 1 - 100.0 * (rng.random() < 0.004), True), actions=1
+    )
+    starts = [vhat.evaluate(gamble, episodes=300, seed=seed).start for seed in range(60)]
+    assert np.mean([each.low <= 0.6 <= each.high for each in starts]) >= 0.9

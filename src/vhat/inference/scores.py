@@ -75,7 +75,9 @@ class Scores:
         fit = found.fit().within_the_possible()
         counts = EpisodeCounts(single_steps, replace(self.question, of="states"), single_steps)
         counts.steps = int(self.lengths.sum())
-        if count > 1 and not np.ptp(self.returns):
+        # Equal returns say nothing of how large a rare loss may be, unless the rewards only count the steps survived.
+        counts_steps = self.rewards[0] == self.rewards[2] and not self.ended.any()
+        if count > 1 and counts_steps and not np.ptp(self.returns):
             fit = self._with_no_spread(fit)
         return replace(fit, counts=counts).without(np.array([True, False]))
 
