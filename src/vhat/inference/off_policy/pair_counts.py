@@ -1,16 +1,14 @@
 """What a log says about each state and action: the model that counting fits."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from vhat.data.episodes import Episodes, Onward
-from vhat.data.experience import Experience
 from vhat.data.question import Question
 from vhat.inference import links
-from vhat.inference.passes import Addition, summarised
+from vhat.inference.passes import Addition
 from vhat.inference.visits import Layout
 from vhat.numerics.graph import Sparse
 from vhat.numerics.sparse_sum import SparseSum
@@ -58,13 +56,6 @@ def folds_of(chunk: Episodes) -> Codes:
     numbers = np.arange(chunk.first, chunk.first + len(chunk), dtype=np.uint32)
     golden = (numbers if chunk.clusters is None else chunk.clusters) * np.uint32(0x9E3779B9)
     return (golden >> np.uint32(31)).repeat(chunk.lengths)
-
-
-def count_by_fold(experience: Experience, question: Question) -> tuple[PairCounts, PairCounts]:
-    """The counts from each half of the episodes."""
-    layout = Layout.of(experience, Question())
-    (found,), _ = summarised(experience, layout, partial(FoldSums, layout, len(experience.actions or ())))
-    return found.halves(experience.onward)
 
 
 class FoldSums:
