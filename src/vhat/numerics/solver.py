@@ -14,6 +14,7 @@ from vhat.errors import InputError
 from vhat.numerics.graph import Sparse
 from vhat.numerics.orderings import blocks, factors_quickly
 from vhat.numerics.preconditioners import Inverse, preconditioners
+from vhat.numerics.products import product
 from vhat.runtime.kernels import Floats, Integers
 from vhat.runtime.threads import one_blas_thread
 
@@ -57,7 +58,7 @@ class Solver:
             x = self._solved(coupled, tolerance).astype(b.dtype, copy=False)
         if len(x) == len(b):
             return np.ascontiguousarray(x)
-        result = self._to_coupled.astype(b.dtype, copy=False) @ x
+        result = product(self._to_coupled.astype(b.dtype, copy=False), x)
         result += b
         return result
 
@@ -137,8 +138,8 @@ def _iterated(
     matrix = matrix.astype(b.dtype, copy=False)
 
     def apply(x: NDArray[Any]) -> NDArray[Any]:
-        product = (matrix @ x.reshape(b.shape)).ravel()
-        return np.subtract(x, product, out=product)
+        onward = product(matrix, x.reshape(b.shape)).ravel()
+        return np.subtract(x, onward, out=onward)
 
     operator = partial(LinearOperator, (b.size, b.size), dtype=b.dtype)
     rough = operator(lambda x: inverse(x.reshape(b.shape)).ravel()) if inverse else None
