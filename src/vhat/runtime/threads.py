@@ -17,6 +17,7 @@ from threading import Event, RLock, Thread, local
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 Result = TypeVar("Result")
 
@@ -38,6 +39,14 @@ def reuse_freed_memory() -> None:
         mallopt(trim_threshold, 64 << 20)
 
 
+def _expect_large_arrays() -> None:
+    """glibc keeps freed memory for reuse in proportion to the largest array that has been freed, up to 32 MB.
+
+    So one such array, which is never written, spares every chunk the cost of fresh pages.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
 def cores() -> int:
     """The cores that this process may use, or ``NUMBA_NUM_THREADS`` if that is set; for a job among others, one."""
     return 1 if _is_one_of_many.get() else int(numba.config.NUMBA_NUM_THREADS)
@@ -52,6 +61,8 @@ def relay(jobs: Iterable[Callable[[], Iterable[Callable[[], object]]]], threads:
     jobs = iter(jobs)
     opening = list(islice(jobs, 2))
     threads = min(threads, cores())
+    if len(opening) > 1:
+        _expect_large_arrays()
     if threads == 1 or len(opening) < 2:
         for job in chain(opening, jobs):
             for last_part in job():
