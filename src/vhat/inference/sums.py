@@ -7,11 +7,12 @@ import numpy as np
 from vhat.inference.periods import MOST_PERIODS
 from vhat.inference.tails import DEPTH, NONZERO, Extremes, keep
 from vhat.inference.visits import Visits
-from vhat.runtime.kernels import AHEAD, Codes, Floats, Integers, Words, kernel, prefetch
+from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Integers, frozen, kernel, prefetch
 
 _COLUMNS = 12
 _WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
 _NO_EXTREMES = Extremes(0).table
+_ALL = frozen(np.empty(0), np.bool_)
 
 
 def _column(index: int) -> Any:
@@ -34,6 +35,14 @@ class Sums:
     def merge(self, other: Self, rows: Integers | slice = slice(None)) -> None:
         """Add the sums from other units, with their cells in the order of `rows`."""
         self._table[:, :_UNIT] += other._table[rows, :_UNIT]
+
+    def plus(self, other: "Sums") -> "Sums":
+        """The sums of both."""
+        if not self.weight.any():
+            return other
+        both = Sums(len(self._table))
+        both.weight[:], both.total[:] = self.weight + other.weight, self.total + other.means() * other.weight
+        return both
 
     def means(self) -> Floats:
         """The average target of each cell, or 0 where it has none."""
@@ -92,7 +101,8 @@ class Moments(Sums):
         """The spread between the units, if those are not the episodes."""
         return self.periods if self._by_periods else self.clusters
 
-    def add(self, visits: Visits, first_unit: int) -> None:
+    def add(self, visits: Visits, first_unit: int, only: Flags | None = None) -> None:
+        """`only` says for each episode whether it counts. Their units may then not be shared."""
         episodes, first = visits.units, first_unit
         if nesting := visits.nesting:
             self._prepare(nesting.in_clusters, nesting.periods is not None, nesting.by_periods)
@@ -103,9 +113,8 @@ class Moments(Sums):
             episodes, first = nesting.episodes, self._numbered
             self._numbered += int(episodes[-1]) + 1 if len(episodes) else 0
         extremes = self.extremes.rows(visits.base, visits.is_start) if self.extremes else _NO_EXTREMES
-        _add_moments(
-            self._table[visits.base :], extremes, visits.cells, visits.targets, visits.weights, episodes, first
-        )
+        table, only = self._table[visits.base :], _ALL if only is None else only
+        _add_moments(table, extremes, visits.cells, visits.targets, visits.weights, episodes, first, only)
 
     def _prepare(self, has_clusters: bool, has_periods: bool, by_periods: bool) -> None:
         self._by_periods |= by_periods
@@ -143,23 +152,20 @@ class GroupResiduals:
     """Each cell's residuals from given values, summed within groups that the units join in turn."""
 
     def __init__(self, values: Floats, groups: int) -> None:
-        self._values = values
-        self.sums = np.zeros((groups, len(values)))
+        self._values, self.groups = values, groups
+        self._sums = np.zeros((len(values), groups))
 
     def add(self, visits: Visits, first_unit: int) -> None:
         if len(visits.units):
-            groups, size = self.sums.shape
-            turn = np.roll(np.arange(groups, dtype=np.uint64) * np.uint64(size), -first_unit)
-            rows = np.tile(turn, max(int(visits.units[-1]), MOST_PERIODS) // groups + 1)
-            _add_residuals(self.sums.ravel()[visits.base :], self._values[visits.base :], *visits[1:5], rows)
+            units = max(int(visits.units[-1]) + 1, MOST_PERIODS)
+            _add_residuals(self._sums[visits.base :], self._values[visits.base :], *visits[1:5], first_unit, units)
 
     def merge(self, later: Self, first_unit: int) -> None:
-        for group, sums in enumerate(later.sums, first_unit):
-            self.sums[group % len(self.sums)] += sums
+        self._sums += np.roll(later._sums, first_unit, axis=1)
 
     def per_visit(self, weight: Floats) -> Floats:
         """Each group's direct influence on each cell's value, as [cell, group]."""
-        return np.divide(self.sums.T, np.maximum(weight, 1e-300)[:, None], order="C")
+        return self._sums / np.maximum(weight, 1e-300)[:, None]
 
 
 @kernel
@@ -189,12 +195,15 @@ def _add_moments(
     weights: Floats,
     units: Codes,
     first_unit: int,
+    only: Flags,
 ) -> None:
     # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
     for t in range(len(cells)):
         if len(table) > 1 << 12 and t + AHEAD < len(cells):
             for column in (_WEIGHT, _XX, _MOST):
                 prefetch(table, cells[t + AHEAD] * _COLUMNS + column)
+        if len(only) and not only[units[t]]:
+            continue
         c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
         stamp = np.float64(first_unit + 1 + units[t])
         same = np.float64(table[c, _UNIT] == stamp)
@@ -222,8 +231,15 @@ def _add_moments(
 
 @kernel
 def _add_residuals(
-    sums: Floats, values: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, rows: Words
+    sums: Floats, values: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, first: int, count: int
 ) -> None:
+    """The `count` units are numbered from `first` on."""
+    groups = sums.shape[1]
+    group_of, group = np.empty(count, np.uint32), first % groups
+    for unit in range(count):
+        group_of[unit], group = group, group + 1 if group + 1 < groups else 0
     for t in range(len(cells)):
+        if sums.size > 1 << 15 and t + AHEAD < len(cells):
+            prefetch(sums, cells[t + AHEAD] * groups + group_of[units[t + AHEAD]])
         residual = targets[t] - values[cells[t]]
-        sums[rows[units[t]] + cells[t]] += weights[t] * residual if len(weights) else residual
+        sums[cells[t], group_of[units[t]]] += weights[t] * residual if len(weights) else residual

@@ -4,8 +4,9 @@ import sys
 
 import numpy as np
 
+from vhat.data.episodes import Episodes
 from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, kernel, per_step, span
-from vhat.targets.steps import PerStep, Steps
+from vhat.targets.steps import PerStep, Steps, continuing
 
 TO_THE_STOP = sys.maxsize // 2
 """A number of steps that reaches the stop of any episode."""
@@ -23,6 +24,13 @@ def lambda_returns(steps: Steps, values: Floats, lam: float) -> Floats:
     return accumulated(targets, steps.discounts, steps.continues, lam)
 
 
+def plain_returns(chunk: Episodes, discounts: PerStep) -> Floats:
+    """What was earned from each step up to its episode's stop. That of a cut episode is not completed."""
+    returns = np.empty(chunk.steps)
+    _accumulate(chunk.rewards, discounts, continuing(chunk), 1.0, returns)
+    return returns
+
+
 def lambda_errors(steps: Steps, values: Floats, lam: float) -> Floats:
     """Each step's λ-return less its own value, corrected by the ratios, with control variates (eq. 12.24)."""
     errors = lambda_returns(steps, values, 0.0)
@@ -33,7 +41,7 @@ def lambda_errors(steps: Steps, values: Floats, lam: float) -> Floats:
 def accumulated(terms: Floats, discounts: PerStep, continues: Flags | Floats, lam: float = 1.0) -> Floats:
     """The recursion behind every return: add to each term the discounted sum that follows it. It works in place."""
     if lam:
-        _accumulate(terms, discounts, continues, lam)
+        _accumulate(frozen(terms, np.float64), discounts, continues, lam, terms)
     return terms
 
 
@@ -96,11 +104,11 @@ def _less_own_values(targets: Floats, values: Floats, cells: Codes, ratios: PerS
 
 
 @kernel
-def _accumulate(terms: Floats, discounts: PerStep, continues: Flags | Floats, lam: float) -> None:
+def _accumulate(terms: Floats, discounts: PerStep, continues: Flags | Floats, lam: float, sums: Floats) -> None:
     following = 0.0
     for back in range(len(terms)):
         t = np.uint64(len(terms) - 1 - back)
-        terms[t] = following = terms[t] + lam * per_step(discounts, t) * continues[t] * following
+        sums[t] = following = terms[t] + lam * per_step(discounts, t) * continues[t] * following
 
 
 @kernel

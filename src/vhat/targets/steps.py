@@ -80,10 +80,9 @@ class Cells:
         """
         cells = chunk.pair_codes() if self.width else chunk.state_codes
         corrects_later = bool(self.width) and ratios is not None
-        following = chunk.state_codes + np.uint32(self.first_stop) if corrects_later else cells
-        next_cells, continues = np.empty(chunk.steps, np.uint32), np.ones(chunk.steps, bool)
-        next_cells[:-1] = following[1:]
-        _mark_stops(chunk.offsets, chunk.ended, chunk.stops, self.first_stop, self.end, next_cells, continues)
+        following = frozen(chunk.state_codes + np.uint32(self.first_stop), np.uint32) if corrects_later else cells
+        next_cells, continues = np.empty(chunk.steps, np.uint32), continuing(chunk)
+        _find_next(following, chunk.offsets, chunk.ended, chunk.stops, self.first_stop, self.end, next_cells)
         steps = Steps(
             cells, chunk.rewards, discounts, frozen(next_cells, np.uint32), 1.0, continues, chunk.offsets, self.end
         )
@@ -99,11 +98,26 @@ def state_steps(episodes: Episodes, question: Question) -> Steps:
     return Cells(len(episodes.states), 0, episodes.went_on is not None).steps(episodes, question.discounts(episodes))
 
 
+def continuing(chunk: Episodes) -> Flags:
+    """For each step, whether its episode has another."""
+    continues = np.empty(chunk.steps, bool)
+    _mark_continuing(chunk.offsets, continues)
+    return continues
+
+
 @kernel
-def _mark_stops(
-    offsets: Integers, ended: Flags, stops: Integers, first_stop: int, end: int, next_cells: Codes, continues: Flags
+def _mark_continuing(offsets: Integers, continues: Flags) -> None:
+    for t in range(len(continues)):
+        continues[t] = True
+    for episode in range(1, len(offsets)):
+        continues[np.uint64(offsets[episode] - 1)] = False
+
+
+@kernel
+def _find_next(
+    cells: Codes, offsets: Integers, ended: Flags, stops: Integers, first_stop: int, end: int, next_cells: Codes
 ) -> None:
+    for t in range(len(cells) - 1):
+        next_cells[t] = cells[t + 1]
     for episode in range(len(ended)):
-        last = np.uint64(offsets[episode + 1] - 1)
-        next_cells[last] = end if ended[episode] else first_stop + stops[episode]
-        continues[last] = False
+        next_cells[np.uint64(offsets[episode + 1] - 1)] = end if ended[episode] else first_stop + stops[episode]

@@ -10,7 +10,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.question import Question
 from vhat.inference import links
 from vhat.inference.passes import Addition
-from vhat.inference.sums import Moments, Sums
+from vhat.inference.sums import Sums
 from vhat.inference.visits import Layout, Rule, Visits
 from vhat.numerics.graph import Sparse, leading_to
 from vhat.numerics.sparse_sum import Entries, SparseSum
@@ -27,15 +27,16 @@ def visits_under(values: Floats, layout: Layout, question: Question, rule: Rule,
 class Equations:
     """values = sums.means() + matrix @ values, where `sums` are of the targets with all values at 0."""
 
-    def __init__(self, layout: Layout, question: Question, rule: Rule, with_moments: bool = False) -> None:
+    def __init__(self, layout: Layout, question: Question, rule: Rule) -> None:
         self.layout, self.question, self.rule = layout, question, rule
-        self.sums = Moments(layout.size) if with_moments else Sums(layout.size)
+        self._added = Sums(layout.size)
         self.links = SparseSum(layout.size, layout.start)
 
     def read(self, chunk: Episodes) -> Addition:
         layout, rule, zeros = self.layout, self.rule, np.zeros(self.layout.size)
         steps = layout.steps(chunk, self.question)
-        found, copies = layout.visits(chunk, lambda_returns(steps, zeros, rule.lam), rule), layout.copies(chunk, rule)
+        targets = lambda_returns(steps, zeros, rule.lam) if rule.lam else steps.rewards
+        found, copies = layout.visits(chunk, targets, rule), layout.copies(chunk, rule)
 
         def entries() -> Iterable[Entries]:
             for visits in found if rule.lam < 1 or not chunk.ended.all() else ():
@@ -54,15 +55,19 @@ class Equations:
 
         def add(first_unit: int) -> None:
             for visits in found + copied:
-                self.sums.add(visits, first_unit)
+                self._added.add(visits, first_unit)
             for each in made:
                 self.links.add(each)
 
         return add
 
     def merge(self, later: Self, first_unit: int) -> None:
-        self.sums.merge(later.sums)
+        self._added.merge(later._added)
         self.links.merge(later.links)
+
+    @cached_property
+    def sums(self) -> Sums:
+        return self._added
 
     @cached_property
     def matrix(self) -> Sparse:

@@ -12,6 +12,7 @@ from vhat.inference.batch.averages import Averages
 from vhat.inference.batch.dead_ends import dead_ends
 from vhat.inference.batch.equations import Equations, visits_under
 from vhat.inference.batch.horizon import MOST_SWEPT_GROUPS, WindowReturns, solved_within_horizon
+from vhat.inference.batch.one_pass import OnePassEquations
 from vhat.inference.batch.timed_chain import TimedChain
 from vhat.inference.episode_counts import EpisodeCounts, Stops
 from vhat.inference.follow_up.landmark import Completions, Landmark
@@ -21,7 +22,7 @@ from vhat.inference.sums import Moments
 from vhat.inference.visits import Layout, Rule
 from vhat.numerics.graph import without_rows
 from vhat.numerics.solver import Solver
-from vhat.runtime.kernels import Flags
+from vhat.runtime.kernels import Flags, Floats
 from vhat.targets import cuts
 
 _MOST_COMPARED_EXACTLY = 1 << 15
@@ -64,8 +65,13 @@ class Usable:
 
     @property
     def needs_follow_up(self) -> bool:
-        """Whether Monte Carlo needs the table of lags. In one long run, the few cuts hardly matter."""
-        return self.counts.question.has_time_horizon or (self.counts.are_open and not self.layout.block)
+        """Whether Monte Carlo needs the table of lags.
+
+        The few cuts of one long run hardly matter. Nor does a single one among many episodes.
+        """
+        counts = self.counts
+        is_lone_cut = counts.cut == 1 and counts.has_few_cuts and not counts.question.timing
+        return counts.question.has_time_horizon or (counts.are_open and not self.layout.block and not is_lone_cut)
 
     def solved(self, compared: bool) -> list[Averages]:
         """See `solved`."""
@@ -105,9 +111,8 @@ class Usable:
         return [each.averages(next(found) if each.second_pass else None) for each in solutions]
 
     def _read(self, question: Question, rules: Sequence[Rule]) -> EpisodeCounts:
-        # Returns that need no completing are final, so their spread can be taken in this very pass.
         makers = [
-            partial(Equations, self.layout, question, rule, with_moments=rule.lam == 1 and rule is rules[0])
+            partial(OnePassEquations if rule.lam == 1 and rule is rules[0] else Equations, self.layout, question, rule)
             for rule in rules
             if not question.has_time_horizon
         ]
@@ -140,9 +145,14 @@ class _Solved:
             self.solver = Solver(without_rows(equations.matrix, data.idle))
             self.values = self.solver.solve(self.values)
 
-        self.moments = equations.sums if isinstance(equations.sums, Moments) else None
-        self.needs_moments = with_intervals and bool(self.solver or not self.moments)
-        self.groups = groups_for(data.units, data.layout.size) if compared or (with_intervals and self.solver) else 0
+        self.moments: Moments | None = None
+        if isinstance(equations, OnePassEquations) and equations.aside is not None:
+            needs_groups = self.solver and (compared or not data.counts.has_few_cuts)
+            self.moments = None if needs_groups else equations.moments(self.values)
+        self.needs_moments = with_intervals and not self.moments
+        self.groups = (
+            groups_for(data.units, data.layout.size) if compared or (self.needs_moments and self.solver) else 0
+        )
         find = partial(visits_under, self.values, data.layout, equations.question, equations.rule)
         wanted = self.needs_moments or self.groups
         self.second_pass = partial(Residuals, find, self.values, self.groups, self.needs_moments) if wanted else None
@@ -157,9 +167,16 @@ class _Solved:
                 leftover = direct.sum(axis=1) * ~data.idle
                 self.values = self.values + (self.solver.solve(leftover, tolerance=3e-3) if self.solver else leftover)
             # Without the solve, a comparison overstates the noise in a difference, which only makes it cautious.
-            if self.solver and (moments or len(weight) <= _MOST_COMPARED_EXACTLY):
+            if self.solver and (moments or self.equations.rule.lam == 1 or len(weight) <= _MOST_COMPARED_EXACTLY):
                 influence = self.solver.solve(direct, tolerance=3e-3)
                 if moments:
-                    staying = self.equations.matrix.diagonal() * ~data.idle
-                    coupling = Coupling.of(direct, influence, 1 / (1 - staying))
+                    coupling = Coupling.of(direct, influence, self._gain)
+        elif self.solver and moments:
+            direct = np.sqrt(moments.squared_residuals(self.values)) / np.maximum(weight, 1e-300)
+            coupling = Coupling.at_most(direct, self.solver.solve(direct, tolerance=1e-6), self._gain, data.units)
         return Averages(data.layout, data.counts, data.units, self.values, weight, moments, influence, coupling)
+
+    @property
+    def _gain(self) -> Floats:
+        staying = self.equations.matrix.diagonal() * ~self.data.idle
+        return 1 / (1 - staying)

@@ -42,7 +42,7 @@ def fitted_qs(models: Sequence[FittedModel]) -> list[Fit]:
 
 def _fit(model: FittedModel, find: "_Targets", residuals: Residuals, units: int) -> Fit:
     policies, question, layout, values = model.policies, model.question, find.layout, find.values
-    moments, visited, groups = residuals.moments, np.flatnonzero(model.visits), len(residuals.by_group.sums)
+    moments, visited, groups = residuals.moments, np.flatnonzero(model.visits), residuals.by_group.groups
     # Where all is deterministic, the other actions show how different an outcome could be.
     moments.least[visited] = np.minimum(moments.least[visited], model.action_values[visited].min(axis=1))
     moments.most[visited] = np.maximum(moments.most[visited], model.action_values[visited].max(axis=1))
