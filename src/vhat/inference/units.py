@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.numerics.arrays import gathered
 from vhat.runtime.kernels import Codes, Integers, frozen, segment_numbers
 
 
@@ -61,4 +62,4 @@ def count(chunk: Episodes) -> int:
 
 
 def at(codes: Codes, places: Integers | Codes) -> Codes:
-    return frozen(codes.take(places), np.uint32)
+    return frozen(gathered(codes, places), np.uint32)

@@ -18,6 +18,7 @@ from vhat.data.question import Question
 from vhat.inference import units as shared
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.units import Nesting
+from vhat.numerics.arrays import gathered
 from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel, segment_numbers
 from vhat.targets.steps import Cells, Steps
 
@@ -126,17 +127,21 @@ class Layout:
         """Whether the start averages the returns from first steps, and not the values of first states."""
         return rule.lam == 1 and not self.block
 
-    def visits(self, chunk: Episodes, targets: Floats, rule: Rule) -> list[Visits]:
-        """The averages that the steps' targets go into."""
+    def visits(self, chunk: Episodes, targets: Floats, rule: Rule, by_step: bool = True) -> list[Visits]:
+        """The averages that the steps' targets go into. Unless they are wanted `by_step`, only those that count."""
         units, episodes = self.units(chunk), self.episodes(chunk)
         codes = [(0, chunk.state_codes, self.states)]
         if self.width:
             codes.append((self.start + 1, chunk.pair_codes(), self.states * self.width))
-        nesting = Nesting.of(chunk, episodes)
-        found = [
-            Visits(base, cells, targets, visit_weights(cells, episodes, rule.visit, size), units, nesting)
-            for base, cells, size in codes
-        ]
+        found = []
+        for base, cells, size in codes:
+            if rule.visit == "first" and not by_step:
+                steps = first_visits(cells, episodes, size)
+                counted = shared.at(cells, steps), gathered(targets, steps), EQUAL, *self.units_at(chunk, steps)
+            else:
+                weights = visit_weights(cells, episodes, rule.visit, size)
+                counted = cells, targets, weights, units, Nesting.of(chunk, episodes)
+            found.append(Visits(base, *counted))
         if self.starts_by_return(rule):
             firsts = chunk.start_steps
             places = self.units_at(chunk, firsts)
@@ -157,7 +162,7 @@ class Layout:
             found.append(Copies(self.start, _zeros(len(firsts)), sources, *self.units_at(chunk, firsts)))
         return found
 
-    def units_at(self, chunk: Episodes, steps: Integers) -> tuple[Codes, Nesting | None]:
+    def units_at(self, chunk: Episodes, steps: Integers | Codes) -> tuple[Codes, Nesting | None]:
         """The `units` and the `nesting` of visits at some steps."""
         episodes = units = shared.at(self.episodes(chunk), steps)
         if shared.are_shared(chunk):
@@ -169,9 +174,18 @@ def visit_weights(cells: Codes, units: Codes, visit: Visit, size: int) -> Floats
     """How much each visit counts: 1 for an episode's first to a cell, or an equal share of 1 along a path."""
     if visit == "every":
         return EQUAL
-    weights = np.empty(len(cells))
-    (_first_visits if visit == "first" else _path_shares)(cells, units, np.zeros(size, np.uint32), weights)
+    weights = np.zeros(len(cells))
+    if visit == "first":
+        weights[first_visits(cells, units, size)] = 1
+    else:
+        _path_shares(cells, units, np.zeros(size, np.uint32), weights)
     return weights
+
+
+def first_visits(cells: Codes, units: Codes, size: int) -> Codes:
+    """The steps at which a unit first comes to a cell."""
+    steps = np.empty(len(cells) + 1, np.uint32)
+    return steps[: _first_visits(cells, units, np.zeros(size, np.uint32), steps)]
 
 
 def counting_visits(steps: Steps, units: Codes, visit: Visit) -> Steps:
@@ -184,10 +198,14 @@ def _zeros(length: int) -> Codes:
 
 
 @kernel
-def _first_visits(cells: Codes, units: Codes, last_seen: Codes, weights: Floats) -> None:
+def _first_visits(cells: Codes, units: Codes, last_seen: Codes, steps: Codes) -> int:
+    found = np.uint64(0)
     for t in range(len(cells)):
-        weights[t] = last_seen[cells[t]] != units[t] + 1
-        last_seen[cells[t]] = units[t] + 1
+        cell, stamp = cells[t], np.uint32(units[t] + 1)
+        steps[found] = t
+        found += np.uint64(last_seen[cell] != stamp)
+        last_seen[cell] = stamp
+    return int(found)
 
 
 @kernel

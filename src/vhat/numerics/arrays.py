@@ -26,7 +26,7 @@ def counted(codes: Codes, count: int) -> Integers:
     return counts
 
 
-def gathered(values: Array, places: Codes, out: Array | None = None) -> Array:
+def gathered(values: Array, places: Codes | Integers, out: Array | None = None) -> Array:
     """``values[places]``."""
     found = np.empty(len(places), values.dtype) if out is None else out
     bits = f"u{values.itemsize}"

@@ -89,6 +89,15 @@ def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     return view
 
 
+_ZERO_AND_ONE = np.array([0.0, 1.0])
+
+
+@inlined
+def one_if(condition: Any) -> float:
+    """1 or 0. A plain conversion compiles to a branch, which is slow if the condition follows no pattern."""
+    return _ZERO_AND_ONE[np.uint8(condition)]
+
+
 @inlined
 def span(offsets: Integers, i: int) -> tuple[int, int]:
     """The bounds of segment `i`, in a form from which the compiler sees that they are not negative."""

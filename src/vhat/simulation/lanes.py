@@ -56,7 +56,7 @@ class Sampler:
         del alike, firsts
         picks = gathered(outcomes.view(np.uint32), places, out=places)  # From here on, the model's own outcomes.
         self.reward, self.ends = gathered(model.reward, picks), gathered(model.ends, picks)
-        self.final = gathered(np.append(model.observed, NOWHERE).astype(np.int32)[model.next_state], picks)
+        self.final = gathered(np.append(model.observed, NOWHERE).astype(np.int64)[model.next_state], picks)
         self.noise = None if model.noise is None else gathered(model.noise, picks)
 
     def with_own_states(self) -> "Sampler":
@@ -73,9 +73,10 @@ class Sampler:
         trail = np.empty(2 * CHUNK_STEPS, np.uint32)
         while not (drawn := _walk(*settings, trail, begins, offsets[1:])):
             trail = np.empty(8 * len(trail), np.uint32)
-        offsets = offsets[: drawn + 1].cumsum()
+        offsets = offsets[: drawn + 1]
+        np.cumsum(offsets, out=offsets)
 
-        def looked_up(code_of: Codes, number_of: Floats) -> tuple[Codes, Floats, Integers]:
+        def looked_up(code_of: Codes, number_of: Floats) -> tuple[Codes, Floats, Codes]:
             codes, numbers = np.empty(offsets[-1] + _BLOCK, np.uint32), np.empty(offsets[-1] + _BLOCK)
             last = _untangle(trail, lanes, begins, offsets, code_of, number_of, codes, numbers)
             return codes[:-_BLOCK], numbers[:-_BLOCK], last
@@ -83,7 +84,7 @@ class Sampler:
         states, rewards, last = looked_up(self.state, self.reward)
         if self.noise is not None:
             _add_noise(rewards, looked_up(self.state, self.noise)[1], offsets, ~self.key, first)
-        episodes = self.model.states, states, rewards, offsets, self.ends.take(last), self.final.take(last)
+        episodes = self.model.states, states, rewards, offsets, gathered(self.ends, last), gathered(self.final, last)
         if self.actions is None:
             return Episodes(*episodes, first=first)
         taken = looked_up(self.actions.codes, self.reward)[0]
@@ -212,9 +213,9 @@ def _untangle(
     number_of: Floats,
     codes: Codes,
     numbers: Floats,
-) -> Integers:
+) -> Codes:
     """Look up a code and a number for each pick, one episode after another. Returns each one's last pick."""
-    last = np.empty(len(offsets) - 1, np.int64)
+    last = np.empty(len(offsets) - 1, np.uint32)
     for episode in range(len(last)):
         first, stop = span(offsets, episode)
         position = Word(begins[episode])

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, kernel, per_step, span
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, kernel, one_if, per_step, span
 from vhat.targets.steps import PerStep, Steps, continuing
 
 TO_THE_STOP = sys.maxsize // 2
@@ -80,7 +80,7 @@ def _own_parts(
     """The reward, and the share of the next cell's value that the next step's return does not replace."""
     for t in range(len(rewards)):
         # A product, since a branch on the end would often be mispredicted.
-        share = (1 - lam * continues[t]) * np.float64(next_cells[t] != end)
+        share = (1 - lam * continues[t]) * one_if(next_cells[t] != end)
         targets[t] = rewards[t] + per_step(discounts, t) * share * values[next_cells[t]]
 
 

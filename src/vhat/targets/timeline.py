@@ -8,7 +8,7 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.data.question import Question
 from vhat.data.timing import lumps
-from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, inlined, kernel, span
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, inlined, kernel, one_if, span
 
 _NEGLIGIBLE = 28.0
 """Rewards are not followed beyond a discount of e to the minus this, which is below 1e-12."""
@@ -114,7 +114,7 @@ def _rounded(time: float) -> float:
 def _add_up(durations: Floats, numbers: Codes, begins: Floats, lengths: Floats) -> None:
     time, episode = 0.0, np.uint32(0)
     for t in range(len(begins)):
-        time *= np.float64(numbers[t] == episode)
+        time *= one_if(numbers[t] == episode)
         episode, begins[t] = numbers[t], time
         lengths[episode] = time = time + part(durations, t, 1.0)
 

@@ -21,7 +21,7 @@ from vhat.targets.returns import lambda_returns
 def visits_under(values: Floats, layout: Layout, question: Question, rule: Rule, chunk: Episodes) -> list[Visits]:
     """All the visits of a chunk, with their targets under these values."""
     returns = lambda_returns(layout.steps(chunk, question), values, rule.lam)
-    return layout.visits(chunk, returns, rule) + [each.at(values) for each in layout.copies(chunk, rule)]
+    return layout.visits(chunk, returns, rule, by_step=False) + [each.at(values) for each in layout.copies(chunk, rule)]
 
 
 class Equations:

@@ -35,7 +35,8 @@ class OnePassEquations(Equations):
         if not self._can_set_aside(chunk):
             self.aside = None
             return super().read(chunk)
-        found = self.layout.visits(chunk, plain_returns(chunk, self.question.discounts(chunk)), self.rule)
+        returns = plain_returns(chunk, self.question.discounts(chunk))
+        found = self.layout.visits(chunk, returns, self.rule, by_step=False)
         cut = None if chunk.ended.all() else chunk.bare().taken(np.flatnonzero(~chunk.ended))
         add_cut = super().read(cut) if cut else None
 

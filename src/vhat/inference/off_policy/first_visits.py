@@ -7,7 +7,7 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.inference.off_policy.policies import Policies
 from vhat.inference.sums import Moments
-from vhat.inference.visits import Layout, Visits, visit_weights
+from vhat.inference.visits import Layout, Visits, first_visits
 from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel
 
 _LEAST_SAMPLE = 5
@@ -49,7 +49,7 @@ class VisitFinder(NamedTuple):
         found = [FirstVisits(starts, frozen(np.full(len(starts), self.cells), np.uint32), True, True)]
         if not self.is_start_only:
             cells = chunk.state_codes if self.of_states else chunk.pair_codes()
-            steps = frozen(np.flatnonzero(visit_weights(cells, chunk.numbers, "first", self.cells) > 0), np.int64)
+            steps = frozen(first_visits(cells, chunk.numbers, self.cells), np.int64)
             found.append(FirstVisits(steps, frozen(cells.take(steps), np.uint32), self.of_states, False))
         return found
 

@@ -54,7 +54,7 @@ class Run:
         self.rule, self.task, self.basis = rule, task, basis
         self.counts, self.steps_of = EpisodeCounts(task.experience, task.question), rule.step_maker(task)
         cells = task.cells
-        self.starts = np.zeros(cells.learned)
+        self.starts = np.zeros(cells.learned, np.int64)
         self.wandering: Wandering | None = None
         self._sampled: Codes | None = None
         if basis:
@@ -62,9 +62,11 @@ class Run:
         else:
             weights = np.zeros(cells.end + 1)
             weights[: cells.learned] = initial_values(init, task.experience.states, self.counts.actions).ravel()
-        policy = task.policies.target.ravel() if task.policies else np.empty(0)
-        onward = task.experience.onward or NO_ONWARD
-        mixtures = Mixtures(cells.learned, cells.end - cells.learned, cells.states, cells.width, policy, onward)
+        mixtures = None
+        if cells.end > cells.learned and not basis:
+            policy = task.policies.target.ravel() if task.policies else np.empty(0)
+            onward = task.experience.onward or NO_ONWARD
+            mixtures = Mixtures(cells.learned, cells.end - cells.learned, cells.states, cells.width, policy, onward)
         size = len(weights)
         memory = Traces.empty(size), np.zeros(1), np.zeros(size)
         self.values = Values(
@@ -162,6 +164,6 @@ def diverged(method: object, off_policy: bool) -> Diverged:
 
 
 @kernel
-def _count_starts(cells: Codes, firsts: Integers, starts: Floats) -> None:
+def _count_starts(cells: Codes, firsts: Integers, starts: Integers) -> None:
     for t in firsts:
-        starts[cells[t]] += 1
+        starts[cells[np.uint64(t)]] += 1

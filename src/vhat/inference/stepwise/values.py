@@ -36,13 +36,13 @@ class Values(NamedTuple):
     """The `weights`, and how many `updates` each has had. A schedule of step sizes goes by those.
 
     `traces`, `old_value` and `second_weights` are for the rules that carry something from step to step.
-    Without a `journal`, the code that records updates is not even compiled.
+    Without `mixtures` or a `journal`, the code for them is not even compiled.
     """
 
     weights: Floats
     updates: Integers
     rows: Rows | None
-    mixtures: Mixtures
+    mixtures: Mixtures | None
     alpha: Schedule
     traces: Traces
     old_value: Floats
@@ -53,7 +53,7 @@ class Values(NamedTuple):
 @inlined
 def value(values: Values, cell: Index) -> float:
     """The value of any cell."""
-    return _value(values.rows, values, cell)
+    return _value(values.rows, values.mixtures, values, cell)
 
 
 @inlined
@@ -126,11 +126,13 @@ def step_size(rows: Rows | None, values: Values, i: int) -> float:
 
 
 @inlined
-def _value(rows: Rows | None, values: Values, cell: int) -> float:
+def _value(rows: Rows | None, mixtures: Mixtures | None, values: Values, cell: int) -> float:
     if rows is not None:
         return dot(rows, cell, values.weights)
-    if np.uint64(cell - values.mixtures.first) < np.uint64(values.mixtures.number):
-        return _mixed(values, cell - values.mixtures.first)
+    if mixtures is None:
+        return values.weights[cell]
+    if np.uint64(cell - mixtures.first) < np.uint64(mixtures.number):
+        return _mixed(mixtures, values, cell - mixtures.first)
     return values.weights[cell]
 
 
@@ -145,21 +147,22 @@ def _move_toward(rows: Rows | None, values: Values, cell: Index, target: float, 
 
 
 @inlined
-def _mixed(values: Values, number: int) -> float:
+def _mixed(mixtures: Mixtures, values: Values, number: int) -> float:
     """The value of a state whose action is still to come or, after those, of whatever follows a state."""
-    _, _, states, width, _, onward = values.mixtures
+    _, _, states, width, _, onward = mixtures
     if width and number < states:
-        return _of_state(values, number)
+        return _of_state(mixtures, values, number)
     total = 0.0
     for k in range(*span(onward.offsets, number - states if width else number)):
-        total += onward.shares[k] * (_of_state(values, onward.states[k]) if width else values.weights[onward.states[k]])
+        state = onward.states[k]
+        total += onward.shares[k] * (_of_state(mixtures, values, state) if width else values.weights[state])
     return total
 
 
 @inlined
-def _of_state(values: Values, state: int) -> float:
+def _of_state(mixtures: Mixtures, values: Values, state: int) -> float:
     """The average of a state's action values (eq. 7.8). If no action has been taken yet, they count alike."""
-    width, policy = values.mixtures.width, values.mixtures.policy
+    width, policy = mixtures.width, mixtures.policy
     total = taken = plain = 0.0
     for cell in range(state * width, (state + 1) * width):
         share = policy[cell] if len(policy) else values.updates[cell]
