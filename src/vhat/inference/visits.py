@@ -19,7 +19,7 @@ from vhat.inference import units as shared
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.units import Nesting
 from vhat.numerics.arrays import gathered
-from vhat.runtime.kernels import Codes, Floats, Integers, frozen, kernel, segment_numbers
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, kernel, segment_numbers
 from vhat.targets.steps import Cells, Steps
 
 _FEW_EPISODES = 10
@@ -184,8 +184,8 @@ def visit_weights(cells: Codes, units: Codes, visit: Visit, size: int) -> Floats
 
 def first_visits(cells: Codes, units: Codes, size: int) -> Codes:
     """The steps at which a unit first comes to a cell."""
-    steps = np.empty(len(cells) + 1, np.uint32)
-    return steps[: _first_visits(cells, units, np.zeros(size, np.uint32), steps)]
+    steps, are_first = np.empty(len(cells) + 1, np.uint32), np.empty(len(cells), bool)
+    return steps[: _first_visits(cells, units, np.zeros(size, np.uint32), are_first, steps)]
 
 
 def counting_visits(steps: Steps, units: Codes, visit: Visit) -> Steps:
@@ -198,13 +198,16 @@ def _zeros(length: int) -> Codes:
 
 
 @kernel
-def _first_visits(cells: Codes, units: Codes, last_seen: Codes, steps: Codes) -> int:
-    found = np.uint64(0)
+def _first_visits(cells: Codes, units: Codes, last_seen: Codes, are_first: Flags, steps: Codes) -> int:
+    # In one loop, each look at `last_seen` would wait for the place of the step before.
     for t in range(len(cells)):
         cell, stamp = cells[t], np.uint32(units[t] + 1)
-        steps[found] = t
-        found += np.uint64(last_seen[cell] != stamp)
+        are_first[t] = last_seen[cell] != stamp
         last_seen[cell] = stamp
+    found = np.uint64(0)
+    for t in range(len(cells)):
+        steps[found] = t
+        found += np.uint64(are_first[t])
     return int(found)
 
 

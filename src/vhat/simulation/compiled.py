@@ -18,14 +18,15 @@ from vhat.data.shards import Shard, Sharded, shard_bounds
 from vhat.runtime.executors import spread_out
 from vhat.runtime.progress import progress
 from vhat.simulation.budget import STEP_LIMIT, Budget
-from vhat.simulation.lanes import LANES, Sampler
+from vhat.simulation.lanes import Sampler
+from vhat.simulation.walking import LANES
 
 _MOST_EPISODES = CHUNK_STEPS // 4
 
 
 class Drawing(Protocol):
     def draw(self, first: int, most: int, enough_steps: int = ...) -> Episodes:
-        """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""
+        """Episodes from number `first` on: `most` of them, or fewer if that makes about `enough_steps` steps."""
 
 
 class CompiledRun:

@@ -1,8 +1,6 @@
-"""Draw episodes from a chain, fast.
+"""Draw episodes from a chain, fast. `walking` finds their picks, and here those become states, rewards and actions.
 
-Three ideas make it so. Each draw is one look into an alias table, without a branch. Several episodes
-advance side by side, in lanes, so that the processor overlaps their waits for memory. And episode i takes
-its random numbers from (key, i) alone, so the result does not depend on lanes, chunks or threads.
+Episode i takes its random numbers from (key, i) alone, so the result does not depend on lanes, chunks or threads.
 """
 
 from copy import copy
@@ -11,19 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vhat.data.chain import Chain
-from vhat.data.episodes import CHUNK_STEPS, NOWHERE, Episodes
+from vhat.data.episodes import NOWHERE, Episodes
 from vhat.numerics.arrays import counted, gathered, grouped
-from vhat.runtime.kernels import Codes, Flags, Floats, Integers, Places, Words, frozen, inlined, kernel, span
-from vhat.simulation.alias import TICK, Word, alias_table, normal, picked, random_word
-
-LANES = 8
-_END = Word(0)
-"""The row that follows the end of an episode."""
-_PARKED = Word(1 << 32)
-"""The row of a lane with nothing left to do: column 0, which leads back to this row."""
-_NEVER = 1 << 62
-_BLOCK = 4
-"""Steps are copied this many at a time, so that a short episode needs no branch. The next one overwrites the excess."""
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, Places, Words, frozen, kernel, span
+from vhat.simulation.alias import TICK, Word, alias_table, normal, picked
+from vhat.simulation.walking import PARKED, Walker, first_counter
 
 
 class Sampler:
@@ -31,7 +21,6 @@ class Sampler:
 
     def __init__(self, chain: Chain, key: int, limit: int, with_actions: bool) -> None:
         model = self.model = chain.model
-        self.key, self.limit = Word(key), limit
         starts = np.flatnonzero(model.start)
         # Actions that turn out alike share an outcome, which keeps the table small. One is drawn only if it is wanted.
         noise = np.empty(0) if model.noise is None else model.noise
@@ -39,15 +28,16 @@ class Sampler:
         alike, firsts = _merged(chain.outcomes, model.size, *(frozen(each, each.dtype) for each in described))
         outcomes = chain.outcomes[firsts]
 
-        # The first row is `_PARKED`, and the last one draws an episode's first state.
+        # The first row is `PARKED`, and the last one draws an episode's first state.
         counts = np.concatenate([[1], np.bincount(chain.state[firsts], minlength=model.size), [len(starts)]])
         leads_to = np.where(model.ends, np.int32(-1), model.next_state)[outcomes]
-        rows, self.table, offered = alias_table(
+        rows, table, offered = alias_table(
             np.append(0, np.cumsum(counts)),
             np.concatenate([[1], np.bincount(alike, chain.probability), model.start[starts]]),
-            lambda rows: np.concatenate([[_PARKED], np.append(rows[1:], _END)[leads_to], rows[1:][starts]]),
+            lambda rows: np.concatenate([[PARKED], np.append(rows[1:], PARKED)[leads_to], rows[1:][starts]]),
         )
-        self.start_row, places = rows[-1], offered[: 2 * len(outcomes) + 2].view(np.uint32)
+        self.walker = Walker(table, rows[-1], Word(key), limit)
+        places = offered[: 2 * len(outcomes) + 2].view(np.uint32)
         places[2:] -= 1
         self.actions = _Actions.of(chain, alike, firsts, places) if with_actions else None
         self.state = gathered(model.observed.astype(np.uint32)[chain.state[firsts]], places)
@@ -65,31 +55,19 @@ class Sampler:
         other.state, other.actions, other.noise = self._own_state, None, None
         return other
 
-    def draw(self, first: int, most: int, enough_steps: int = _NEVER) -> Episodes:
-        """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""
-        lanes = min(LANES, most)
-        begins, offsets = np.empty(most, np.int64), np.zeros(most + 1, np.int64)
-        settings = self.table, self.start_row, self.key, first, self.limit, enough_steps, lanes
-        trail = np.empty(2 * CHUNK_STEPS, np.uint32)
-        while not (drawn := _walk(*settings, trail, begins, offsets[1:])):
-            trail = np.empty(8 * len(trail), np.uint32)
-        offsets = offsets[: drawn + 1]
-        np.cumsum(offsets, out=offsets)
-
-        def looked_up(code_of: Codes, number_of: Floats) -> tuple[Codes, Floats, Codes]:
-            codes, numbers = np.empty(offsets[-1] + _BLOCK, np.uint32), np.empty(offsets[-1] + _BLOCK)
-            last = _untangle(trail, lanes, begins, offsets, code_of, number_of, codes, numbers)
-            return codes[:-_BLOCK], numbers[:-_BLOCK], last
-
-        states, rewards, last = looked_up(self.state, self.reward)
+    def draw(self, first: int, most: int, enough_steps: int | None = None) -> Episodes:
+        """Episodes from number `first` on: `most` of them, or fewer if that makes about `enough_steps` steps."""
+        trail, key = self.walker.walk(first, most, enough_steps), self.walker.key
+        states, rewards = trail.looked_up(self.state, self.reward)
         if self.noise is not None:
-            _add_noise(rewards, looked_up(self.state, self.noise)[1], offsets, ~self.key, first)
-        episodes = self.model.states, states, rewards, offsets, gathered(self.ends, last), gathered(self.final, last)
+            _add_noise(rewards, trail.looked_up(self.state, self.noise)[1], trail.offsets, ~key, first)
+        stops = gathered(self.ends, trail.last_picks), gathered(self.final, trail.last_picks)
+        episodes = self.model.states, states, rewards, trail.offsets, *stops
         if self.actions is None:
             return Episodes(*episodes, first=first)
-        taken = looked_up(self.actions.codes, self.reward)[0]
+        taken = trail.looked_up(self.actions.codes, self.reward)[0]
         if len(self.actions.rows):
-            _draw_actions(taken, self.actions, offsets, self.key ^ TICK, first)
+            _draw_actions(taken, self.actions, trail.offsets, key ^ TICK, first)
         return Episodes(*episodes, self.model.actions, taken, first=first)
 
 
@@ -134,105 +112,10 @@ def _merged(
     return alike, firsts[:count]
 
 
-@inlined
-def _first_counter(key: Word, episode: int) -> Word:
-    return random_word(key + Word(episode) * TICK)
-
-
-@kernel
-def _walk(
-    table: Words,
-    start_row: Word,
-    key: Word,
-    first: int,
-    limit: int,
-    enough_steps: int,
-    lanes: int,
-    trail: Codes,
-    begins: Integers,
-    lengths: Integers,
-) -> int:
-    """Advance all lanes a step at each turn, noting their picks in `trail`. A free lane takes the next episode.
-
-    Returns the number of episodes, or 0 if `trail` is too short. Lanes beyond `lanes` stay parked, and the
-    next turn overwrites their picks.
-    """
-    rows, counters = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
-    episodes, deadlines = np.empty(LANES, np.int64), np.empty(LANES, np.int64)
-    free = np.empty(LANES + 1, np.int64)
-    for lane in range(LANES):
-        rows[lane], deadlines[lane], free[lane] = _PARKED, _NEVER, lane
-    started, busy, freed, turn, due, clock = 0, lanes, lanes, 0, 0, Word(0)
-    last_turn = len(trail) // lanes - LANES - _BLOCK
-    while turn < last_turn:
-        for i in range(freed):
-            at = Word(free[i])
-            if turn:
-                lengths[episodes[at]] = turn - (deadlines[at] - limit)
-            if started == len(begins) or turn * lanes >= enough_steps:
-                rows[at], deadlines[at] = _PARKED, _NEVER
-                busy -= 1
-            else:
-                episodes[at] = started
-                deadlines[at] = turn + limit
-                begins[started] = turn * lanes + free[i]
-                counter = _first_counter(key, first + started)
-                counters[at], rows[at] = counter - clock, picked(table, start_row, counter)[1]
-                started += 1
-        if not busy:
-            for k in range(turn * lanes, (turn + _BLOCK) * lanes):
-                trail[k] = 0
-            return started
-        if turn == due:
-            due = last_turn
-            for lane in range(LANES):
-                due = min(due, deadlines[lane])
-        over = False
-        while not over:
-            clock += TICK
-            for lane in range(LANES):
-                pick, row = picked(table, rows[lane], counters[lane] + clock)
-                trail[Word(turn * lanes + lane)], rows[lane] = pick, row
-                over |= row == _END
-            turn += 1
-            over |= turn == due
-        freed = 0
-        for lane in range(LANES):
-            free[Word(freed)] = lane
-            freed += (rows[lane] == _END) | (deadlines[lane] == turn)
-    return 0
-
-
-@kernel
-def _untangle(
-    trail: Codes,
-    lanes: int,
-    begins: Integers,
-    offsets: Integers,
-    code_of: Codes,
-    number_of: Floats,
-    codes: Codes,
-    numbers: Floats,
-) -> Codes:
-    """Look up a code and a number for each pick, one episode after another. Returns each one's last pick."""
-    last = np.empty(len(offsets) - 1, np.uint32)
-    for episode in range(len(last)):
-        first, stop = span(offsets, episode)
-        position = Word(begins[episode])
-        last[episode] = trail[position + Word((stop - first - 1) * lanes)]
-        t = Word(first)
-        while t < Word(stop):
-            for _ in range(_BLOCK):
-                pick = trail[position]
-                codes[t], numbers[t] = code_of[pick], number_of[pick]
-                position, t = position + Word(lanes), t + Word(1)
-    return last
-
-
 @kernel
 def _add_noise(rewards: Floats, deviations: Floats, offsets: Integers, key: Word, first: int) -> None:
     for episode in range(len(offsets) - 1):
-        counter = _first_counter(key, first + episode)
+        counter = first_counter(key, first + episode)
         for t in range(offsets[episode], offsets[episode + 1]):
             if deviations[t]:
                 counter += TICK + TICK
@@ -243,7 +126,7 @@ def _add_noise(rewards: Floats, deviations: Floats, offsets: Integers, key: Word
 def _draw_actions(taken: Codes, actions: _Actions, offsets: Integers, key: Word, first: int) -> None:
     """Replace each step's merged outcome with one of the actions behind it."""
     for episode in range(len(offsets) - 1):
-        counter = _first_counter(key, first + episode)
+        counter = first_counter(key, first + episode)
         for t in range(*span(offsets, episode)):
             counter += TICK
             taken[t] = picked(actions.table, actions.rows[taken[t]], counter)[1]
