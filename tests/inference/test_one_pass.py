@@ -1,33 +1,32 @@
-"""A few cut episodes among many need no second pass, and change the answer no more than they should."""
+"""Cut episodes that are set aside need no second pass, and give the same answer as one."""
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import vhat
-from vhat.inference import episode_counts
+from vhat.inference.batch import one_pass
 from vhat.simulation.lanes import Sampler
 
 METHODS = [vhat.MC(), vhat.MC("every"), vhat.MC("path"), vhat.Auto()]
 
 
 def on_the_lake(method, **settings):
-    """About 1 episode in 2,000 meets the time limit, and a budget of steps cuts another."""
-    env = gym.make("FrozenLake-v1", max_episode_steps=45)
+    """About 1 episode in 100 meets the time limit, and a budget of steps cuts another."""
+    env = gym.make("FrozenLake-v1", max_episode_steps=28)
     return vhat.evaluate(env, method=method, gamma=0.97, seed=1, **settings)
 
 
-@pytest.mark.parametrize("of", ["states", "actions"])
+@pytest.mark.parametrize(("of", "limit"), [("states", "_MOST_STEPS_OF_A_CHUNK"), ("actions", "_MOST_STEPS_ASIDE")])
 @pytest.mark.parametrize("method", METHODS, ids=str)
-def test_one_pass_gives_the_values_of_two_and_intervals_that_are_hardly_wider(monkeypatch, method, of):
+def test_one_pass_gives_the_answer_of_two(monkeypatch, method, of, limit):
     once = on_the_lake(method, steps=600_001, of=of)
-    monkeypatch.setattr(episode_counts, "_MANY_EPISODES", np.inf)
+    monkeypatch.setattr(one_pass, limit, 0)
     twice = on_the_lake(method, steps=600_001, of=of)
 
-    assert np.allclose(once.values, twice.values, rtol=1e-12, atol=0, equal_nan=True)
-    varies = twice.high > twice.low
-    ratios = (once.high - once.low)[varies] / (twice.high - twice.low)[varies]
-    assert 0.995 < ratios.min() <= ratios.max() < 1.02
+    for name in ("values", "low", "high"):
+        assert np.allclose(getattr(once, name), getattr(twice, name), rtol=1e-9, atol=1e-12, equal_nan=True)
+    assert (once.start.low, once.start.high) == pytest.approx((twice.start.low, twice.start.high))
 
 
 @pytest.mark.parametrize("method", METHODS, ids=str)

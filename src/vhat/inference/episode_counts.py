@@ -12,14 +12,14 @@ from vhat.runtime.kernels import Flags, Floats, Integers, kernel
 
 _ROUNDING = 1e-13
 """The share of a value that may be lost to rounding, for each step that its return looks ahead."""
-_MANY_EPISODES, _FEW_STEPS = 1000, 0.01
+_MANY_EPISODES = 1000
 
 
 class Stops:
     """How many episodes there were, and where they stopped. `marks[ended, stop]` says whether any did so."""
 
     def __init__(self, states: int) -> None:
-        self.episodes = self.starts = self.steps = self.cut = self.cut_steps = self.longest_cut = 0
+        self.episodes = self.starts = self.steps = self.cut = self.longest_cut = 0
         self.marks = np.zeros((2, 2 * states + 1), bool)
         self.are_markov, self.rewards = True, RewardKind()
         self.reward_unit: str | None = None
@@ -36,9 +36,8 @@ class Stops:
         self.episodes += len(chunk)
         self.starts += len(chunk.start_steps)
         self.steps += chunk.steps
-        cut, cut_steps, longest = _mark(chunk.offsets, chunk.ended, chunk.stops, self.marks)
+        cut, longest = _mark(chunk.offsets, chunk.ended, chunk.stops, self.marks)
         self.cut += cut
-        self.cut_steps += cut_steps
         self.longest_cut = max(self.longest_cut, longest)
         self.are_markov, self.reward_unit = self.are_markov and chunk.are_markov, chunk.reward_unit
 
@@ -58,7 +57,6 @@ class Stops:
         self.starts += later.starts
         self.steps += later.steps
         self.cut += later.cut
-        self.cut_steps += later.cut_steps
         self.longest_cut = max(self.longest_cut, later.longest_cut)
         self.are_markov, self.rewards = self.are_markov and later.are_markov, self.rewards.joined(later.rewards)
         self.reward_unit = self.reward_unit or later.reward_unit
@@ -86,9 +84,9 @@ class EpisodeCounts(Stops):
         return bool(self.cut) and looks_ahead and not (self.known_markov or self.are_markov)
 
     @property
-    def has_few_cuts(self) -> bool:
-        """Whether episodes are many, and those that were cut hold a small share of the steps."""
-        return self.episodes >= _MANY_EPISODES and self.cut_steps <= _FEW_STEPS * self.steps
+    def has_a_lone_cut(self) -> bool:
+        """Whether just one among many episodes was cut, as by a budget of steps, and it holds few of the steps."""
+        return self.cut == 1 and self.episodes >= _MANY_EPISODES and 100 * self.longest_cut <= self.steps
 
     def require_data(self) -> None:
         if not self.episodes:
@@ -108,11 +106,11 @@ class EpisodeCounts(Stops):
 
 
 @kernel
-def _mark(offsets: Integers, ended: Flags, stops: Integers, marks: Flags) -> tuple[int, int, int]:
-    """Gives the number of cut episodes, their steps, and the steps of the longest."""
-    cut = cut_steps = longest = 0
+def _mark(offsets: Integers, ended: Flags, stops: Integers, marks: Flags) -> tuple[int, int]:
+    """Gives the number of cut episodes, and the steps of the longest."""
+    cut = longest = 0
     for episode in range(len(ended)):
         marks[np.uint8(ended[episode]), stops[episode]] = True
         length = (offsets[episode + 1] - offsets[episode]) * (1 - ended[episode])
-        cut, cut_steps, longest = cut + (length > 0), cut_steps + length, max(longest, length)
-    return cut, cut_steps, longest
+        cut, longest = cut + (length > 0), max(longest, length)
+    return cut, longest

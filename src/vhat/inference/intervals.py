@@ -47,11 +47,6 @@ class Coupling(NamedTuple):
         largest = np.maximum(influence.max(axis=1), -influence.min(axis=1)) ** 2 / np.maximum(whole, _TINY)
         return cls(whole, own, largest, gain, influence.shape[1])
 
-    @classmethod
-    def at_most(cls, direct: Floats, whole: Floats, gain: Floats, units: int) -> "Coupling":
-        """From standard deviations that were added up, as if all the values erred together (Minkowski's inequality)."""
-        return cls(whole**2, direct**2, np.ones(len(whole)), gain, units)
-
 
 class Spread:
     """How each cell's targets vary. Pairs are (below, above). Numbers for a cell with no data mean nothing.

@@ -12,6 +12,8 @@ from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Integers, frozen, 
 _COLUMNS = 12
 _WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
 _NO_EXTREMES = Extremes(0).table
+_CACHED = 1 << 15
+"""A table of more numbers than this is fetched ahead."""
 _ALL = frozen(np.empty(0), np.bool_)
 
 
@@ -148,8 +150,35 @@ class Moments(Sums):
         return np.maximum(table[:, _XX] - shift * (2 * table[:, _XW] - shift * table[:, _WW]), 0)
 
 
+class GroupSums:
+    """Each cell's weight and weighted total of targets, within groups that the units join in turn."""
+
+    def __init__(self, size: int, groups: int) -> None:
+        self.groups, self._table = groups, np.zeros((size, groups, 2))
+
+    def add(self, visits: Visits, first_unit: int, only: Flags | None = None) -> None:
+        """`only` says for each unit whether it counts."""
+        if self.groups and len(visits.units):
+            self._add(visits, _in_turn(visits, first_unit, self.groups), only)
+
+    def add_numbered(self, visits: Visits, numbers: Integers) -> None:
+        """For visits whose units have these numbers."""
+        self._add(visits, (numbers % self.groups).astype(np.uint32), None)
+
+    def _add(self, visits: Visits, group_of: Codes, only: Flags | None) -> None:
+        _add_by_group(self._table[visits.base :], *visits[1:5], group_of, _ALL if only is None else only)
+
+    def merge(self, later: Self, first_unit: int) -> None:
+        self._table += np.roll(later._table, first_unit, axis=1)
+
+    def residuals(self, values: Floats, groups: int) -> Floats:
+        """The sums of the targets less these values, as [cell, group], for the first groups."""
+        table = self._table[:, :groups]
+        return table[..., _TOTAL] - table[..., _WEIGHT] * values[:, None]
+
+
 class GroupResiduals:
-    """Each cell's residuals from given values, summed within groups that the units join in turn."""
+    """`GroupSums.residuals` in half the memory, where the values are known in advance."""
 
     def __init__(self, values: Floats, groups: int) -> None:
         self._values, self.groups = values, groups
@@ -157,8 +186,8 @@ class GroupResiduals:
 
     def add(self, visits: Visits, first_unit: int) -> None:
         if len(visits.units):
-            units = max(int(visits.units[-1]) + 1, MOST_PERIODS)
-            _add_residuals(self._sums[visits.base :], self._values[visits.base :], *visits[1:5], first_unit, units)
+            group_of = _in_turn(visits, first_unit, self.groups)
+            _add_residuals(self._sums[visits.base :], self._values[visits.base :], *visits[1:5], group_of)
 
     def merge(self, later: Self, first_unit: int) -> None:
         self._sums += np.roll(later._sums, first_unit, axis=1)
@@ -166,6 +195,12 @@ class GroupResiduals:
     def per_visit(self, weight: Floats) -> Floats:
         """Each group's direct influence on each cell's value, as [cell, group]."""
         return self._sums / np.maximum(weight, 1e-300)[:, None]
+
+
+def _in_turn(visits: Visits, first_unit: int, groups: int) -> Codes:
+    """The group of each unit of the visits."""
+    units, first = max(int(visits.units[-1]) + 1, MOST_PERIODS), first_unit % groups
+    return np.tile(np.arange(groups, dtype=np.uint32), units // groups + 2)[first:]
 
 
 @kernel
@@ -230,16 +265,26 @@ def _add_moments(
 
 
 @kernel
-def _add_residuals(
-    sums: Floats, values: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, first: int, count: int
+def _add_by_group(
+    table: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, group_of: Codes, only: Flags
 ) -> None:
-    """The `count` units are numbered from `first` on."""
-    groups = sums.shape[1]
-    group_of, group = np.empty(count, np.uint32), first % groups
-    for unit in range(count):
-        group_of[unit], group = group, group + 1 if group + 1 < groups else 0
+    groups, sums = np.uint64(table.shape[1]), table.ravel()
     for t in range(len(cells)):
-        if sums.size > 1 << 15 and t + AHEAD < len(cells):
-            prefetch(sums, cells[t + AHEAD] * groups + group_of[units[t + AHEAD]])
+        if len(sums) > _CACHED and t + AHEAD < len(cells):
+            prefetch(sums, np.uint64(2) * (cells[t + AHEAD] * groups + group_of[units[t + AHEAD]]))
+        if len(only) and not only[units[t]]:
+            continue
+        place, weight = np.uint64(2) * (cells[t] * groups + group_of[units[t]]), weights[t] if len(weights) else 1.0
+        sums[place + np.uint64(_WEIGHT)] += weight
+        sums[place + np.uint64(_TOTAL)] += weight * targets[t]
+
+
+@kernel
+def _add_residuals(
+    sums: Floats, values: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, group_of: Codes
+) -> None:
+    for t in range(len(cells)):
+        if sums.size > _CACHED and t + AHEAD < len(cells):
+            prefetch(sums, cells[t + AHEAD] * sums.shape[1] + group_of[units[t + AHEAD]])
         residual = targets[t] - values[cells[t]]
         sums[cells[t], group_of[units[t]]] += weights[t] * residual if len(weights) else residual

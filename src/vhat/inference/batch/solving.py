@@ -1,6 +1,7 @@
 """Solve a batch method's equations, and find how far the solution would move with other episodes."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from vhat.data.experience import Experience
 from vhat.data.question import Question
+from vhat.data.shards import held
 from vhat.inference.batch.averages import Averages
 from vhat.inference.batch.dead_ends import dead_ends
 from vhat.inference.batch.equations import Equations, visits_under
@@ -17,7 +19,7 @@ from vhat.inference.batch.timed_chain import TimedChain
 from vhat.inference.episode_counts import EpisodeCounts, Stops
 from vhat.inference.follow_up.landmark import Completions, Landmark
 from vhat.inference.intervals import Coupling
-from vhat.inference.passes import Residuals, groups_for, summarised
+from vhat.inference.passes import Residuals, Summary, groups_for, summarised
 from vhat.inference.sums import Moments
 from vhat.inference.visits import Layout, Rule
 from vhat.numerics.graph import without_rows
@@ -26,6 +28,7 @@ from vhat.runtime.kernels import Flags, Floats
 from vhat.targets import cuts
 
 _MOST_COMPARED_EXACTLY = 1 << 15
+_MOST_GROUPED_AT_ONCE = 1 << 15
 
 
 def solved(experience: Experience, question: Question, rules: Sequence[Rule], compared: bool = False) -> list[Averages]:
@@ -70,7 +73,7 @@ class Usable:
         The few cuts of one long run hardly matter. Nor does a single one among many episodes.
         """
         counts = self.counts
-        is_lone_cut = counts.cut == 1 and counts.has_few_cuts and not counts.question.timing
+        is_lone_cut = counts.has_a_lone_cut and not counts.question.timing
         return counts.question.has_time_horizon or (counts.are_open and not self.layout.block and not is_lone_cut)
 
     def solved(self, compared: bool) -> list[Averages]:
@@ -111,16 +114,22 @@ class Usable:
         return [each.averages(next(found) if each.second_pass else None) for each in solutions]
 
     def _read(self, question: Question, rules: Sequence[Rule]) -> EpisodeCounts:
-        makers = [
-            partial(OnePassEquations if rule.lam == 1 and rule is rules[0] else Equations, self.layout, question, rule)
-            for rule in rules
-            if not question.has_time_horizon
-        ]
+        makers: list[Callable[[], Summary]] = [partial(Equations, self.layout, question, rule) for rule in rules]
+        if question.has_time_horizon:
+            makers = []
+        elif rules[0].lam == 1 and not question.horizon:
+            makers[0] = partial(OnePassEquations, self.layout, question, rules[0], self._groups_to_expect())
         (stops, *equations), self.units = summarised(
             self.experience, self.layout, partial(Stops, self.layout.states), *makers
         )
         self.equations: list[Equations] = equations
         return EpisodeCounts(self.experience, question, stops)
+
+    def _groups_to_expect(self) -> int:
+        """Sums by group serve a comparison, or cut episodes. Taking them in the first pass may spare a second."""
+        log, size = held(self.experience), self.layout.size
+        is_needless = len(self.rules) == 1 and log is not None and log.ended.all()
+        return 0 if is_needless or size > _MOST_GROUPED_AT_ONCE else groups_for(sys.maxsize, size)
 
     def _undetermined(self, counts: EpisodeCounts) -> Flags:
         """The cells in which episodes were cut, and whose value some rule leaves open."""
@@ -145,38 +154,39 @@ class _Solved:
             self.solver = Solver(without_rows(equations.matrix, data.idle))
             self.values = self.solver.solve(self.values)
 
+        self.groups = groups_for(data.units, data.layout.size) if compared or (with_intervals and self.solver) else 0
         self.moments: Moments | None = None
-        if isinstance(equations, OnePassEquations) and equations.aside is not None:
-            needs_groups = self.solver and (compared or not data.counts.has_few_cuts)
-            self.moments = None if needs_groups else equations.moments(self.values)
-        self.needs_moments = with_intervals and not self.moments
-        self.groups = (
-            groups_for(data.units, data.layout.size) if compared or (self.needs_moments and self.solver) else 0
-        )
+        self.by_group: Floats | None = None
+        if isinstance(equations, OnePassEquations) and equations.has_all_returns:
+            self.moments, by_group = equations.completed(self.values, self.groups)
+            self.by_group = by_group if equations.has_groups else None
+
+        groups, self.needs_moments = self.groups * (self.by_group is None), with_intervals and not self.moments
         find = partial(visits_under, self.values, data.layout, equations.question, equations.rule)
-        wanted = self.needs_moments or self.groups
-        self.second_pass = partial(Residuals, find, self.values, self.groups, self.needs_moments) if wanted else None
+        wanted = self.needs_moments or groups
+        self.second_pass = partial(Residuals, find, self.values, groups, self.needs_moments) if wanted else None
 
     def averages(self, residuals: Residuals | None) -> Averages:
         weight, data = self.equations.sums.weight, self.data
         moments = residuals.moments if residuals and self.needs_moments else self.moments
         influence = coupling = None
-        if residuals and self.groups:
-            direct = influence = residuals.by_group.per_visit(weight)
-            if self.compared:  # The residuals sum to 0 but for rounding, which far from 0 would hide differences.
-                leftover = direct.sum(axis=1) * ~data.idle
-                self.values = self.values + (self.solver.solve(leftover, tolerance=3e-3) if self.solver else leftover)
+        if self.groups:
+            if self.by_group is None:
+                assert residuals is not None
+                direct = influence = residuals.by_group.per_visit(weight)
+                if self.compared:
+                    self._remove_rounding(direct)
+            else:
+                direct = influence = self.by_group / np.maximum(weight, 1e-300)[:, None]
             # Without the solve, a comparison overstates the noise in a difference, which only makes it cautious.
             if self.solver and (moments or self.equations.rule.lam == 1 or len(weight) <= _MOST_COMPARED_EXACTLY):
                 influence = self.solver.solve(direct, tolerance=3e-3)
                 if moments:
-                    coupling = Coupling.of(direct, influence, self._gain)
-        elif self.solver and moments:
-            direct = np.sqrt(moments.squared_residuals(self.values)) / np.maximum(weight, 1e-300)
-            coupling = Coupling.at_most(direct, self.solver.solve(direct, tolerance=1e-6), self._gain, data.units)
+                    staying = self.equations.matrix.diagonal() * ~data.idle
+                    coupling = Coupling.of(direct, influence, 1 / (1 - staying))
         return Averages(data.layout, data.counts, data.units, self.values, weight, moments, influence, coupling)
 
-    @property
-    def _gain(self) -> Floats:
-        staying = self.equations.matrix.diagonal() * ~self.data.idle
-        return 1 / (1 - staying)
+    def _remove_rounding(self, direct: Floats) -> None:
+        """The residuals sum to 0 but for rounding, which far from 0 would hide differences."""
+        leftover = direct.sum(axis=1) * ~self.data.idle
+        self.values = self.values + (self.solver.solve(leftover, tolerance=3e-3) if self.solver else leftover)
