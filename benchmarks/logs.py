@@ -12,14 +12,18 @@ from benchmarks.measure import alone, figure, header, ratio, row, seconds
 ROWS = 10_000_000
 
 
-def made_up(rows, states, interleaved):
-    """Episodes of 20 steps on average. Interleaved, about a thousand are under way at a time."""
+def made_up(rows, states, interleaved, uneven=False):
+    """Episodes of 20 steps on average. Interleaved, about a thousand are under way at a time.
+
+    If states are `uneven`, the k-th most frequent is k times as rare as the first (Zipf's law).
+    """
     rng = np.random.default_rng(0)
     episode = np.cumsum(rng.random(rows) < 0.05)
     if interleaved:
         episode = episode[np.argsort(episode + 1000 * rng.random(rows))]
     names = pl.Series([f"state_{i}" for i in range(states)])
-    columns = {"episode": episode, "state": names[rng.integers(states, size=rows)]}
+    shares = rng.permutation(1 / np.arange(1, states + 1)) if uneven else np.ones(states)
+    columns = {"episode": episode, "state": names[rng.choice(states, rows, p=shares / shares.sum())]}
     return pl.DataFrame(columns | {"reward": rng.normal(size=rows).round(2)})
 
 
@@ -69,30 +73,34 @@ def peak(function, path):
     return alone(f"from benchmarks.logs import *; {function}({str(path)!r})")
 
 
+def by_default(path):
+    return vhat.evaluate(path).table()
+
+
 def compared(path, states, order):
     ours, theirs = with_vhat(path), with_polars(path)
     assert np.allclose(ours["value"], theirs.sort("state")["value"])
-    jobs = with_vhat, with_polars, with_pandas, lambda path: scan(path).collect()
-    own, *others, reading = seconds(*(lambda job=job: job(path) for job in jobs), repeats=3)
+    jobs = with_polars, with_pandas, lambda path: scan(path).collect(), with_vhat, by_default
+    polars, pandas, reading, *own = seconds(*(lambda job=job: job(path) for job in jobs), repeats=3)
     megabytes = " / ".join(figure(peak(function, path)[1]) for function in ("with_vhat", "with_polars"))
-    peers = (f"{figure(other)} ({ratio(other / own)})" for other in others)
-    row(path.suffix[1:], f"{states:,}", order, figure(own), *peers, ratio(own / reading), megabytes)
+    speeds = (f"{figure(time)} ({ratio(polars / time)})" for time in own)
+    row(path.suffix[1:], states, order, *speeds, *map(figure, (polars, pandas, reading)), megabytes)
 
 
 def main(folder):
-    header("file", "states", "episodes", "vhat, s", "Polars", "pandas", "vhat ÷ reading", "peak MB, vhat / Polars")
-    for states in (24, 1000, 1_000_000):
-        for order in ("contiguous", "interleaved"):
-            frame = made_up(ROWS, states, order == "interleaved")
+    header("file", "states", "episodes", "`MC`, s", "default", "Polars", "pandas", "reading", "peak MB, `MC` / Polars")
+    for states, uneven in ((24, False), (100, True), (1000, False), (3000, True), (1_000_000, False)):
+        for order in ("contiguous",) if uneven else ("contiguous", "interleaved"):
+            frame = made_up(ROWS, states, order == "interleaved", uneven)
             frame.write_parquet(folder / f"{states}-{order}.parquet")
             frame.write_csv(folder / "log.csv")
-            for path in (folder / f"{states}-{order}.parquet", folder / "log.csv"):
-                compared(path, states, order)
+            for path in (folder / f"{states}-{order}.parquet", folder / "log.csv")[: 1 + (order == "contiguous")]:
+                compared(path, f"{states:,}" + ", uneven" * uneven, order)
 
     header("states", "`Auto()`, s", "bootstrap of 200 resamples")
     for states in (24, 1000, 1_000_000):
         path = folder / f"{states}-contiguous.parquet"
-        own, peer = seconds(lambda path=path: vhat.evaluate(path).table(), lambda path=path: bootstrap(path), repeats=1)
+        own, peer = seconds(lambda path=path: by_default(path), lambda path=path: bootstrap(path), repeats=1)
         row(f"{states:,}", figure(own), f"{figure(peer)} ({ratio(peer / own)})")
 
     header("rows, 1,000 states, Parquet", "seconds", "peak MB")

@@ -1,4 +1,4 @@
-"""TD(0) and MC on simulators, sampling included.
+"""TD(0), MC and the default on simulators, sampling included.
 
 The peers get their tables ready-made, while vhat's time includes compiling the environment's model.
 Every peer can follow any tabular policy, as vhat can.
@@ -14,7 +14,7 @@ from numba import njit
 
 import vhat
 from benchmarks.measure import alone, figure, header, ratio, row, seconds
-from benchmarks.worlds import U, alias_rows, below, large_lake, outcome_arrays, splitmix
+from benchmarks.worlds import U, alias_rows, below, large_lake, outcome_arrays, short_lake, splitmix
 
 ALPHA, GAMMA = 0.1, 0.99
 
@@ -107,11 +107,15 @@ def dealt_mc(episodes):
     return sums / np.maximum(counts, 1)
 
 
-def td(name, env):
+def peer_tables(env):
     probability, *outcomes, starts = outcome_arrays(env)
     states, actions, _ = probability.shape
     threshold, alias = alias_rows(probability.reshape(states, -1) / actions)
-    tables = [alias, *(array.reshape(states, -1) for array in outcomes), starts]
+    return threshold, [alias, *(array.reshape(states, -1) for array in outcomes), starts]
+
+
+def td(name, env):
+    threshold, tables = peer_tables(env)
     on_device = [jnp.asarray(x.astype(np.int32) if x.dtype == np.uint32 else x) for x in (threshold / 2**32, *tables)]
     limit, counts = env.spec.max_episode_steps, (200_000_000, 50_000_000, 10_000_000, 30_000)
     times = seconds(
@@ -123,6 +127,20 @@ def td(name, env):
     )
     ours, *peers = (count / time / 1e6 for count, time in zip(counts, times, strict=True))
     row(name, figure(ours), *(f"{figure(peer)} ({ratio(ours / peer)})" for peer in peers))
+
+
+def with_intervals(name, env, steps=50_000_000):
+    """The batch methods against the fused TD loop, with a budget of episodes and with one of as many steps."""
+    threshold, tables = peer_tables(env)
+    sampled = vhat.sample(env, episodes=50_000, seed=0)
+    length, cut = sampled.steps / len(sampled), sampled.lengths[~sampled.ended].sum() / sampled.steps
+    run = partial(vhat.evaluate, env, gamma=GAMMA, seed=0)
+    budgets = {"episodes": round(steps / length)}, {"steps": steps}
+    jobs = [partial(run, method=method, **budget) for method in (vhat.MC(), vhat.Auto()) for budget in budgets]
+    fused = partial(fused_td, threshold, *tables, env.spec.max_episode_steps, steps)
+    peer, mc, mc_by_steps, auto, auto_by_steps = seconds(fused, *jobs, repeats=3)
+    speeds = (f"{figure(steps / time / 1e6)} ({ratio(peer / time)})" for time in (mc, auto))
+    row(name, f"{length:.0f}", f"{cut:.1%}", *speeds, ratio(max(mc_by_steps / mc, auto_by_steps / auto)))
 
 
 def blackjack():
@@ -161,10 +179,21 @@ def memory():
 
 
 if __name__ == "__main__":
+    worlds = {
+        "short lake": short_lake(limit=100_000),
+        "short lake, cut at 100": short_lake(limit=100),
+        "FrozenLake 8×8": gym.make("FrozenLake8x8-v1"),
+        "Taxi": gym.make("Taxi-v4"),
+        "128×128 lake": large_lake(),
+    }
     header("TD(0), M steps/s", "vhat", "fused Numba loop", "JAX `lax.scan`", "Gymnasium loop")
-    td("FrozenLake 8×8", gym.make("FrozenLake8x8-v1"))
-    td("Taxi", gym.make("Taxi-v4"))
-    td("128×128 lake", large_lake())
+    for name, env in worlds.items():
+        td(name, env)
+    header(
+        "M steps/s", "steps an episode", "steps in cut episodes", "`MC()`", "`Auto()`", "time with `steps` ÷ `episodes`"
+    )
+    for name, env in worlds.items():
+        with_intervals(name, env)
     blackjack()
     header("Live stepping, k steps/s", "vhat, learning", "bare `env.step` loop", "extra time")
     live("FrozenLake-v1")

@@ -14,6 +14,11 @@ def large_lake(size=128):
     return gym.make("FrozenLake-v1", desc=cells, max_episode_steps=200)
 
 
+def short_lake(limit):
+    """Episodes last about 13 steps."""
+    return gym.make("FrozenLake-v1", desc=generate_random_map(16, p=0.9, seed=2), max_episode_steps=limit)
+
+
 def outcome_arrays(env):
     """Probability, next state, reward and end, each of shape (states, actions, outcomes), and the starts."""
     core = env.unwrapped
