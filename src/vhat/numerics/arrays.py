@@ -26,6 +26,12 @@ def counted(codes: Codes, count: int) -> Integers:
     return counts
 
 
+def run_lasts(codes: Codes) -> Integers | None:
+    """The last place of each code, if the codes rise from 0 by one at a time."""
+    lasts = np.empty(int(codes[-1]) + 1 if codes[-1] < len(codes) else 0, np.int64)
+    return lasts if len(lasts) and _find_lasts(frozen(codes, np.uint32), lasts) else None
+
+
 def gathered(values: Array, places: Codes | Integers, out: Array | None = None) -> Array:
     """``values[places]``."""
     found = np.empty(len(places), values.dtype) if out is None else out
@@ -38,6 +44,18 @@ def gathered(values: Array, places: Codes | Integers, out: Array | None = None) 
 def _gather(values: NDArray[Any], places: Codes, found: NDArray[Any]) -> None:
     for i in range(len(places)):
         found[i] = values[places[i]]
+
+
+@kernel
+def _find_lasts(codes: Codes, lasts: Integers) -> bool:
+    jumps = np.uint32(codes[0] << 1)
+    for i in range(len(codes) - 1):
+        jumps |= np.uint32(codes[i + 1] - codes[i])
+    if jumps > 1:
+        return False
+    for i in range(len(codes)):
+        lasts[codes[i]] = i
+    return True
 
 
 @kernel

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from vhat.numerics.arrays import gathered
 from vhat.numerics.hashing import KeyIndex
-from vhat.runtime.kernels import Codes, Flags, Floats, Integers
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, Words, frozen, kernel
 
 
 class Column(ABC):
@@ -66,16 +66,22 @@ class Coded(Column):
         if len(firsts) or not self._distinct:
             self._distinct.append(parts[0][firsts].shrink_to_fit())
 
-    def _number(self, parts: list[pl.Series], codes: Codes) -> Integers:
+    def _number(self, parts: list[pl.Series], codes: Codes) -> Integers | Codes:
         """Fill in the codes, and give the places at which new values first stand."""
-        keys = parts[1].to_numpy()
-        changes = keys[1:] != keys[:-1]
-        if 4 * np.count_nonzero(changes) < len(changes):  # Long runs, as of episode ids, are looked up once each.
-            heads = np.append(0, changes.nonzero()[0] + 1)
-            numbers, firsts = self._index.number(keys[heads])
-            codes[:] = numbers.repeat(np.diff(heads, append=len(keys)))
-            return heads[firsts]
-        return self._index.number(keys, out=codes)[1]
+        keys = self._keys(parts)
+        if not _come_in_runs(keys):
+            return self._index.number(self._shifted(keys), out=codes)[1]
+        heads = np.empty(len(keys) + 1, np.uint32)
+        heads = heads[: _number_runs(keys, codes, heads)]
+        numbers, firsts = self._index.number(self._shifted(keys[heads]))
+        gathered(numbers, codes, out=codes)
+        return heads[firsts]
+
+    def _keys(self, parts: list[pl.Series]) -> Words:
+        return frozen(parts[1].to_numpy(), np.uint64)
+
+    def _shifted(self, keys: Words) -> Words:
+        return keys
 
     def sort(self) -> None:
         """Number the values in their sorted order. Doing so in place spares a second array of codes."""
@@ -105,16 +111,38 @@ class CodedIntegers(Coded):
 
     def __init__(self, expected: int) -> None:
         super().__init__(expected)
-        self._index, self._margin, self._origin = KeyIndex(direct=2 * expected), expected // 2, np.zeros(0, np.int64)
+        self._index, self._margin, self._origin = KeyIndex(direct=2 * expected), expected // 2, np.zeros(0, np.uint64)
 
     def wanted(self, column: pl.Expr) -> list[pl.Expr]:
         return [column]
 
-    def _number(self, parts: list[pl.Series], codes: Codes) -> Integers:
+    def _keys(self, parts: list[pl.Series]) -> Words:
         values = parts[0].cast(pl.Int64)
-        keys = (values.fill_null(-(2**63)) if values.has_nulls() else values).to_numpy()
-        self._origin = self._origin if len(self._origin) else keys[:1] - self._margin
-        return self._index.number((keys - self._origin).view(np.uint64), out=codes)[1]
+        return frozen(
+            (values.fill_null(-(2**63)) if values.has_nulls() else values).to_numpy().view(np.uint64), np.uint64
+        )
+
+    def _shifted(self, keys: Words) -> Words:
+        self._origin = self._origin if len(self._origin) else keys[:1] - np.uint64(self._margin)
+        return keys - self._origin
+
+
+def _come_in_runs(keys: Words) -> bool:
+    """Long runs, as of episode ids, are looked up once each. The first keys show whether there are such."""
+    some = keys[:1024]
+    return len(keys) > 4096 and 3 * np.count_nonzero(some[1:] != some[:-1]) < len(some)
+
+
+@kernel
+def _number_runs(keys: Words, runs: Codes, heads: Codes) -> int:
+    """For each key the number of its run, and for each run its first place. Gives the number of runs."""
+    run = np.uint32(0)
+    runs[0] = heads[0] = 0
+    for i in range(1, len(keys)):
+        heads[run + np.uint32(1)] = i
+        run = np.uint32(run + (keys[i] != keys[i - 1]))
+        runs[i] = run
+    return int(run) + 1
 
 
 class Parsed(Column):

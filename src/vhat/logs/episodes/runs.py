@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from vhat.logs.episodes.findings import Trend
-from vhat.numerics.arrays import Array, counted, gathered, grouped
+from vhat.numerics.arrays import Array, counted, gathered, grouped, run_lasts
 from vhat.runtime.kernels import Codes, Flags, Integers
 
 
@@ -30,10 +30,8 @@ class Runs:
         """A run for each id, by rising code. Within a run, rows keep the given `order`."""
         if ids is None:
             return cls(rows, order, np.array([rows - 1]))
-        if order is None and np.count_nonzero(changes := ids[1:] != ids[:-1]) == ids[-1]:
-            lasts = np.append(np.flatnonzero(changes), rows - 1)
-            if (np.diff(ids[lasts].astype(np.int64)) > 0).all():
-                return cls(rows, None, lasts)
+        if order is None and (lasts := run_lasts(ids)) is not None:
+            return cls(rows, None, lasts)
         count = int(ids.max()) + 1
         by_id = grouped(ids if order is None else gathered(ids, order), count)
         if by_id is not None:
