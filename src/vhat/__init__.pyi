@@ -36,10 +36,10 @@ from .methods.td_lambda import TDLambda as TDLambda
 from .methods.tdc import TDC as TDC
 from .results.comparison import Comparison as Comparison
 from .results.diagnosis import Diagnosis as Diagnosis
+from .results.diagnostics import MarkovTest as MarkovTest
+from .results.diagnostics import Support as Support
 from .results.difference import Difference as Difference
 from .results.estimate import Estimate as Estimate
-from .results.estimate import MarkovTest as MarkovTest
-from .results.estimate import Support as Support
 from .results.estimates import Estimates as Estimates
 from .results.forecast import Backtest as Backtest
 from .results.forecast import Forecast as Forecast

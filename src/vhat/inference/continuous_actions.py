@@ -12,7 +12,7 @@ from vhat.features.ridge import RidgeTrainer
 from vhat.inference.fit import Fit
 from vhat.inference.stepwise.run import diverged, divergence_limit
 from vhat.inference.task import Task
-from vhat.results.estimate import Support
+from vhat.results.diagnostics import Support
 from vhat.runtime.kernels import Floats
 from vhat.runtime.threads import one_blas_thread
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,13 +15,14 @@ from vhat.data.large_log import Stream
 from vhat.data.question import Question
 from vhat.errors import InputError, listing
 from vhat.output import printing
-from vhat.results import sentences
+from vhat.results import estimate_layout, sentences
 from vhat.results.curve import LateCurve
+from vhat.results.diagnostics import MarkovTest, Support
 from vhat.results.intervals import Interval, Measured
 from vhat.results.late import Late
 from vhat.results.result import Result
 from vhat.results.source import LogHandle, LogTerms
-from vhat.results.wording import Kind, Wording, quantile_name
+from vhat.results.wording import Kind, Wording
 from vhat.runtime.kernels import Codes, Floats, Integers
 
 if TYPE_CHECKING:
@@ -32,61 +33,6 @@ class UnknownLabel(InputError, KeyError):
     """A state or an action was looked up that the estimate does not have."""
 
     __str__ = InputError.__str__
-
-
-@dataclass(frozen=True)
-class MarkovTest:
-    """The test that MC and batch TD agree, as they do when only the state matters for what follows.
-
-    Attributes:
-        p_value: the chance of so large a disagreement if the states are Markov.
-        weight: how far `Auto` moved from batch TD (0) toward MC (1); further for a state that stands out.
-        states: where the two disagree most, in that order.
-        tested: how many states had the data to take part.
-    """
-
-    p_value: float
-    weight: float
-    states: tuple[Any, ...]
-    tested: int
-
-    @property
-    def finds_history(self) -> bool:
-        """Whether the test says, at the 5% level, that history matters beyond the state."""
-        return self.p_value < 0.05
-
-
-@dataclass(frozen=True)
-class Support:
-    """How well the experience supports an estimate for another policy.
-
-    Attributes:
-        effective_sample_size: how many of the target's own episodes the weighted ones are worth.
-        mean_weight, largest_weight: of whole episodes. A mean far from 1 shows that important ones are absent.
-        unsupported: the share of the target's visits that fall on actions which the log never took there.
-        model_free: from `Auto`, the start's interval, unless the states are known to be Markov.
-        distance: for continuous actions, which have no weights: how far the target's lie from the log's usual action in
-            the same state, in the log's standard deviations. `unsupported` is then the share beyond the log's range.
-    """
-
-    effective_sample_size: float
-    mean_weight: float
-    largest_weight: float
-    unsupported: float
-    model_free: Interval | None = None
-    distance: float | None = None
-
-    def __str__(self) -> str:
-        if self.distance is not None:
-            return (
-                f"The policy's actions lie {self.distance:.2g} standard deviations from the log's usual ones in the "
-                f"same states, where the log's own lie 1; {self.unsupported:.1%} are beyond the log's range."
-            )
-        return (
-            f"Effective sample size {self.effective_sample_size:,.1f}; mean weight {self.mean_weight:.3g}, largest "
-            f"weight {self.largest_weight:.4g}; {self.unsupported:.1%} of the policy's visits "
-            "fall on actions that the log never took."
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -285,34 +231,10 @@ class Estimate(Result):
 
     def table(self) -> pl.DataFrame:
         """A row per state, or per state and action, with `value`, `low`, `high`, any quantiles, and `visits`."""
-        import polars as pl
-
-        labels = self.state_labels.columns
-        if self.action_labels:
-            states, actions = np.indices(self.values.shape).reshape(2, -1)
-            chosen = self.action_labels.frame[actions].get_columns()
-            labels = [column[states] for column in labels]
-            labels += chosen if len(chosen) > 1 else [chosen[0].alias("action")]
-        quantiles = {quantile_name(share): array for share, array in self.state_quantiles.items()}
-        figures = {"value": self.values, "low": self.low, "high": self.high, **quantiles, "visits": self.visits}
-        return printing.side_by_side(labels, [pl.Series(name, x.ravel()) for name, x in figures.items()])
+        return estimate_layout.table(self)
 
     def facts(self) -> dict[str, Any]:
-        counts = {"episodes": self.episode_count, "steps": self.step_count}
-        findings = {"start": asdict(self.start), "markov": self.markov and asdict(self.markov), "notes": self.notes}
-        return {
-            "method": self.method,
-            **asdict(self.question),
-            **counts,
-            **findings,
-            "unit": self.unit,
-            "measured": asdict(seen) if (seen := self.measured if self.late_score else self.followed) else None,
-            "starts": [asdict(each) for each in self.starts],
-            "quantiles": {quantile_name(share): asdict(each) for share, each in self.quantiles.items()},
-            "ending": self.ending,
-            "if_markov": self.if_markov and asdict(self.if_markov),
-            "support": self.support and asdict(self.support),
-        }
+        return estimate_layout.facts(self)
 
     def steps(self, episodes: Episodes) -> pl.DataFrame:
         """A row per step: its `reward`, `value`, `return`, `td_target` and `td_error`, and its `row` in the log.
@@ -340,18 +262,4 @@ class Estimate(Result):
         return [*sentences.answer(self), *sentences.method(self)]
 
     def page(self) -> printing.Page:
-        table, words = self.table(), self.wording
-        if self.is_only_a_score:
-            table = table.clear()
-        if not self.episode_count or not (self.low < self.high).any():
-            table = table.drop("low", "high")
-        if not self.episode_count:
-            table = table.drop("visits")
-        return printing.Page(
-            sentences.answer(self) if words.is_log else self.summary(),
-            table,
-            sentences.notes(self),
-            figures=("value", "low", "high", *map(quantile_name, self.state_quantiles)),
-            percentages=("value", "low", "high") if words.kind == "chance" else (),
-            method=sentences.method(self) if words.is_log else (),
-        )
+        return estimate_layout.page(self)

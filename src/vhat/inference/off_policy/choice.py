@@ -17,7 +17,7 @@ from vhat.inference.off_policy.fitted_start import fitted_starts
 from vhat.inference.off_policy.gaps import allowing_for_gaps, shown_range
 from vhat.inference.off_policy.history import HistoryTest
 from vhat.inference.possible import CONTRADICTED
-from vhat.results.estimate import MarkovTest
+from vhat.results.diagnostics import MarkovTest
 from vhat.runtime.kernels import Flags, Floats
 
 _NEGLIGIBLE = 0.002

@@ -8,7 +8,7 @@ from vhat.inference.fit import Fit
 from vhat.inference.intervals import possible
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.policies import Policies
-from vhat.results.estimate import Support
+from vhat.results.diagnostics import Support
 from vhat.runtime.kernels import Floats
 
 

@@ -12,7 +12,7 @@ from vhat.errors import InputError
 from vhat.inference.off_policy.fitted_model import FittedModel
 from vhat.inference.off_policy.logged import Logged
 from vhat.inference.passes import Addition, summarised
-from vhat.results.estimate import Support
+from vhat.results.diagnostics import Support
 from vhat.runtime.kernels import Codes, Floats, Integers, inlined, kernel, span
 from vhat.targets.ratios import Ratios
 
