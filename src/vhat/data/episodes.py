@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from vhat.data.episode_arrays import PER_EPISODE, PER_STEP, TYPES, USUAL_FLAGS, firsts_alike, selected
 from vhat.data.labels import Labels
-from vhat.errors import InputError, plural
+from vhat.data.onward import Onward, with_onward
+from vhat.data.origin import Newcomers, Origin
+from vhat.errors import InputError
 from vhat.output import export, printing
 from vhat.output.files import PathLike
 from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, segment_numbers
@@ -24,108 +27,11 @@ CHUNK_STEPS = 1 << 18
 NOWHERE = -1
 """In place of the final state of an episode that ended without showing one."""
 
-_PER_STEP = {
-    "state_codes": np.uint32,
-    "rewards": np.float64,
-    "action_codes": np.uint32,
-    "propensities": np.float64,
-    "durations": np.float64,
-    "accrued": np.float64,
-    "rows": np.uint32,
-}
-_PER_EPISODE = {
-    "ended": np.bool_,
-    "final": np.int64,
-    "went_on": np.bool_,
-    "began": np.bool_,
-    "waiting": np.bool_,
-    "outcomes": np.float64,
-    "start_days": np.float64,
-    "clusters": np.uint32,
-    "periods": np.uint32,
-    "id_codes": np.uint32,
-}
-_TYPES = _PER_STEP | _PER_EPISODE | {"offsets": np.int64}
-_USUAL_FLAGS = {"went_on": False, "began": True, "waiting": False}
-"""What None stands for."""
-_OWN_COLUMNS_SHOWN = ("vhat_began", "vhat_duration", "vhat_time_unit")
-
-
-class Origin(Protocol):
-    """The log that some episodes were read from."""
-
-    def labels(self, columns: list[str], rows: Codes) -> tuple[Codes, Labels]:
-        """What some of its columns hold in some of its rows."""
-
-    def row_numbers(self, rows: Codes) -> pl.DataFrame:
-        """The numbers by which the user knows these rows, and their files if there are several."""
-
-
-def selected(values: Any, pick: slice | Flags | Integers) -> Any:
-    """``values[pick]``, also for a range, which stands in for an array that would only count the rows."""
-    return (
-        np.arange(values.start, values.stop) if isinstance(values, range) and not isinstance(pick, slice) else values
-    )[pick]
-
 
 def dense_clusters(codes: Codes | Integers) -> Codes | None:
     """Clusters numbered from 0 in the order of their first episodes, or None if no two episodes share one."""
     _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
     return None if len(firsts) == len(codes) else firsts.argsort().argsort().astype(np.uint32)[numbers]
-
-
-class Newcomers(NamedTuple):
-    """Open episodes whose only row is no step: the codes of their states and ids, and the positions of those rows."""
-
-    state_codes: Codes
-    id_codes: Codes
-    rows: Codes
-
-
-class Onward(NamedTuple):
-    """The steps that went on from state s led to ``states[offsets[s]:offsets[s + 1]]``, in these `shares`."""
-
-    offsets: Integers
-    states: Integers
-    shares: Floats
-
-    @classmethod
-    def of(cls, counts: Any) -> Onward:
-        shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
-        return cls(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
-
-    def matrix(self) -> Any:
-        """The shares as a sparse matrix, from state to state."""
-        from scipy import sparse
-
-        return sparse.csr_array((self.shares, self.states, self.offsets), (len(self.offsets) - 1,) * 2)
-
-    def settle(self, episodes: Episodes) -> Episodes:
-        """An episode that went on from a state with no other step onward is taken to have stayed there."""
-        if episodes.went_on is None:
-            return episodes
-        went_on = episodes.went_on & (np.diff(self.offsets)[episodes.final] > 0)
-        return episodes if np.array_equal(went_on, episodes.went_on) else replace(episodes, went_on=went_on)
-
-
-def with_onward(onward: Onward | None, values: Floats) -> Floats:
-    """From the values of the states, those of all that `Episodes.stops` may refer to."""
-    if onward is None:
-        return values
-    sources = np.arange(len(values)).repeat(np.diff(onward.offsets))
-    return np.append(values, np.bincount(sources, onward.shares * values[onward.states], len(values)))
-
-
-def _firsts_alike(arrays: dict[str, Any]) -> dict[str, str]:
-    """For each array that is there, the first name under which it is held.
-
-    With `elapsed`, the rewards, the durations and what accrued are one array, and should not become three.
-    """
-    firsts = {name: name for name, array in arrays.items() if array is not None}
-    for name, other in (("durations", "rewards"), ("accrued", "durations"), ("accrued", "rewards")):
-        if name in firsts and arrays[name] is arrays[other]:
-            firsts[name] = other
-    return firsts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -204,10 +110,10 @@ class Episodes:
     known_markov: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        given = {name: getattr(self, name) for name in _TYPES}
-        for name, first in _firsts_alike(given).items():
+        given = {name: getattr(self, name) for name in TYPES}
+        for name, first in firsts_alike(given).items():
             if not isinstance(given[name], range):
-                object.__setattr__(self, name, frozen(getattr(self, first), _TYPES[name]))
+                object.__setattr__(self, name, frozen(getattr(self, first), TYPES[name]))
 
     def __len__(self) -> int:
         return len(self.ended)
@@ -268,7 +174,7 @@ class Episodes:
         # Slices need none of the checks in `select`, which would cost more than learning from a short episode does.
         part, steps, sliced = object.__new__(Episodes), slice(offsets[0], offsets[-1]), dict[int, Any]()
         vars(part).update({name: getattr(self, name) for name in self.__match_args__}, newcomers=None)
-        for names, pick in ((_PER_STEP, steps), (_PER_EPISODE, episodes)):
+        for names, pick in ((PER_STEP, steps), (PER_EPISODE, episodes)):
             for name in names:
                 if (array := getattr(self, name)) is not None:
                     vars(part)[name] = sliced.setdefault(id(array), array[pick])
@@ -313,9 +219,9 @@ class Episodes:
 
     def select(self, episodes: slice | Flags | Integers, steps: slice | Flags | Integers, **changes: Any) -> Episodes:
         """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
-        picks = dict.fromkeys(_PER_STEP, steps) | dict.fromkeys(_PER_EPISODE, episodes)
+        picks = dict.fromkeys(PER_STEP, steps) | dict.fromkeys(PER_EPISODE, episodes)
         arrays = {name: getattr(self, name) for name in picks}
-        firsts = _firsts_alike(arrays)
+        firsts = firsts_alike(arrays)
         picked = {name: selected(arrays[name], picks[name]) for name in set(firsts.values())}
         return replace(self, newcomers=None, **{name: picked[first] for name, first in firsts.items()} | changes)
 
@@ -352,11 +258,11 @@ class Episodes:
         """Parts that share their labels, one after another."""
         if len(parts) == 1:
             return parts[0]
-        for name, usual in _USUAL_FLAGS.items():
+        for name, usual in USUAL_FLAGS.items():
             if any(getattr(part, name) is not None for part in parts):
                 filled: list[Any] = [{name: np.full(len(p), usual)} if getattr(p, name) is None else {} for p in parts]
                 parts = [replace(part, **flags) for part, flags in zip(parts, filled, strict=True)]
-        names = [name for name in (*_PER_STEP, *_PER_EPISODE) if getattr(parts[0], name) is not None]
+        names = [name for name in (*PER_STEP, *PER_EPISODE) if getattr(parts[0], name) is not None]
         arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
         offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
         return replace(parts[0], offsets=offsets, newcomers=None, **arrays)
@@ -441,11 +347,9 @@ class Episodes:
         return isinstance(other, Episodes) and as_table(self).equals(as_table(other))
 
     def _page(self) -> printing.Page:
-        cut = len(self) - int(self.ended.sum())
-        title = f"{plural(len(self), 'episode')} ({cut:,} cut), {plural(self.steps, 'step')}"
-        head = replace(self[:10], counts_waits=True).table().head(10)
-        shown = [name for name in head.columns if not name.startswith("vhat_") or name in _OWN_COLUMNS_SHOWN]
-        return printing.Page([title], head[shown], self.notes, rows=self.steps)
+        from vhat.data.log_layout import as_page
+
+        return as_page(self)
 
     def __repr__(self) -> str:
         return self._page().text()

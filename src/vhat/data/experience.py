@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeAlias
 
-from vhat.data.episodes import Episodes, Onward
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.model import Model
+from vhat.data.onward import Onward
 from vhat.errors import InputError
 from vhat.runtime.threads import relay
 

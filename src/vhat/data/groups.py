@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from vhat.data.episodes import NOWHERE, Episodes, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import NOWHERE, Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog, Stream
 from vhat.errors import InputError, listing

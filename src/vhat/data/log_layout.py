@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,11 @@ import polars as pl
 
 from vhat.data.episodes import Episodes, dense_clusters
 from vhat.data.labels import Labels
+from vhat.errors import plural
+from vhat.output import printing
 from vhat.output.export import FACT_COLUMNS, OWN_COLUMNS
+
+_OWN_COLUMNS_SHOWN = ("vhat_began", "vhat_duration", "vhat_time_unit")
 
 
 def as_table(episodes: Episodes) -> pl.DataFrame:
@@ -76,3 +81,12 @@ def _on_last_steps(episodes: Episodes, values: Any) -> pl.Series:
     column = np.zeros(episodes.steps, values.dtype)
     column[episodes.offsets[1:] - 1] = values
     return pl.Series(column)
+
+
+def as_page(episodes: Episodes) -> printing.Page:
+    """The counts of episodes and steps, and the first rows, for printing."""
+    cut = len(episodes) - int(episodes.ended.sum())
+    title = f"{plural(len(episodes), 'episode')} ({cut:,} cut), {plural(episodes.steps, 'step')}"
+    head = replace(episodes[:10], counts_waits=True).table().head(10)
+    shown = [name for name in head.columns if not name.startswith("vhat_") or name in _OWN_COLUMNS_SHOWN]
+    return printing.Page([title], head[shown], episodes.notes, rows=episodes.steps)

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, with_onward
+from vhat.data.episodes import Episodes
+from vhat.data.onward import with_onward
 from vhat.data.question import Question
 from vhat.inference.batch.chain import GroupedChain
 from vhat.inference.fit import Fit

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, Onward
+from vhat.data.episodes import Episodes
+from vhat.data.onward import Onward
 from vhat.data.question import Question
 from vhat.inference import links
 from vhat.inference.passes import Addition

@@ -7,7 +7,8 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, with_onward
+from vhat.data.episodes import Episodes
+from vhat.data.onward import with_onward
 from vhat.data.question import Question
 from vhat.inference.off_policy.first_visits import FirstVisits, VisitFinder, WeightedSums
 from vhat.inference.off_policy.policies import Policies
