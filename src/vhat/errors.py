@@ -18,6 +18,12 @@ class Diverged(InputError):
     """The settings made the values grow without bound."""
 
 
+class UnknownLabel(InputError, KeyError):
+    """A state, an action or a group was looked up that does not exist."""
+
+    __str__ = InputError.__str__  # KeyError would put the message in quotes.
+
+
 def fraction(name: str, value: Any, *, zero: bool = True, one: bool = True) -> float:
     """Check a number between 0 and 1, where `zero` and `one` say if the ends are allowed."""
     if type(value) is float and 0 < value < 1:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from vhat.control.log_model import LogModel, Noise
+from vhat.numerics.policy_tables import rounding
 from vhat.runtime.kernels import Flags, Floats, Integers
 
 FALSE_DISCOVERIES = 0.05
@@ -45,11 +46,6 @@ def proven_actions(model: LogModel, candidates: Flags, q: Floats, noise: Noise, 
     bounds = np.full(q.shape, -np.inf)
     bounds[proven] = advantages[proven] + stdtrit(freedom[proven], level) * errors[proven]
     return np.where(proven.any(axis=1), bounds.argmax(axis=1), -1)
-
-
-def rounding(q: Floats) -> float:
-    """A difference between these action values that may be due to rounding alone."""
-    return 1e-11 * float(np.abs(q).max())
 
 
 def _variance(model: LogModel, mix: Floats, noise: Noise, value_errors: Floats) -> tuple[Floats, Floats]:

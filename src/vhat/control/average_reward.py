@@ -12,10 +12,9 @@ from vhat.errors import InputError
 from vhat.inference.endless.runs import has_ends
 from vhat.methods.dp import DP
 from vhat.numerics.long_run import LongRun
+from vhat.numerics.policy_tables import rounding
 from vhat.results.estimate import Estimate
 from vhat.runtime.kernels import Floats, Integers
-
-_ROUNDING = 1e-11
 
 
 def best_on_average(method: DP, model: Model, question: Question) -> tuple[TablePolicy, Estimate]:
@@ -38,7 +37,7 @@ def best_on_average(method: DP, model: Model, question: Question) -> tuple[Table
         gains = unpaid.backed_up(long_run.average(chain.rewards), 1.0)
         improved = _improved(chosen, gains)
         if np.array_equal(improved, chosen):
-            keeps_gain = gains >= gains[np.arange(model.size), chosen, None] - _margin(gains)
+            keeps_gain = gains >= gains[np.arange(model.size), chosen, None] - rounding(gains)
             values = model.backed_up(long_run.excess(chain.rewards), 1.0)
             improved = _improved(chosen, np.where(keeps_gain, values, np.nan))
         chosen = improved
@@ -50,13 +49,9 @@ def best_on_average(method: DP, model: Model, question: Question) -> tuple[Table
 
 def _improved(chosen: Integers, scores: Floats) -> Integers:
     """Only a strict gain changes an action. A score of NaN rules an action out."""
-    margin, scores = _margin(scores), np.where(np.isnan(scores), -np.inf, scores)
+    margin, scores = rounding(scores), np.where(np.isnan(scores), -np.inf, scores)
     is_better = scores.max(axis=1) > scores[np.arange(len(chosen)), chosen] + margin
     return np.where(is_better, scores.argmax(axis=1), chosen)
-
-
-def _margin(scores: Floats) -> float:
-    return _ROUNDING * float(np.nanmax(np.abs(scores)))
 
 
 def _as_policy(model: Model, chosen: Integers) -> TablePolicy:

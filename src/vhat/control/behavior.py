@@ -3,6 +3,7 @@
 import numpy as np
 
 from vhat.data.episodes import Episodes
+from vhat.numerics.policy_tables import as_shares
 from vhat.runtime.kernels import Flags, Floats
 
 _ROUNDING = 0.002
@@ -17,9 +18,9 @@ def behavior_of(log: Episodes, allowed: Flags) -> Floats:
     """
     taken = counts_of(log)
     table = taken if log.propensities is None else _from_propensities(log, taken, allowed)
-    table = _as_shares(table * allowed)
-    usual = _as_shares(table.sum(axis=0) * allowed)
-    usual = np.where(usual.any(axis=1, keepdims=True), usual, _as_shares(allowed.astype(np.float64)))
+    table = as_shares(table * allowed)
+    usual = as_shares(table.sum(axis=0) * allowed)
+    usual = np.where(usual.any(axis=1, keepdims=True), usual, as_shares(allowed.astype(np.float64)))
     table = np.where(table.any(axis=1, keepdims=True), table, usual)
     table[terminal_states(log)] = 0
     return table
@@ -46,7 +47,7 @@ def final_states(log: Episodes, ended: bool) -> Flags:
 def terminal_states(log: Episodes) -> Flags:
     """The states in which episodes end. There are none if episodes also end in states from which others go on."""
     ends = final_states(log, ended=True)
-    goes_on = (np.bincount(log.state_codes, minlength=len(ends)) > 0) | final_states(log, ended=False)
+    goes_on = log.are_visited() | final_states(log, ended=False)
     return np.zeros_like(ends) if (ends & goes_on).any() else ends
 
 
@@ -63,10 +64,5 @@ def _from_propensities(log: Episodes, taken: Floats, allowed: Flags) -> Floats:
     is_complete = np.abs(left_over) <= _ROUNDING
     # If the behaviour rules an action out in one state, then elsewhere an untaken action may not be available.
     if not (are_fixed & is_complete & untaken.any(axis=1)).any():
-        chances = chances + _as_shares(1.0 * untaken) * np.maximum(left_over, 0)[:, None]
+        chances = chances + as_shares(1.0 * untaken) * np.maximum(left_over, 0)[:, None]
     return np.where(are_fixed[:, None], chances, taken)
-
-
-def _as_shares(weights: Floats) -> Floats:
-    totals = weights.sum(axis=1, keepdims=True)
-    return weights / np.where(totals > 0, totals, 1)

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vhat.control.agent import Memory, Step, chance_of, choose, epsilon_in, update
+from vhat.control.agent import Memory, Step, chance_of, epsilon_in, update
 from vhat.control.held import Held, held
+from vhat.control.loops import first_action
 from vhat.control.method import Control
 from vhat.control.training import Training
 from vhat.data.episodes import NOWHERE
@@ -139,19 +140,13 @@ class ByHand:
     def _bind(self) -> None:
         training = self._training
         learner = held((training.rule, training.agent, self._memory, Word(training.seed)))
-        self._choose, self._update = bound(_choose, learner), bound(_update, learner)
+        self._choose, self._update = bound(first_action, learner), bound(_update, learner)
 
 
 def _arrays(parts: tuple[Any, ...] | Memory) -> list[Any]:
     """All the arrays in nested tuples."""
     nested = [array for part in parts if isinstance(part, tuple) for array in _arrays(part)]
     return [part for part in parts if isinstance(part, np.ndarray)] + nested
-
-
-@kernel
-def _choose(learner: Held, state: int, episode: int, draw: int) -> int:
-    _, agent, _, seed = learner.parts
-    return choose(agent.q, state, epsilon_in(agent, state, at(agent.epsilon, episode)), seed + Word(draw) * TICK)
 
 
 @kernel

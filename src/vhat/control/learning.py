@@ -19,6 +19,7 @@ from vhat.data.model import Model
 from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.inference.stepwise.initial import initial_values
+from vhat.numerics.policy_tables import as_shares
 from vhat.runtime.kernels import Flags, Integers
 from vhat.simulation.alias import Word
 from vhat.simulation.budget import ENDLESS_LENGTH, Budget
@@ -49,8 +50,7 @@ def available_actions(model: Model) -> Flags:
 
 def starts_and_ends(model: Model) -> tuple[Any, Flags]:
     """For each state that is seen, the chance of starting in it, and whether it only ends episodes."""
-    starts, goes_on = (np.bincount(model.observed, each, len(model.states)) for each in (model.start, ~model.only_ends))
-    return starts, goes_on == 0
+    return model.by_observation(model.start), model.by_observation(~model.only_ends) == 0
 
 
 def lessons_of_model(
@@ -82,7 +82,7 @@ def on_log(
     actions = question.actions_of(log)
     assert actions is not None
     counts = counts_of(log)
-    taken, frequencies = counts > 0, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    taken, frequencies = counts > 0, as_shares(counts)
     # The log cannot correct the value of an action that it never takes, so that counts only if `init` gives one.
     available = taken | ~taken.any(axis=1, keepdims=True) | (not np.isscalar(method.init))
     if mask is not None:

@@ -9,6 +9,7 @@ from vhat.control.behavior import counts_of, start_shares
 from vhat.data.episodes import Episodes
 from vhat.data.question import Question
 from vhat.numerics.graph import Sparse, endless, leading_to, without_rows
+from vhat.numerics.policy_tables import as_shares, mixing
 from vhat.numerics.solver import Solver
 from vhat.runtime.kernels import Flags, Floats, Integers
 
@@ -72,15 +73,10 @@ class LogModel:
         """The policy among the actions that were taken, which stand in for those that were not."""
         known = policy * (self.taken > 0)
         known = np.where(known.any(axis=1, keepdims=True), known, self.taken)
-        return known / np.maximum(known.sum(axis=1, keepdims=True), 1e-300)
+        return as_shares(known)
 
     def _moves(self, policy: Floats) -> Sparse:
-        from scipy import sparse
-
-        size, width = policy.shape
-        choices = sparse.csr_array((self.mix(policy).ravel(), np.arange(size * width), np.arange(size + 1) * width))
-        choices.eliminate_zeros()
-        return choices @ self.onward
+        return mixing(self.mix(policy)) @ self.onward
 
     def chain(self, policy: Floats) -> Sparse:
         """The discounted chance of going on from state to state."""

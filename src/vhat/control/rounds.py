@@ -14,6 +14,7 @@ from vhat.data.question import Question
 from vhat.errors import InputError
 from vhat.inference.stepwise.initial import initial_values
 from vhat.methods.dp import DP
+from vhat.numerics.policy_tables import as_shares, one_hot, rounding
 from vhat.runtime.kernels import Floats, Integers
 from vhat.runtime.progress import progress
 
@@ -58,18 +59,18 @@ def _iterated_policy(method: DP, model: Model, question: Question) -> Plan:
             "Give it at least one sweep, and no alpha or init."
         )
     rows = np.arange(model.size)
-    table = model.available / np.maximum(model.available.sum(axis=1, keepdims=True), 1)
+    table = as_shares(model.available)
     policy = np.full(model.size, -1)
     for done in count():
         chain = Chain(model, TablePolicy(model.states, model.actions, table))
         values = DP().solve(chain, Question(question.gamma)).values
         q = model.backed_up(values, question.gamma)
         # Only a strict gain changes an action, so that ties cannot close a loop (exercise 4.4).
-        gains = _best(q) > q[rows, policy] + _rounding(q) if done else np.ones(model.size, bool)
+        gains = _best(q) > q[rows, policy] + rounding(q) if done else np.ones(model.size, bool)
         if done == method.sweeps or not gains.any():
             break
         policy = np.where(gains, _greedy(q, model, question.gamma), policy)
-        table = 1.0 * (policy[:, None] == np.arange(len(model.actions)))
+        table = one_hot(policy, len(model.actions))
     return Plan(values, policy, q, np.nan)
 
 
@@ -77,13 +78,9 @@ def _best(q: Floats) -> Floats:
     return np.nan_to_num(np.fmax.reduce(q, axis=1))
 
 
-def _rounding(q: Floats) -> float:
-    return 1e-11 * float(np.abs(np.nan_to_num(q)).max())
-
-
 def _greedy(q: Floats, model: Model, gamma: float) -> Integers:
     """The best actions. Without discounting, ties go to those that lead to an end."""
-    ties = np.where(q >= _best(q)[:, None] - _rounding(q), q, -np.inf)
+    ties = np.where(q >= _best(q)[:, None] - rounding(q), q, -np.inf)
     chosen = np.where(np.isnan(q).all(axis=1), model.available.argmax(axis=1), ties.argmax(axis=1))
     if gamma == 1:
         chosen = out_of_loops(chosen, ties, Links.of(model))

@@ -40,7 +40,6 @@ class Sarsa(Control):
         n, lam = count("n", self.n), fraction("lam", self.lam)
         if lam and n > 1:
             raise InputError("Sarsa looks ahead either n steps or with traces. Give n or lam, not both.")
-        self.rule()
 
     def rule(self) -> tuple[Any, Needs]:
         needs = Needs(commits=True, traces=self.lam > 0, on_policy=True)

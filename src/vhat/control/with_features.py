@@ -24,6 +24,7 @@ from vhat.errors import InputError
 from vhat.features.coding import Coder, Encoding, encode
 from vhat.features.encoder import Encoder, Linear, as_points
 from vhat.features.rows import Rows
+from vhat.numerics.policy_tables import one_hot
 from vhat.results.estimate import Estimate
 from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Floats, bound, kernel
@@ -54,8 +55,7 @@ class FeatureTraining:
         function = self._function(training)
         q = np.where(ends[:, None], 0, np.where(available, matrix @ function.weights, np.nan))
         estimate = replace(self._estimate(function, model.states, q, starts, lessons), visits=training.agent.visits)
-        table = np.zeros(q.shape)
-        table[np.arange(len(q)), np.where(available, q, -np.inf).argmax(axis=1)] = 1
+        table = one_hot(np.where(available, q, -np.inf).argmax(axis=1), len(model.actions))
         return Solution(TablePolicy(model.states, model.actions, table), estimate, lessons.returns, model)
 
     def on_simulator(self, world: Simulator) -> Solution:

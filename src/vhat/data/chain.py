@@ -108,8 +108,8 @@ class Chain:
             return values
         from scipy import sparse
 
-        weights = np.where(np.bincount(model.observed, self.reachable)[model.observed], self.visits, 1)
-        weights /= np.bincount(model.observed, weights)[model.observed]
+        weights = np.where(model.by_observation(self.reachable)[model.observed], self.visits, 1)
+        weights /= model.by_observation(weights)[model.observed]
         counted = np.flatnonzero(weights)
         shape = len(model.states), model.size
         return sparse.csr_array((weights[counted], (model.observed[counted], counted)), shape) @ values

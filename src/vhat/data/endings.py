@@ -37,7 +37,7 @@ class Ending:
     def paid(self, chunk: Episodes) -> Episodes:
         outcomes = (chunk.ended & (chunk.final == self.code_among(chunk.states))).astype(float)
         rewards = np.zeros(chunk.steps)
-        rewards[chunk.offsets[1:] - 1] = outcomes
+        rewards[chunk.last_steps] = outcomes
         at_ends = None if chunk.durations is None else outcomes
         return replace(chunk, rewards=rewards, outcomes=at_ends, accrued=None, reward_unit=None)
 

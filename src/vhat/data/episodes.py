@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from vhat.data.episode_arrays import PER_EPISODE, PER_STEP, TYPES, USUAL_FLAGS, firsts_alike, selected
-from vhat.data.labels import Labels
+from vhat.data.labels import ONE_STATE, Labels
 from vhat.data.onward import Onward, with_onward
 from vhat.data.origin import Newcomers, Origin
 from vhat.errors import InputError
@@ -143,6 +143,15 @@ class Episodes:
         """The first step of each episode whose beginning was seen."""
         return self.offsets[:-1][self.starters]
 
+    @property
+    def last_steps(self) -> Integers:
+        """The last step of each episode."""
+        return self.offsets[1:] - 1
+
+    def are_visited(self) -> Flags:
+        """For each state, whether some step leaves it."""
+        return np.bincount(self.state_codes, minlength=len(self.states)) > 0
+
     @cached_property
     def longest_cut(self) -> int:
         """The most steps in an episode that was cut, or 0."""
@@ -239,7 +248,7 @@ class Episodes:
 
     def as_one_state(self) -> Episodes:
         """The same episodes with no state told from another, for a question about the start alone."""
-        together = self.relabelled(Labels(["state"], ["any"]), np.zeros(len(self.states), np.uint32))
+        together = self.relabelled(ONE_STATE, np.zeros(len(self.states), np.uint32))
         return replace(together, are_markov=False)
 
     def parts(self, before: int = 0) -> Iterator[Callable[[], Episodes]]:
@@ -290,13 +299,13 @@ class Episodes:
         """For each step, the state that it leads to; for an episode's last step that is its place in `stops`."""
         codes = np.empty(self.steps, np.int64)
         codes[:-1] = self.state_codes[1:]
-        codes[self.offsets[1:] - 1] = self.stops
+        codes[self.last_steps] = self.stops
         return codes
 
     def going_on(self) -> Integers:
         """For each step, the state from which its episode goes on, or `NOWHERE` after an end."""
         codes = self.next_codes()
-        codes[self.offsets[1:][self.ended] - 1] = NOWHERE
+        codes[self.last_steps[self.ended]] = NOWHERE
         return codes
 
     @cached_property

@@ -34,7 +34,7 @@ def _size(log: Episodes | Stream) -> str:
 def _of_steps(chunk: Episodes, states: Hashes, actions: Hashes) -> Hashes:
     here = states[chunk.state_codes]
     following = np.roll(here, -1)
-    following[chunk.offsets[1:] - 1] = 0
+    following[chunk.last_steps] = 0
     # Some formats keep only single precision. Adding zero makes -0.0 the same as 0.0.
     with np.errstate(over="ignore"):
         rewards = (chunk.rewards.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)

@@ -121,18 +121,17 @@ class Labels:
         """The labels as points, with a column for each name."""
         import polars as pl
 
-        def numeric(column: pl.Series) -> pl.Series:
-            found = (column.str.replace(",", ".") if column.dtype == pl.String else column).cast(
-                pl.Float64, strict=False
-            )
-            if not found.is_finite().fill_null(False).all():
-                example = column.filter(~found.is_finite().fill_null(False))[0]
+        def checked(column: pl.Series) -> pl.Series:
+            found = as_numbers(column)
+            is_finite = found.is_finite().fill_null(False)
+            if not is_finite.all():
+                example = column.filter(~is_finite)[0]
                 raise InputError(
                     f"Features need numbers, and {column.name!r} holds {example!r}. Give a function of the state."
                 )
             return found
 
-        return pl.DataFrame([numeric(column) for column in self.frame]).to_numpy(order="c")
+        return pl.DataFrame([checked(column) for column in self.frame]).to_numpy(order="c")
 
     def find(self, label: Any) -> int | None:
         """The code of a label, or None. A label also answers to its text, as typed in a file or a flag.
@@ -182,6 +181,19 @@ class Labels:
         for code, value in enumerate(map(_value, self.values)):
             codes[value] = None if value in codes else code
         return codes
+
+
+ONE_STATE = Labels(["state"], ["any"])
+"""The states of episodes in which no state is told from another."""
+
+
+def as_numbers(column: pl.Series) -> pl.Series:
+    """A column of labels as floats, with null for a label that is no number. Text may have a decimal comma."""
+    import polars as pl
+
+    if column.dtype == pl.String:
+        column = column.str.replace(",", ".")
+    return column.cast(pl.Float64, strict=False)
 
 
 def plain(observation: Any) -> Any:

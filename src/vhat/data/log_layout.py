@@ -79,7 +79,7 @@ def _facts(episodes: Episodes, **usual: Any) -> list[pl.Series]:
 
 def _on_last_steps(episodes: Episodes, values: Any) -> pl.Series:
     column = np.zeros(episodes.steps, values.dtype)
-    column[episodes.offsets[1:] - 1] = values
+    column[episodes.last_steps] = values
     return pl.Series(column)
 
 

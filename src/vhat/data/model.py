@@ -206,6 +206,10 @@ class Model:
         """What is seen of one of the model's own states."""
         return self.states[self.observed[state]]
 
+    def by_observation(self, amounts: Floats | Flags) -> Floats:
+        """For each of the `states` that are seen, the sum of some amounts over the model's own states behind it."""
+        return np.bincount(self.observed, amounts, len(self.states)).astype(np.float64, copy=False)
+
     def restricted(self, mask: Flags) -> Model:
         """The same model with only the actions that a (states, actions) mask allows."""
         allowed = (mask[self.observed] | self.only_ends[:, None]) & self.available
@@ -228,9 +232,9 @@ class Model:
 
         What is hidden behind that state is drawn as at the usual start, or else evenly.
         """
-        usual = np.bincount(self.observed, self.start)[self.observed]
+        usual = self.by_observation(self.start)[self.observed]
         share = np.where(usual > 0, self.start, 1.0)
-        share /= np.bincount(self.observed, share)[self.observed]
+        share /= self.by_observation(share)[self.observed]
         return replace(self, start=distribution(start, self.states, "start")[self.observed] * share)
 
     def __repr__(self) -> str:

@@ -218,3 +218,8 @@ def action_code(action: Any, actions: Labels) -> int:
 def missing_entry(state: Any) -> InputError:
     """The error for a policy that must act in a state for which it has no entry."""
     return InputError(f"The policy has no entry for the state {state!r}, where it must act. Add one.")
+
+
+def wrong_row_count(rows: int, observations: int) -> InputError:
+    """The error for a batched policy that does not answer each observation."""
+    return InputError(f"A batched policy gave {rows} rows for {observations} observations. Return a row for each.")

@@ -21,6 +21,11 @@ def numbers(values: Any, what: str) -> Floats:
         raise InputError(f"{what} must be numbers, in rows of equal length.") from None
 
 
+def without_tensor(output: Any) -> Any:
+    """A policy's output as plain lists and numbers. A tensor that tracks gradients refuses to become an array."""
+    return output.tolist() if hasattr(output, "tolist") else output
+
+
 def normalised(probability: Floats, offsets: Integers, place: Callable[[int], str]) -> Floats:
     """Rows of probabilities, rescaled to sum to exactly 1. `place` names a row that is too far off."""
     lengths = np.diff(offsets)

@@ -11,6 +11,7 @@ from vhat.data.labels import Labels, plain
 from vhat.data.model import Model
 from vhat.data.policy import Listed, TablePolicy, action_code, drawn, missing_entry
 from vhat.errors import InputError, count
+from vhat.numerics.policy_tables import one_hot
 from vhat.output import printing
 from vhat.runtime.kernels import Floats, Integers
 
@@ -109,4 +110,4 @@ class TimedPolicy(Listed):
         rows = np.array([-1 if (row := self.states.find(state)) is None else row for state in model.states])
         codes = np.array([*(action_code(action, model.actions) for action in self.actions), -1])
         chosen = np.where(rows < 0, -1, codes[self.chosen[:left, rows]]).ravel()
-        return unrolled, TablePolicy(states, model.actions, 1.0 * (chosen[:, None] == np.arange(len(model.actions))))
+        return unrolled, TablePolicy(states, model.actions, one_hot(chosen, len(model.actions)))

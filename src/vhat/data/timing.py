@@ -80,7 +80,7 @@ def priced(timing: Timing | None, chunk: Episodes) -> Episodes:
     if chunk.accrued is not None and np.array_equal(chunk.accrued, chunk.rewards) and not rate:
         return chunk
     assert chunk.durations is not None
-    lasts, rewards = chunk.offsets[1:] - 1, lumps(chunk)
+    lasts, rewards = chunk.last_steps, lumps(chunk)
     outcomes = np.zeros(len(chunk)) if chunk.outcomes is None else chunk.outcomes
     if chunk.waiting is not None:
         outcomes = outcomes - rewards[lasts] * chunk.waiting
@@ -98,7 +98,7 @@ def lumps(chunk: Episodes) -> Floats:
     """The part of each reward that came as its step began."""
     found = chunk.rewards - (0.0 if chunk.accrued is None else chunk.accrued)
     if chunk.outcomes is not None:
-        lasts = chunk.offsets[1:] - 1
+        lasts = chunk.last_steps
         left = found[lasts] - chunk.outcomes
         rounding = 1e-14 * (np.abs(chunk.rewards[lasts]) + np.abs(chunk.outcomes))
         found[lasts] = left * (np.abs(left) > rounding)

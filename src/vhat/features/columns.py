@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vhat.data.labels import Labels, plain
+from vhat.data.labels import Labels, as_numbers, plain
 from vhat.features.encoder import Encoder
 from vhat.features.kinds import Unchanged
 
@@ -18,7 +18,7 @@ def as_they_are(states: Labels) -> Encoder:
     if all(column.dtype.is_numeric() for column in states.frame):
         return Encoder.of(Unchanged(), states)
     texts = [
-        None if _as_numbers(column).is_finite().fill_null(False).all() else _common(column) for column in states.frame
+        None if as_numbers(column).is_finite().fill_null(False).all() else _common(column) for column in states.frame
     ]
     return _WithTexts(texts, len(states.names))
 
@@ -31,16 +31,10 @@ class _WithTexts(Encoder):
         if not isinstance(observations, Labels):
             observations = Labels([str(part) for part in range(self.parts)], [plain(each) for each in observations])
         parts = [
-            _as_numbers(column).to_numpy() if texts is None else column.cast(str).to_numpy()[:, None] == texts
+            as_numbers(column).to_numpy() if texts is None else column.cast(str).to_numpy()[:, None] == texts
             for column, texts in zip(observations.frame, self.features, strict=True)
         ]
         return np.column_stack(parts).astype(np.float64)
-
-
-def _as_numbers(column: Any) -> Any:
-    import polars as pl
-
-    return (column.str.replace(",", ".") if column.dtype == pl.String else column).cast(pl.Float64, strict=False)
 
 
 def _common(column: Any) -> Any:

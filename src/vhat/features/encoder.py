@@ -45,7 +45,7 @@ class Encoder:
                 )
             return self.features(points)
         if self.states is None:
-            given = [np.ravel(self.features(_as_given(each))) for each in observations]
+            given = [np.ravel(self.features(as_argument(each))) for each in observations]
             return _checked(numbers(given, "The features"), len(given))
         matrix = _checked(self.features, len(self.states))
         return matrix if observations is self.states else matrix[[self.states.find(each) or 0 for each in observations]]
@@ -63,7 +63,7 @@ class Encoder:
             return lambda observation: self([plain(observation)])[0]
         if is_array and example.dtype.kind == "f" and example.size > 1:
             return lambda observation: np.ravel(self.features(np.array(observation, np.float64).ravel()))
-        return lambda observation: np.ravel(self.features(_as_given(plain(observation))))
+        return lambda observation: np.ravel(self.features(as_argument(plain(observation))))
 
     def weights_of_one(self, matrix: Any) -> Floats:
         """Weights that give every state the value 1, as nearly as the features in the rows of `matrix` tell."""
@@ -83,8 +83,8 @@ class Encoder:
         return np.array([self.states.find(each) is not None for each in observations], bool)
 
 
-def _as_given(label: Any) -> Any:
-    """A function of the state gets measurements as an array."""
+def as_argument(label: Any) -> Any:
+    """A state as a user's function gets it: a tuple of floats becomes an array, and any other label is unchanged."""
     return np.array(label) if isinstance(label, tuple) and isinstance(label[0], float) else label
 
 

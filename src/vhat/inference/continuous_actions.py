@@ -52,7 +52,7 @@ def fitted_to_numbers(task: Task, regressor: Any, most_rounds: int, method: obje
 
 def _iterated(task: Task, trainer: Trainer, taken: Floats, chosen: Floats, most_rounds: int) -> _Iterated:
     log, horizon, cut = task.log, task.question.horizon, ~task.log.ended
-    states, lasts = log.deciding_states(), log.offsets[1:] - 1
+    states, lasts = log.deciding_states(), log.last_steps
     following, discounts = np.arange(1, log.steps + 1), np.full(log.steps, task.question.gamma)
     following[lasts], discounts[lasts] = 0, discounts[lasts] * cut
     following[lasts[cut]] = log.steps + np.arange(cut.sum())

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from vhat.data.episodes import NOWHERE, Episodes
-from vhat.errors import Diverged, InputError, listing
+from vhat.errors import Diverged, InputError, UnknownLabel, listing
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.journal import Journal
 from vhat.inference.stepwise.run import Run
@@ -134,7 +134,7 @@ def _ends(task: Task) -> Flags:
     if model := experience.model:
         ends[model.observed[model.terminal]] = model.fully_observed
     elif isinstance(experience, Episodes):
-        ends = task.counts.only_ends(np.bincount(experience.state_codes, minlength=len(ends)) > 0)
+        ends = task.counts.only_ends(experience.are_visited())
     return ends
 
 
@@ -228,10 +228,6 @@ class _Table(Mapping[Any, float]):
         try:
             return self._keys[key]
         except (KeyError, TypeError):
-            raise _NoSuchState(
+            raise UnknownLabel(
                 f"{self._method} used values[{key!r}], but values has only {listing(self._keys)}. A step is {_STEP}."
             ) from None
-
-
-class _NoSuchState(InputError, KeyError):
-    __str__ = InputError.__str__

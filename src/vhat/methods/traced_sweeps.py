@@ -52,7 +52,7 @@ class SweepTracer(Predictor):
         tables = [_observed(chain, each) for each in swept]
         values = np.where(np.isnan(estimate.values), np.nan, tables)
         model, flat = chain.model, values.reshape(rounds + 1, -1)
-        is_live = np.bincount(model.observed, ~model.only_ends, len(model.states)) > 0
+        is_live = model.by_observation(~model.only_ends) > 0
         cells = np.flatnonzero(is_live.repeat(flat.shape[1] // len(is_live)) & ~np.isnan(flat[-1]))
         old, new, alpha = flat[:-1, cells].ravel(), flat[1:, cells].ravel(), float(self.method.alpha)
         sweep, step = np.indices((rounds, len(cells))).reshape(2, -1)

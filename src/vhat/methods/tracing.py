@@ -46,7 +46,7 @@ class Tracer(Predictor):
         if journal.size[0] > len(journal.steps):
             run, journal = _journaled(method, task, basis, int(journal.size[0]))
         fit = run.fit()
-        values_at = partial(_values_at, method, task, basis, fit.counts.only_ends(_visited(log)))
+        values_at = partial(_values_at, method, task, basis, fit.counts.only_ends(log.are_visited()))
         self._parts = {
             "initial": values_at(0)[0],
             "updates": _updates(journal, log, method),
@@ -61,10 +61,6 @@ class Tracer(Predictor):
     def trace(self, estimate: Estimate) -> Trace:
         """The trace of the run that gave this estimate."""
         return Trace(method=self.method, estimate=estimate, **self._parts)
-
-
-def _visited(log: Episodes) -> Any:
-    return np.bincount(log.state_codes, minlength=len(log.states)) > 0
 
 
 def _journaled(method: Stepwise, task: Task, basis: Basis | None, room: int) -> tuple[Run, Journal]:

@@ -13,7 +13,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import Stream
 from vhat.data.question import Question
-from vhat.errors import InputError, listing
+from vhat.errors import UnknownLabel, listing
 from vhat.output import printing
 from vhat.results import estimate_layout, sentences
 from vhat.results.curve import LateCurve
@@ -27,12 +27,6 @@ from vhat.runtime.kernels import Codes, Floats, Integers
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-class UnknownLabel(InputError, KeyError):
-    """A state or an action was looked up that the estimate does not have."""
-
-    __str__ = InputError.__str__
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -11,8 +11,8 @@ import numpy as np
 
 from vhat.data.labels import Labels, plain
 from vhat.data.model import Model
-from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry
-from vhat.data.probabilities import TOLERANCE, normalised, numbers
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry, wrong_row_count
+from vhat.data.probabilities import TOLERANCE, normalised, numbers, without_tensor
 from vhat.errors import InputError
 from vhat.simulation.spaces import Members, OneState, can_be_a_key, label_of
 
@@ -93,8 +93,8 @@ class Chooser:
         is_one_number = getattr(outputs, "shape", None) == () or not isinstance(outputs, Sized)
         rows = 0 if is_one_number else len(outputs)
         if rows != size:
-            raise InputError(f"A batched policy gave {rows} rows for {size} observations. Return a row for each.")
-        return outputs.tolist() if self.lists_actions and hasattr(outputs, "tolist") else outputs
+            raise wrong_row_count(rows, size)
+        return without_tensor(outputs) if self.lists_actions else outputs
 
     def _take_forced(self, seen: Any) -> Any:
         if self.keeps_propensities:
@@ -154,11 +154,7 @@ class Chooser:
             return output
         if not self._policy.probabilities:  # type: ignore[union-attr]
             return self._checked(output if type(output) in _WHOLE_NUMBERS else plain(output))
-        row = (
-            numbers(output.tolist() if hasattr(output, "tolist") else output, "A policy's probabilities")
-            .ravel()
-            .tolist()
-        )
+        row = numbers(without_tensor(output), "A policy's probabilities").ravel().tolist()
         if len(row) != len(self._actions):
             raise InputError(f"The policy gave {len(row)} probabilities for {len(self._actions)} actions.")
         sums = list(accumulate(row))

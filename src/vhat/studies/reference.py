@@ -14,6 +14,7 @@ from vhat.data.model import Model
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
+from vhat.features.encoder import as_argument
 from vhat.inference.batch.solving import Usable
 from vhat.inference.stepwise.initial import initial_values
 from vhat.inference.visits import Rule
@@ -38,7 +39,7 @@ class Reference:
     def exact(cls, chain: Chain, question: Question) -> "Reference":
         """Every state that episodes can visit counts alike, as in the book."""
         model, values = chain.model, DP().solve(chain, question).values
-        counted = np.bincount(model.observed, chain.reachable, len(values)) > 0
+        counted = model.by_observation(chain.reachable) > 0
         return cls(
             model.states, np.where(counted, values, 0), np.zeros(len(values)), counted / counted.sum(), "exact DP"
         )
@@ -47,7 +48,7 @@ class Reference:
     def optimal(cls, model: Model, question: Question) -> "Reference":
         """q*, flattened. Every available action counts alike, in every state that some policy can visit."""
         q = optimal(DP(), model, question)[1].values
-        visited = np.bincount(model.observed, Chain(model, None).reachable & ~model.only_ends, len(q)) > 0
+        visited = model.by_observation(Chain(model, None).reachable & ~model.only_ends) > 0
         counted = (visited[:, None] & np.isfinite(q)).ravel()
         values = np.where(counted, q.ravel(), 0)
         return cls(
@@ -115,9 +116,6 @@ class Reference:
         if not callable(given):
             return initial_values(given, self.states, None)[:, 0]
         values, scored = np.zeros(len(self.states)), np.flatnonzero(self.weights)
-        states = (self.states[code] for code in scored)
-        seen = (
-            np.array(state) if isinstance(state, tuple) and isinstance(state[0], float) else state for state in states
-        )
+        seen = (as_argument(self.states[code]) for code in scored)
         values[scored] = numbers([np.ravel(given(each))[0] for each in seen], "A candidate's values")
         return values

@@ -123,7 +123,7 @@ def _exact(found: Trace, model: Model, policy: Any) -> Truth:
     acting = as_policy("uniform" if found.is_control else policy, Simulator.of_model(model))
     reachable = Chain(model, acting).reachable if isinstance(acting, TablePolicy | None) else ~model.terminal
     values = best_values(exact.values)
-    is_counted = (np.bincount(model.observed, reachable & ~model.only_ends, len(values)) > 0) & np.isfinite(values)
+    is_counted = (model.by_observation(reachable & ~model.only_ends) > 0) & np.isfinite(values)
     name = "optimal value" if found.is_control else "true value"
     return Truth(model.states, values, is_counted / is_counted.sum(), name, f"the {name}s from exact DP")
 

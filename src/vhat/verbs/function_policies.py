@@ -8,8 +8,8 @@ import numpy as np
 from vhat.data.labels import Labels, plain
 from vhat.data.measurements import fractional_part
 from vhat.data.named_parts import NamedParts
-from vhat.data.policy import FunctionPolicy, TablePolicy
-from vhat.data.probabilities import numbers
+from vhat.data.policy import FunctionPolicy, TablePolicy, wrong_row_count
+from vhat.data.probabilities import numbers, without_tensor
 from vhat.errors import InputError
 from vhat.runtime.kernels import Codes
 
@@ -21,16 +21,11 @@ _ASKED_AGAIN = 1000
 
 def answers(policy: FunctionPolicy, states: Labels, codes: Codes, space: Any = None) -> Sequence[Any]:
     """The function's output for each of these states. With a Gymnasium `space`, they take the form of its members."""
-    size, found = max(_BATCH_NUMBERS // len(states.names), 1), list[Any]()
-    for first in range(0, len(codes), size):
-        some = states.taken(codes[first : first + size])
-        if not policy.batched:
-            found.append([plain(policy(each)) for each in _one_by_one(some, space)])
-            continue
-        found.append(_as_array(policy.function(_stacked(some, space))))
-        if len(found[-1]) != len(some):
-            raise InputError(f"A batched policy gave {len(found[-1])} rows for {len(some)} observations.")
-    return np.concatenate(found) if policy.batched else [each for some in found for each in some]  # type: ignore[return-value]
+    batch_size = max(_BATCH_NUMBERS // len(states.names), 1)
+    batches = (states.taken(codes[first : first + batch_size]) for first in range(0, len(codes), batch_size))
+    if policy.batched:
+        return np.concatenate([_batch_answers(policy, batch, space) for batch in batches])  # type: ignore[return-value]
+    return [plain(policy(state)) for batch in batches for state in _one_by_one(batch, space)]
 
 
 def table_of(
@@ -76,6 +71,16 @@ def require_steady(policy: FunctionPolicy, table: TablePolicy, codes: Codes, ste
         )
 
 
+def _batch_answers(policy: FunctionPolicy, states: Labels, space: Any) -> Any:
+    outputs = policy.function(_stacked(states, space))
+    if not isinstance(outputs, np.ndarray):
+        outputs = np.array(without_tensor(outputs))
+    rows = len(outputs) if outputs.ndim else 0
+    if rows != len(states):
+        raise wrong_row_count(rows, len(states))
+    return outputs
+
+
 def _stacked(states: Labels, space: Any) -> Any:
     if not all(column.dtype.is_numeric() for column in states.frame):
         return np.array(states.values, object if len(states.names) > 1 else None)
@@ -91,12 +96,3 @@ def _one_by_one(states: Labels, space: Any) -> Any:
     if getattr(space, "shape", None) or (are_numbered and states.names[0] == "state_0" and fractional_part(states)):
         return _stacked(states, space)
     return [NamedParts.of(state, states.names) for state in states] if len(states.names) > 1 else states
-
-
-def _as_array(outputs: Any) -> Any:
-    """A network's tensor may need gradients, and so refuse to be an array."""
-    return (
-        outputs
-        if isinstance(outputs, np.ndarray)
-        else np.array(outputs.tolist() if hasattr(outputs, "tolist") else outputs)
-    )

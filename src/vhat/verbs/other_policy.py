@@ -15,6 +15,7 @@ from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, missing_entry
 from vhat.data.probabilities import numbers
 from vhat.data.shards import edited, held, with_log
 from vhat.errors import InputError
+from vhat.numerics.policy_tables import as_shares
 from vhat.runtime.kernels import Codes, Floats
 from vhat.simulation.simulator import Simulator
 from vhat.verbs.function_policies import answers, require_steady, table_of
@@ -46,7 +47,7 @@ def as_table(policy: Any, log: Episodes | Stream, world: Simulator | None = None
     weights = np.ones((len(log.states), len(actions)))
     if world and world.model and len(log.states) == len(world.model.states):
         weights[world.model.observed] = world.model.available
-    return TablePolicy(log.states, actions, weights / np.maximum(weights.sum(axis=1, keepdims=True), 1))
+    return TablePolicy(log.states, actions, as_shares(weights))
 
 
 def as_numbers(policy: Any, log: Episodes, world: Simulator | None = None) -> Floats:

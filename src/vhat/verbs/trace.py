@@ -77,16 +77,16 @@ def trace(
         refuse_for_a_log(episodes=episodes, steps=steps, start=start, max_steps=max_steps)
         log = as_log(source)
         log = log if isinstance(log, Episodes) else log.load()
-        question = question_of(log, gamma, horizon, None, of or "states", 0.95, False)
+        question = question_of(log, gamma, horizon, None, of or "states", 0.95)
         request = Request(method, question, policy, behavior, own_features(features, None))
         request.check(on_a_log=True)
         tracer = _tracer(method)
-        found = tracer.trace(replace(request, method=tracer).of_log(log.by_steps()))
+        found = tracer.trace(replace(request, method=tracer).of_log(log))
         return _as_asked(found, method).noting(*unused("nothing is drawn from a log", seed=seed))
 
     with opened(source) as world:
         assert isinstance(world, Simulator)
-        question = question_of(None, sources.discount(gamma, world), horizon, None, of or "states", 0.95, False)
+        question = question_of(None, sources.discount(gamma, world), horizon, None, of or "states", 0.95)
         features = own_features(features, world.model)
         world, target, unrolled = with_policy(world.starting_from(start), policy, question.horizon)
         if unrolled:

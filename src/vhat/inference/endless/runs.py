@@ -6,7 +6,7 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
-from vhat.data.labels import Labels
+from vhat.data.labels import ONE_STATE
 from vhat.data.shards import Sharded, View, edited
 from vhat.errors import InputError
 
@@ -18,8 +18,7 @@ def as_runs(experience: Experience) -> Experience:
 
 def in_one_state(runs: Experience) -> Experience:
     """The runs with no state told from another."""
-    states = Labels(["state"], ["any"])
-    return _described(edited(runs, Episodes.as_one_state), states=states, model=None, known_markov=False)
+    return _described(edited(runs, Episodes.as_one_state), states=ONE_STATE, model=None, known_markov=False)
 
 
 def has_ends(what: str) -> InputError:

@@ -10,6 +10,7 @@ from vhat.data.experience import read_chunks
 from vhat.inference.fit import Fit
 from vhat.inference.task import Task
 from vhat.inference.visits import Layout
+from vhat.numerics.policy_tables import as_shares
 from vhat.runtime.kernels import Floats
 
 _LONG = 100
@@ -34,7 +35,7 @@ def with_start_of_long_runs(fit: Fit, task: Task) -> Fit:
 def _from_all_visits(fit: Fit, task: Task) -> Fit:
     counts, model = fit.counts, task.experience.model
     if model is not None:
-        return _mixed(fit, np.bincount(model.observed, model.start).astype(float)) if model.fully_observed else fit
+        return _mixed(fit, model.by_observation(model.start)) if model.fully_observed else fit
     if task.features or len(counts.states) == 1 or (fit.markov and fit.markov.p_value < _NOT_MARKOV):
         return fit
     if task.beginnings:
@@ -69,7 +70,7 @@ def _mixed(fit: Fit, shares: Floats, draws: int | None = None) -> Fit:
     from scipy.special import ndtri
 
     visits = fit.visits[:-1].reshape(len(shares), -1)
-    weights = (shares[:, None] * visits / np.maximum(visits.sum(axis=1, keepdims=True), 1e-300)).ravel()
+    weights = (shares[:, None] * as_shares(visits)).ravel()
     cells = np.flatnonzero((weights > 0) & np.isfinite(fit.values[:-1]))
     if not len(cells):
         return fit

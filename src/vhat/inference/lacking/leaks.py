@@ -103,7 +103,7 @@ class Leaks:
         amounts = {
             "the reward": log.rewards,
             "the episode's total reward": self._totals[episodes] * known,
-            "the return": (earned[log.offsets[1:] - 1][episodes] - earned + log.rewards) * known,
+            "the return": (earned[log.last_steps][episodes] - earned + log.rewards) * known,
             "the episode's length": self._lengths[episodes] * known,
             "the episode's number of steps": log.lengths[episodes] * known,
             "the time left": (self._lengths[episodes] - self._ages) * known,

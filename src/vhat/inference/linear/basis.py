@@ -10,10 +10,10 @@ from vhat.errors import InputError
 from vhat.features.encoder import Encoder, Linear
 from vhat.features.rows import Rows
 from vhat.inference.linear.solving import solver, weighted_products
-from vhat.inference.off_policy.pair_counts import mixing
 from vhat.inference.task import Task
 from vhat.numerics.arrays import counted
 from vhat.numerics.graph import Sparse
+from vhat.numerics.policy_tables import as_shares, mixing
 from vhat.runtime.kernels import Flags, Floats
 
 
@@ -89,7 +89,7 @@ class Basis:
         if len(silent):
             weights = solver(weighted_products(self.of_states, visits))(self.of_states.T @ taken)
             taken[silent] = np.maximum(self.of_states[silent] @ weights, 0)
-        return taken / np.maximum(taken.sum(axis=1, keepdims=True), 1e-300)
+        return as_shares(taken)
 
 
 def initial_weights(init: Any, features: Any) -> Floats:

@@ -17,6 +17,7 @@ from vhat.data.timing import converted
 from vhat.errors import InputError
 from vhat.inference.off_policy.logged import Logged
 from vhat.inference.passes import Addition, summarised
+from vhat.numerics.policy_tables import as_shares
 from vhat.runtime.kernels import Floats, Integers
 
 _MOST_BLOCKS, _MOST_COUNTS = 64, 1 << 22
@@ -43,14 +44,14 @@ def allowing_for_drift(logged: Logged) -> Logged:
     by_stretch = np.add.reduceat(counts, np.append(0, changes))
     if edges is None:
         raise _undated(logged, by_stretch)
-    shares = by_stretch / np.maximum(by_stretch.sum(axis=2, keepdims=True), 1)
+    shares = as_shares(by_stretch)
     experience = changed(logged.experience, partial(_with_propensities, edges[changes - 1], shares))
     return replace(logged, experience=experience, stretches=len(shares))
 
 
 def _undated(logged: Logged, by_stretch: Floats) -> InputError:
     """A file may be sorted by anything, even by its outcomes, so its order cannot stand in for time."""
-    shares = by_stretch.sum(axis=1) / by_stretch.sum(axis=(1, 2))[:, None]
+    shares = as_shares(by_stretch.sum(axis=1))
     action = int(np.ptp(shares, axis=0).argmax())
     return InputError(
         f"The behaviour changes along this log: {logged.actions[action]!r} is {shares[:, action].min():.0%} of the "

@@ -11,6 +11,7 @@ from vhat.inference.off_policy.policies import Policies
 from vhat.inference.off_policy.traps import without_false_traps
 from vhat.numerics import sweeps
 from vhat.numerics.graph import Sparse, endless, without_rows
+from vhat.numerics.policy_tables import as_shares
 from vhat.numerics.solver import Solver
 from vhat.runtime.kernels import Flags, Floats
 
@@ -49,7 +50,7 @@ class FittedModel:
         turns_up = -np.expm1(self.visits[:, None] * np.log1p(-np.clip(self.logged.chances, 1e-12, 1 - 1e-12)))
         mix = target * taken / np.where(taken & lacks_some, turns_up, 1)
         mix = np.where(mix.any(axis=1, keepdims=True), mix, self._counted.taken)
-        return mix / np.maximum(mix.sum(axis=1, keepdims=True), 1e-300)
+        return as_shares(mix)
 
     @cached_property
     def missing_pairs(self) -> Flags:

@@ -14,10 +14,10 @@ from vhat.inference.batch.chain import GroupedChain
 from vhat.inference.fit import Fit
 from vhat.inference.intervals import Coupling, Noise, Spread
 from vhat.inference.off_policy.fitted_model import FittedModel
-from vhat.inference.off_policy.pair_counts import mixing
 from vhat.inference.passes import Addition, Residuals, groups_for, summarised
 from vhat.inference.sums import Moments
 from vhat.inference.visits import ONE_STEP, Copies, Layout, Visits
+from vhat.numerics.policy_tables import mixing
 from vhat.numerics.sweeps import last
 from vhat.runtime.kernels import Codes, Floats, kernel
 from vhat.runtime.threads import together

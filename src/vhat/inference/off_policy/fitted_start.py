@@ -76,7 +76,7 @@ class _Parts:
         for errors in self._errors:
             totals = np.empty(chunk.steps)
             _running_totals(steps, chunk.pair_codes(), errors, totals)
-            of_episodes = np.diff(totals[chunk.offsets[1:] - 1], prepend=0)
+            of_episodes = np.diff(totals[chunk.last_steps], prepend=0)
             found.append(errors.values[chunk.state_codes[starts.steps]] + self._episodes * of_episodes)
 
         def add(first_unit: int) -> None:

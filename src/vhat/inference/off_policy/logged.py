@@ -17,6 +17,7 @@ from vhat.inference.off_policy.reward_range import RewardRange
 from vhat.inference.passes import Addition, groups_for, summarised
 from vhat.inference.visits import Layout
 from vhat.numerics.arrays import counted
+from vhat.numerics.policy_tables import as_shares
 from vhat.runtime.kernels import Codes, Flags, Floats, Integers, kernel
 
 _SUM_OF_ROUNDED = 0.002
@@ -133,7 +134,7 @@ class Logged:
         taken = self.pair_counts.taken
         if self.uses_logged_propensities:
             return self.pair_counts.propensities / np.maximum(taken, 1)
-        return taken / np.maximum(taken.sum(axis=1, keepdims=True), 1)
+        return as_shares(taken)
 
     @cached_property
     def avoided(self) -> Flags:

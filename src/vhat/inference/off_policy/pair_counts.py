@@ -12,6 +12,7 @@ from vhat.inference import links
 from vhat.inference.passes import Addition
 from vhat.inference.visits import Layout
 from vhat.numerics.graph import Sparse
+from vhat.numerics.policy_tables import mixing
 from vhat.numerics.sparse_sum import SparseSum
 from vhat.runtime.kernels import Codes, Floats, frozen, kernel
 
@@ -40,16 +41,6 @@ class PairCounts:
     def backed_up(self, values: Floats, gamma: float) -> Floats:
         """Action values from the next states' values; 0 for an action that was never taken."""
         return (self.rewards + gamma * (self.onward @ values).reshape(self.taken.shape)) / np.maximum(self.taken, 1)
-
-
-def mixing(policy: Floats) -> Sparse:
-    """A (states, actions) table as a matrix from each state to its own pairs."""
-    from scipy import sparse
-
-    size, width = policy.shape
-    matrix = sparse.csr_array((policy.flatten(), np.arange(size * width), np.arange(size + 1) * width))
-    matrix.eliminate_zeros()
-    return matrix
 
 
 def folds_of(chunk: Episodes) -> Codes:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from vhat.inference.off_policy.pair_counts import PairCounts, mixing
+from vhat.inference.off_policy.pair_counts import PairCounts
 from vhat.numerics.graph import Sparse
+from vhat.numerics.policy_tables import as_shares, mixing
 from vhat.runtime.kernels import Flags, Floats
 
 _BEYOND_CHANCE = 1e-4
@@ -44,7 +45,7 @@ def _in_doubtful_loops(counts: PairCounts, policy: Floats) -> Flags:
     is_closed = np.bincount(loop, staying(chain) < 1 - 1e-11, loops) == 0
     if not is_closed.any():
         return np.zeros(policy.shape, bool)
-    pooled = staying(counts.under(_shares(counts)))
+    pooled = staying(counts.under(as_shares(counts.taken)))
     log_chances = np.bincount(loop, (counts.taken * (policy > 0)).sum(axis=1) * np.log(pooled.clip(1e-300, 1)), loops)
     is_doubted = is_closed & (log_chances > np.log(_BEYOND_CHANCE))
     return (is_doubted[loop] & (pooled < 1 - 1e-11))[:, None] & (policy > 0)
@@ -59,9 +60,5 @@ def _with_pseudo_counts(counts: PairCounts, pairs: Flags) -> PairCounts:
     mean_rewards = counts.rewards.sum(axis=1) / np.maximum(counts.taken.sum(axis=1), 1)
     rewards = (1 - pseudo_shares) * counts.rewards + moved * mean_rewards[:, None]
     own = sparse.diags_array(1 - pseudo_shares.ravel()) @ counts.onward
-    onward = sparse.csr_array(own + mixing(moved).T @ counts.under(_shares(counts)))
+    onward = sparse.csr_array(own + mixing(moved).T @ counts.under(as_shares(counts.taken)))
     return replace(counts, rewards=rewards, onward=onward)
-
-
-def _shares(counts: PairCounts) -> Floats:
-    return counts.taken / np.maximum(counts.taken.sum(axis=1, keepdims=True), 1)

@@ -13,8 +13,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from vhat.data.labels import Labels, plain
-from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry
-from vhat.data.probabilities import TOLERANCE, normalised, numbers
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry, wrong_row_count
+from vhat.data.probabilities import TOLERANCE, normalised, numbers, without_tensor
 from vhat.errors import InputError
 from vhat.runtime.kernels import Floats
 from vhat.runtime.user_functions import NotCompilable, compilable, fingerprint, jitted, remembered, specialised
@@ -56,14 +56,14 @@ def choice_from_batch(policy: FunctionPolicy, simulation: Simulation, rules: Rul
 def checked_outputs(outputs: Any, size: int, policy: FunctionPolicy, simulation: Simulation) -> Floats:
     """What a function gave for `size` observations, as rows of probabilities or of actions."""
     count = simulation.action_count
-    if not isinstance(outputs, np.ndarray) and hasattr(outputs, "tolist"):  # A tensor may refuse to be an array.
-        outputs = outputs.tolist()
+    if not isinstance(outputs, np.ndarray):
+        outputs = without_tensor(outputs)
     are_codes = isinstance(outputs, np.ndarray) and outputs.dtype.kind in "biu" and outputs.shape == (size,)
     if are_codes and not policy.probabilities and outputs.min() >= 0 and outputs.max() < count:
         return outputs.astype(np.float64).reshape(size, 1)
     rows = numbers(outputs, "A policy's probabilities" if policy.probabilities else "A policy's actions")
     if not rows.ndim or len(rows) != size:
-        raise InputError(f"A batched policy gave {len(rows) if rows.ndim else 'no'} rows for {size} observations.")
+        raise wrong_row_count(len(rows) if rows.ndim else 0, size)
     rows = np.array(rows.reshape(size, -1), order="C")
     if policy.probabilities:
         if rows.shape[1] != count:
@@ -169,7 +169,7 @@ def _function(policy: FunctionPolicy, simulation: Simulation) -> Choice:
         output = function(np.array(observation, np.float32) if sees_arrays else observation)
         if count and not policy.probabilities:
             return code_of(output if type(output) is int else plain(output)), 1.0
-        rows = checked_outputs([output.tolist() if hasattr(output, "tolist") else output], 1, policy, simulation)
+        rows = checked_outputs([without_tensor(output)], 1, policy, simulation)
         return _drawn(rows[0].tolist(), rng) if policy.probabilities else (fetched(rows, 0, example), 1.0)
 
     return Choice(choose, None)

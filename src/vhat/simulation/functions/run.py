@@ -14,7 +14,7 @@ import numpy as np
 
 from vhat.data.episodes import CHUNK_STEPS, Episodes
 from vhat.data.experience import in_one_piece, read_chunks
-from vhat.data.labels import Labels
+from vhat.data.labels import ONE_STATE, Labels
 from vhat.data.policy import FunctionPolicy
 from vhat.data.shards import Kept, Sharded, shard_bounds, sharded
 from vhat.errors import InputError
@@ -23,7 +23,7 @@ from vhat.runtime.forks import require_polars
 from vhat.runtime.progress import progress
 from vhat.simulation.compiled import CompiledRun
 from vhat.simulation.functions.numbering import numbered
-from vhat.simulation.functions.sampler import COPIES, ONE_STATE, Points, Sampler
+from vhat.simulation.functions.sampler import COPIES, Points, Sampler
 from vhat.simulation.randomness import pack, unpack
 
 _STEPS_IN_MEMORY = 50_000_000

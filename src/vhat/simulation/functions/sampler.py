@@ -13,7 +13,7 @@ import numpy as np
 from numba.core.errors import NumbaError
 
 from vhat.data.episodes import CHUNK_STEPS, Episodes
-from vhat.data.labels import Labels, plain
+from vhat.data.labels import ONE_STATE, Labels, plain
 from vhat.data.policy import FunctionPolicy, Policy
 from vhat.errors import InputError
 from vhat.runtime.kernels import Codes, Integers
@@ -31,7 +31,7 @@ from vhat.simulation.functions.streams import new_streams
 
 COPIES = 4096
 """How many episodes advance between two calls of a batched policy."""
-ONE_STATE = Labels(["state"], ["any"])
+
 _NEVER = 1 << 62
 _IN_THE_POLICY = -1
 """In place of an episode, while a batched policy is called. Its errors are passed on as they are."""
@@ -104,7 +104,9 @@ class Sampler:
     def draw(self, first: int, most: int, enough_steps: int = _NEVER) -> Episodes:
         """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""
         signals = np.zeros(2, np.int64)
-        job = partial(self._side_by_side if self.is_batched else self._one_by_one, first, most, enough_steps, signals)
+        job = partial(self._one_by_one, first, most, enough_steps, signals)
+        if self.is_batched:
+            job = partial(self._side_by_side, first, most, signals)
         with self._explaining(signals):
             steps, ends = interruptible(job, signals[loops.STOP :]) if self.is_repeatable else job()
         return self._chunk(steps, ends, first)
@@ -124,7 +126,7 @@ class Sampler:
         whole = pieces[0] if len(pieces) == 1 else Steps(*map(np.concatenate, zip(*pieces, strict=True)))
         return whole, Ends._make(column[:done] for column in ends)
 
-    def _side_by_side(self, first: int, most: int, enough: int, signals: Any) -> tuple[Steps, Ends]:
+    def _side_by_side(self, first: int, most: int, signals: Any) -> tuple[Steps, Ends]:
         """Every batch has a row for each copy, even an idle one, so that rows keep their places and shapes repeat."""
         (rules, choice, _), policy, size = self._prepared, self.policy, min(most, COPIES)
         assert isinstance(policy, FunctionPolicy)
