@@ -12,9 +12,9 @@ _PROBES = 64
 
 
 def probes(size: int) -> Floats:
-    """Columns whose products with a matrix have, in each row, about the sum of squares that the matrix has.
+    """Probe vectors Z such that each row of M @ Z has about the same sum of squares as that row of M.
 
-    They are exact for a few states, and random signs for more (Hutchinson's estimator).
+    For a few states they are the identity, which is exact. For more they are random signs (Hutchinson's estimator).
     """
     if size <= _PROBES:
         return np.eye(size)
@@ -49,7 +49,7 @@ def proven_actions(model: LogModel, candidates: Flags, q: Floats, noise: Noise, 
 
 
 def _variance(model: LogModel, mix: Floats, noise: Noise, value_errors: Floats) -> tuple[Floats, Floats]:
-    """That of each advantage, and its degrees of freedom by Welch and Satterthwaite."""
+    """The variance of each advantage, and its degrees of freedom by Welch and Satterthwaite."""
 
     def over_actions(power: int, amounts: Floats) -> Floats:
         """An action counts 1 − mix in its own advantage, and −mix in that of each other."""

@@ -19,11 +19,17 @@ from vhat.simulation.alias import Word, below, random_word
 
 
 class Agent(NamedTuple):
-    """Tables of shape (states, actions). `q` is −∞ for an action that is not available.
+    """What is learned, and the settings that every rule shares. Tables have the shape (states, actions).
 
-    `flat_q` and `flat_visits` are views. `other`, `commits` and `chances` are as the rule's `Needs` ask.
-    ε goes by the episode's number, or by the visits to a state if `explores_by_state`. `sightings` may be empty.
-    Without a `diary`, the code that records updates is not even compiled.
+    Attributes:
+        q: the action values, with −∞ for an action that is not available.
+        visits: how many updates each state and action has had.
+        flat_q, flat_visits: views of those two tables with one axis.
+        other, commits, chances: see `Needs`.
+        explores_by_state: whether ε decays by the visits to a state. Otherwise it decays by episodes.
+        moves_seen: where each action has led. With γ = 1 this keeps the final policy out of loops.
+            With discounting it is empty.
+        diary: records each update for a trace. If it is None, the code that records is not even compiled.
     """
 
     q: Floats
@@ -37,14 +43,19 @@ class Agent(NamedTuple):
     commits: bool
     chances: bool
     explores_by_state: bool
-    sightings: Codes
+    moves_seen: Codes
     diary: Diary | None
 
 
 class Step(NamedTuple):
-    """One transition. `last` marks an episode's last, whether it `ended` or was cut.
+    """One transition, as an update rule gets it.
 
-    `chance` is that of `action` under the behaviour, for the rules that ask, and `luck` is a random word.
+    Attributes:
+        last: whether it is the episode's last step, because the episode `ended` or because it was cut.
+        age: how many steps of the episode came before it.
+        epsilon: the chance of exploring in `next_state`.
+        chance: the behaviour's probability of `action`, if the rule's `Needs` ask for it.
+        luck: a random word, for rules that toss a coin.
     """
 
     state: int
@@ -123,10 +134,10 @@ def move_toward(agent: Agent, state: int, action: int, target: float, ago: int =
 
 
 @inlined
-def epsilon_in(agent: Agent, state: Index, of_the_episode: float) -> float:
+def epsilon_in(agent: Agent, state: Index, episode_epsilon: float) -> float:
     """The chance of exploring in a state."""
     if not agent.explores_by_state:
-        return of_the_episode
+        return episode_epsilon
     visits = 0
     for action in range(agent.q.shape[1]):
         visits += agent.visits[state, action]
@@ -135,6 +146,7 @@ def epsilon_in(agent: Agent, state: Index, of_the_episode: float) -> float:
 
 @inlined
 def remember(memory: Memory, step: Step) -> None:
+    """Keep a step in the memory, in place of the oldest."""
     at_age = step.age % len(memory.states)
     memory.states[at_age], memory.actions[at_age] = step.state, step.action
     memory.rewards[at_age], memory.chances[at_age] = step.reward, step.chance
@@ -142,6 +154,7 @@ def remember(memory: Memory, step: Step) -> None:
 
 @inlined
 def best_value(q: Floats, state: int) -> float:
+    """max_a Q(s, a)."""
     best = q[state, 0]
     for action in range(1, q.shape[1]):
         best = q[state, action] if q[state, action] > best else best

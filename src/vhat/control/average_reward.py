@@ -24,13 +24,12 @@ def best_on_average(method: DP, model: Model, question: Question) -> tuple[Table
     if not model.fully_observed:
         raise InputError("The best reward per step may depend on what this model hides. Let it show its whole state.")
     if len(ending := np.flatnonzero(model.ends & (model.probability > 0))):
-        raise has_ends(
-            f"an episode can end after the state {model.label(model.pair[ending[0]] // len(model.actions))!r}"
-        )
+        state = model.label(model.pair[ending[0]] // len(model.actions))
+        raise has_ends(f"an episode can end after the state {state!r}")
     unpaid = replace(model, reward=np.zeros(len(model.reward)))
     chosen = np.nan_to_num(model.backed_up(np.zeros(model.size), 1.0), nan=-np.inf).argmax(axis=1)
     tried = set[bytes]()
-    while chosen.tobytes() not in tried:  # Only rounding could bring back an earlier policy than the last.
+    while chosen.tobytes() not in tried:  # Rounding could otherwise send the policy round in a cycle.
         tried.add(chosen.tobytes())
         chain = Chain(model, _as_policy(model, chosen))
         long_run = LongRun(chain.transitions)
@@ -43,8 +42,9 @@ def best_on_average(method: DP, model: Model, question: Question) -> tuple[Table
         chosen = improved
     policy = _as_policy(model, chosen)
     estimate = replace(DP().solve(Chain(model, policy), question), method=str(method))
-    unused = ["tolerance was not used: policy iteration is exact."] * method.has_set("tolerance")
-    return policy, estimate.noting(*unused)
+    if method.has_set("tolerance"):
+        estimate = estimate.noting("tolerance was not used: policy iteration is exact.")
+    return policy, estimate
 
 
 def _improved(chosen: Integers, scores: Floats) -> Integers:

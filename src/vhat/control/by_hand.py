@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vhat.control.agent import Memory, Step, chance_of, epsilon_in, update
-from vhat.control.held import Held, held
+from vhat.control.held import Held
 from vhat.control.loops import first_action
 from vhat.control.method import Control
-from vhat.control.training import Training
+from vhat.control.training import Training, TrainingRun
 from vhat.data.episodes import NOWHERE
 from vhat.data.labels import Labels
 from vhat.data.numbering import Numbering
@@ -36,7 +36,7 @@ class Transition(NamedTuple):
 
 
 class ByHand:
-    """A state's row is its number in `numbers`. The tables grow as states turn up."""
+    """A `Learner`'s control method. A state's row is its number in `numbers`. Tables grow as states turn up."""
 
     def __init__(self, method: Control, question: Question, actions: Labels, numbers: Numbering, seed: int) -> None:
         self._actions, self._numbers, self._init = actions, numbers, by_state(method.init)
@@ -57,7 +57,7 @@ class ByHand:
         return int(self._choose(state, self._episodes + 1, self._draw()))
 
     def add(self, step: Transition, next_action: int | None) -> None:
-        """A rule that needs to know what comes next gets the step once that is known."""
+        """Learn from a step. If the rule must know what comes next, the update waits for the next step."""
         self._open_rows()
         if (latest := self._latest) and latest.next_state != step.state:
             self._cut()
@@ -92,9 +92,11 @@ class ByHand:
         self._open_rows()
         states, codes = self._numbers.in_order()
         rows, starts, ends = np.argsort(codes), np.zeros(len(codes)), np.zeros(len(codes), bool)
-        starts[list(self._starts)], ends[list(self._ends)] = list(self._starts.values()), True
-        shares, episodes = starts[rows] / max(starts.sum(), 1), np.zeros(int(starts.sum()))
-        found = self._training.solution(states, self._actions, rows, shares, ends[rows], episodes, self._steps).estimate
+        starts[list(self._starts)] = list(self._starts.values())
+        ends[list(self._ends)] = True
+        run = TrainingRun(np.zeros(int(starts.sum())), self._steps)  # Of the returns, only their number is used.
+        shares = starts[rows] / max(starts.sum(), 1)
+        found = self._training.solution(states, self._actions, rows, shares, ends[rows], run).estimate
         np.copyto(found.values, self._training.agent.q[rows], where=np.isnan(found.values))
         return found.noting(_WAITS) if self._is_waiting and self._training.needs.commits else found
 
@@ -120,6 +122,7 @@ class ByHand:
         return self._draws
 
     def _open_rows(self) -> None:
+        """Give their initial values to the states that have been numbered since the last call."""
         while self._rows < len(self._numbers.labels):
             if self._rows == len(self._training.agent.q):
                 self._make_room(2 * self._rows, len(self._memory.states))
@@ -128,18 +131,17 @@ class ByHand:
             self._rows += 1
 
     def _make_room(self, states: int, steps: int) -> None:
+        """Move everything into tables for this many states, and a memory for this many steps."""
         old, memory = self._training, self._memory
         self._training = Training(old.method, old.question, np.zeros((states, len(self._actions))), old.seed)
         self._memory = self._training.memory(steps)
-        for kept, grown in zip(
-            _arrays((old.agent, memory)), _arrays((self._training.agent, self._memory)), strict=True
-        ):
+        before, after = _arrays((old.agent, memory)), _arrays((self._training.agent, self._memory))
+        for kept, grown in zip(before, after, strict=True):
             grown[: len(kept)] = kept
         self._bind()
 
     def _bind(self) -> None:
-        training = self._training
-        learner = held((training.rule, training.agent, self._memory, Word(training.seed)))
+        learner = self._training.learner(self._memory)
         self._choose, self._update = bound(first_action, learner), bound(_update, learner)
 
 
@@ -152,19 +154,24 @@ def _arrays(parts: tuple[Any, ...] | Memory) -> list[Any]:
 @kernel
 def _update(
     learner: Held,
-    s: int,
-    a: int,
+    state: int,
+    action: int,
     reward: float,
-    to: int,
+    next_state: int,
     ended: bool,
     last: bool,
-    ahead: int,
+    next_action: int,
     age: int,
     episode: int,
     draw: int,
 ) -> None:
     rule, agent, memory, seed = learner.parts
     epsilon, luck = at(agent.epsilon, episode), random_word(seed + Word(draw) * TICK)
-    chance = chance_of(agent.q, s, a, epsilon_in(agent, s, epsilon)) if agent.chances else 1.0
-    epsilon = epsilon_in(agent, to, epsilon)
-    update(rule, agent, memory, Step(s, a, reward, to, ahead, ended, last, age, epsilon, chance, luck))
+    chance = chance_of(agent.q, state, action, epsilon_in(agent, state, epsilon)) if agent.chances else 1.0
+    epsilon = epsilon_in(agent, next_state, epsilon)
+    update(
+        rule,
+        agent,
+        memory,
+        Step(state, action, reward, next_state, next_action, ended, last, age, epsilon, chance, luck),
+    )

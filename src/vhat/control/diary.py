@@ -10,34 +10,35 @@ from vhat.inference.stepwise.journal import Journal, write
 from vhat.runtime.kernels import Codes, Floats, Index, Integers, inlined
 
 _SLOTS = 7
-_TAKEN, _SUFFICES, _COSTS = 1, 2, 4
+_TAKEN, _ENDS_OR_PAYS, _COSTS = 1, 2, 4
+"""Flags of a state and action: it was taken, it once ended an episode or paid, and it once had a negative reward."""
 
 
-def blank_sightings(pairs: int) -> Codes:
+def no_moves_seen(pairs: int) -> Codes:
     """For each pair, a small hash table of the next states' numbers plus 1, and then a word of flags."""
     return np.zeros((pairs, _SLOTS + 1), np.uint32)
 
 
 @inlined
-def sight(sightings: Codes, pair: Index, reward: float, to: Index, ended: bool) -> None:
-    """Where more next states turn up than there is room for, the latest are kept."""
-    sightings[pair, _SLOTS] |= _TAKEN + _SUFFICES * (ended | (reward > 0)) + _COSTS * (reward < 0)
+def note_move(moves_seen: Codes, pair: Index, reward: float, next_state: Index, ended: bool) -> None:
+    """Record where a state and action led. If more next states turn up than there are slots, the latest are kept."""
+    moves_seen[pair, _SLOTS] |= _TAKEN + _ENDS_OR_PAYS * (ended | (reward > 0)) + _COSTS * (reward < 0)
     if not ended:
-        mark = np.uint32(np.uint32(to) + np.uint32(1))
+        mark = np.uint32(np.uint32(next_state) + np.uint32(1))
         slot = mark % np.uint32(_SLOTS)
-        if sightings[pair, slot] != mark and sightings[pair, slot] != 0:
+        if moves_seen[pair, slot] != mark and moves_seen[pair, slot] != 0:
             slot = (slot + np.uint32(1) + (mark // np.uint32(_SLOTS)) % np.uint32(_SLOTS - 1)) % np.uint32(_SLOTS)
-        sightings[pair, slot] = mark
+        moves_seen[pair, slot] = mark
 
 
-def links_of(sightings: Codes, rows: Integers, width: int) -> Links:
-    """Among the states that have these rows. An action that was never taken is not known to loop."""
-    own = sightings.reshape(-1, width, _SLOTS + 1)[rows].reshape(-1, _SLOTS + 1)
+def links_of(moves_seen: Codes, rows: Integers, width: int) -> Links:
+    """The moves seen among the states that have these rows. An action that was never taken counts as a way out."""
+    own = moves_seen.reshape(-1, width, _SLOTS + 1)[rows].reshape(-1, _SLOTS + 1)
     states = np.zeros(rows.max() + 1, np.int64)
     states[rows] = np.arange(len(rows))
     pairs, slots = np.nonzero(own[:, :_SLOTS])
     flags = own[:, _SLOTS]
-    return Links(pairs, states[own[pairs, slots] - 1], (flags & _SUFFICES > 0) | (flags == 0), flags & _COSTS > 0)
+    return Links(pairs, states[own[pairs, slots] - 1], (flags & _ENDS_OR_PAYS > 0) | (flags == 0), flags & _COSTS > 0)
 
 
 class Diary(NamedTuple):
@@ -76,8 +77,8 @@ def note_update(diary: Diary | None, ago: int, cell: Index, old: float, target: 
 
 
 @inlined
-def note_shared(diary: Diary | None, values: Floats, traces: Any, cell: Index, old: float, error: float) -> None:
-    """Each pair with a live trace has had an update, and its trace was the step size. The visited one comes first."""
+def note_trace_updates(diary: Diary | None, values: Floats, traces: Any, cell: Index, old: float, error: float) -> None:
+    """Record an update for each pair with a live trace, whose step size was that trace. `cell` comes first."""
     if diary is not None:
         latest, visited = diary.journal.latest, np.int64(traces.place[cell])
         latest[cell] = old

@@ -41,11 +41,13 @@ def _update(rule: DoubleQLearningRule, agent: Agent, memory: Memory, step: Step)
             if ties == 1 or below(random_word(step.luck + Word(action) * TICK), ties) == 0:
                 next_value = mean - shift
 
-    s, a = step.state, step.action
-    agent.visits[s, a] += 1
-    error = step.reward + agent.gamma * next_value - (q[s, a] + sign * half_gap[s, a])
-    old, alpha = q[s, a], at(agent.alpha, (agent.visits[s, a] + 1) // 2)
+    state, taken = step.state, step.action
+    agent.visits[state, taken] += 1
+    error = step.reward + agent.gamma * next_value - (q[state, taken] + sign * half_gap[state, taken])
+    old, alpha = q[state, taken], at(agent.alpha, (agent.visits[state, taken] + 1) // 2)
     change = alpha * error
-    q[s, a] += change / 2
-    half_gap[s, a] += sign * change / 2
-    note_update(agent.diary, 0, np.int64(s) * q.shape[1] + np.int64(a), old, old + error, q[s, a], alpha / 2)
+    q[state, taken] += change / 2
+    half_gap[state, taken] += sign * change / 2
+    note_update(
+        agent.diary, 0, np.int64(state) * q.shape[1] + np.int64(taken), old, old + error, q[state, taken], alpha / 2
+    )

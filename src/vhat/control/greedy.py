@@ -18,7 +18,7 @@ from vhat.runtime.kernels import Floats, Integers, bound, kernel
 
 
 def greedy_policy(values: Linear, actions: Labels, batched: bool) -> FunctionPolicy:
-    """It takes a batch at a time if the features are of a built-in kind, and the source's states can be `batched`."""
+    """The policy as a function. It takes batches if the features are built in and the states can be `batched`."""
     if batched and (coder := values.encoder.coder()):
         return Policy.from_function(
             GreedyInBatches(coder, values.weights.T.ravel(), np.array(actions.values)), batched=True
@@ -64,7 +64,7 @@ class GreedyInBatches:
 
 @kernel
 def _best_actions(policy: Held, points: Floats, best: Integers) -> bool:
-    """False if a point is not finite."""
+    """Write each point's greedy action into `best`. Returns False if a point is not finite."""
     encoding, weights = policy.parts
     size = encoding.coder.size
     actions = len(weights) // size

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vhat.control.chunks import Lessons
 from vhat.control.method import Control
 from vhat.control.solution import Solution
-from vhat.control.training import Training
+from vhat.control.training import Training, TrainingRun
 from vhat.data.labels import Labels
 from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
@@ -24,7 +23,10 @@ Mask = Callable[[Any, Any], Any]
 
 
 class GrowingTable:
-    """A state's row is its number in `states`. `starts` counts the episodes that began there, and `ends` marks ends."""
+    """An agent in training on a simulator. A state's row is its number in `states`.
+
+    `starts` counts the episodes that began in each row's state, and `ends` marks the states in which one ended.
+    """
 
     def __init__(
         self, method: Control, states: Members, actions: Labels, question: Question, mask: Mask | None, seed: int
@@ -58,14 +60,12 @@ class GrowingTable:
     def overflow(self) -> InputError:
         return InputError(f"The environment has over {self.size:,} states, too many for a table. Use features.")
 
-    def solution(self, lessons: Lessons) -> Solution:
+    def solution(self, run: TrainingRun) -> Solution:
         labels, codes = self.states.in_order()
         rows = np.full(len(labels), min(len(codes), self.size - 1))  # States that were never seen share a blank row.
         rows[codes] = np.arange(len(codes))
         starts = self.starts[rows] / self.starts[: len(codes)].sum()
-        solution = self.training.solution(
-            labels, self.actions, rows, starts, self.ends[rows], lessons.returns, lessons.steps
-        )
+        solution = self.training.solution(labels, self.actions, rows, starts, self.ends[rows], run)
         if self.states.known:
             return solution
         return replace(solution, policy=replace(solution.policy, otherwise=self._usual_action(solution.policy, rows)))

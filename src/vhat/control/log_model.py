@@ -59,7 +59,7 @@ class LogModel:
         self.blank = (self.visits == 0) | self.trapped
 
     def _loops(self) -> tuple[Flags, Flags]:
-        """Staying in a state for no longer than episodes last anyway is no sign of a trap."""
+        """The `idle` and the `trapped` states. A loop with no more visits than an episode has steps may be chance."""
         used = self.mix(self.behavior) > 0
         graph, exits = self._moves(self.behavior), (self._may_end & used).any(axis=1) | (self.visits == 0)
         usual_length = self.log.steps / ended if (ended := self.log.ended.sum()) else 0
@@ -112,7 +112,7 @@ class LogModel:
         return self.rewards + self.question.gamma * (self.onward @ values).reshape(self.taken.shape)
 
     def start_value(self, policy: Floats) -> float:
-        """With a horizon, `policy` has a table for each number of steps left, from 1 up."""
+        """The policy's value. With a horizon, `policy` has a table for each number of steps left, from 1 up."""
         if not self.question.horizon:
             return float(start_shares(self.log) @ self.values(policy))
         values = np.zeros(len(self.visits))
@@ -159,7 +159,7 @@ class LogModel:
 
     @cached_property
     def _clustered(self) -> tuple[Integers, Integers]:
-        """One cluster's steps with one state and action are a unit. Each step's unit, and each unit's pair."""
+        """Each step's unit, and each unit's pair. A unit is all of one cluster's steps with one state and action."""
         assert self.log.clusters is not None
         keys = self.log.clusters.astype(np.int64).repeat(self.log.lengths) * self.taken.size + self._pairs
         distinct, units = np.unique(keys, return_inverse=True)

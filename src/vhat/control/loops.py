@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vhat.control.agent import Agent, Memory, Step, chance_of, choose, epsilon_in, look, update
-from vhat.control.diary import note_step, sight
+from vhat.control.diary import note_move, note_step
 from vhat.control.held import Held
 from vhat.inference.stepwise.step_size import at
 from vhat.runtime.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel
@@ -28,10 +28,10 @@ def learn(
     rule: Any,
     agent: Agent,
     memory: Memory,
-    s: int,
-    a: Index,
+    state: int,
+    action: Index,
     reward: float,
-    to: Index,
+    next_state: Index,
     ended: bool,
     last: bool,
     age: int,
@@ -39,18 +39,18 @@ def learn(
     counter: Word,
 ) -> int:
     """Update for one step of the agent's own, and choose its next action."""
-    chance = chance_of(agent.q, s, a, epsilon_in(agent, s, epsilon)) if agent.chances else 1.0
-    if len(agent.sightings):
-        sight(agent.sightings, np.int64(s) * agent.q.shape[1] + np.int64(a), reward, to, ended)
+    chance = chance_of(agent.q, state, action, epsilon_in(agent, state, epsilon)) if agent.chances else 1.0
+    if len(agent.moves_seen):
+        note_move(agent.moves_seen, np.int64(state) * agent.q.shape[1] + np.int64(action), reward, next_state, ended)
     if not ended:
-        epsilon = epsilon_in(agent, to, epsilon)
-        look(rule, agent, to)
-    ahead = choose(agent.q, to, epsilon, counter) if agent.commits and not ended else 0
+        epsilon = epsilon_in(agent, next_state, epsilon)
+        look(rule, agent, next_state)
+    next_action = choose(agent.q, next_state, epsilon, counter) if agent.commits and not ended else 0
     luck = random_word(counter + TICK)
-    step = Step(s, a, reward, to, ahead, ended, last, age, epsilon, chance, luck)
+    step = Step(state, action, reward, next_state, next_action, ended, last, age, epsilon, chance, luck)
     note_step(agent.diary, step)
     update(rule, agent, memory, step)
-    return ahead if agent.commits or last else choose(agent.q, to, epsilon, counter)
+    return next_action if agent.commits or last else choose(agent.q, next_state, epsilon, counter)
 
 
 @kernel
@@ -59,7 +59,7 @@ def on_model(
     agent: Agent,
     memory: Memory,
     world: Dynamics,
-    exploring: Codes,
+    first_states: Codes,
     counter: Word,
     place: Integers,
     earned: Floats,
@@ -68,9 +68,13 @@ def on_model(
     is_the_end: bool,
     returns: Floats,
 ) -> tuple[int, int]:
-    """Take up to `steps` steps, or as many episodes as `returns` holds, and say how many of each.
+    """Learn for `steps` steps, or until `returns` is full. Returns the numbers of steps taken and episodes finished.
 
-    `earned` is the open episode's return and discount. Episodes begin in any of `exploring`, if it has any.
+    Args:
+        first_states: with exploring starts, the states in which episodes begin. Otherwise it is empty.
+        place, earned: carry the episode under way from call to call. `earned` has its return and its discount.
+        limit: the most steps in an episode.
+        is_the_end: whether the budget ends with these steps, which cuts the episode under way.
     """
     age, state, action = place[AGE], np.uint32(place[STATE]), place[ACTION]
     total, discount, finished, taken, width = earned[0], earned[1], 0, 0, agent.q.shape[1]
@@ -80,11 +84,13 @@ def on_model(
             # These draws fall between those of the steps, so that they do not depend on where a call stops.
             opening = counter + Word(3) * TICK
             state = (
-                exploring[below(random_word(opening), len(exploring))]
-                if len(exploring)
+                first_states[below(random_word(opening), len(first_states))]
+                if len(first_states)
                 else dynamics.first_state(world, opening)
             )
-            action = opening_action(rule, agent, world.seen[state], 1.0 if len(exploring) else epsilon, opening + TICK)
+            action = opening_action(
+                rule, agent, world.seen[state], 1.0 if len(first_states) else epsilon, opening + TICK
+            )
             total, discount = 0.0, 1.0
         seen, last, ended = world.seen[state], False, False
         stop = min(limit, age + steps - taken)
@@ -92,15 +98,15 @@ def on_model(
         taken -= age
         while age < stop and not last:
             counter += Word(5) * TICK
-            reward, state, to, ended = dynamics.step(world, Word(state * width + action), counter)
+            reward, state, next_seen, ended = dynamics.step(world, Word(state * width + action), counter)
             dynamics.anticipate(world, state, width)
             total, discount, last = total + discount * reward, discount * agent.gamma, ended or age + 1 == cut_at
             if discount < 1e-300:
                 discount = 0.0
             action = learn(
-                rule, agent, memory, seen, Word(action), reward, to, ended, last, age, epsilon, counter + TICK
+                rule, agent, memory, seen, Word(action), reward, next_seen, ended, last, age, epsilon, counter + TICK
             )
-            seen, age = to, age + 1
+            seen, age = next_seen, age + 1
         taken += age
         if last:
             returns[finished], place[LONGEST_CUT] = total, max(place[LONGEST_CUT], 0 if ended else age)
@@ -112,7 +118,7 @@ def on_model(
 
 @kernel
 def first_action(learner: Held, state: int, episode: int, draw: int) -> int:
-    """`learner` holds a rule, an agent, a memory and a seed."""
+    """An ε-greedy action, for a Python loop. `learner` comes from `Training.learner`."""
     rule, agent, _, seed = learner.parts
     return opening_action(rule, agent, state, at(agent.epsilon, episode), seed + Word(draw) * TICK)
 
@@ -120,19 +126,22 @@ def first_action(learner: Held, state: int, episode: int, draw: int) -> int:
 @kernel
 def on_step(
     learner: Held,
-    s: int,
-    a: Index,
+    state: int,
+    action: Index,
     reward: float,
-    to: Index,
+    next_state: Index,
     ended: bool,
     last: bool,
     age: int,
     episode: int,
     draw: int,
 ) -> int:
+    """`learn`, for a Python loop. Returns the next action."""
     rule, agent, memory, seed = learner.parts
     epsilon = at(agent.epsilon, episode)
-    return learn(rule, agent, memory, s, a, reward, to, ended, last, age, epsilon, seed + Word(draw) * TICK)
+    return learn(
+        rule, agent, memory, state, action, reward, next_state, ended, last, age, epsilon, seed + Word(draw) * TICK
+    )
 
 
 @kernel
@@ -150,19 +159,31 @@ def on_log(
     first_episode: int,
     counter: Word,
 ) -> None:
-    """Where an episode was cut, the agent supplies the next action that the log lacks."""
+    """Update for each logged step. Where an episode was cut, the agent supplies the next action that the log lacks."""
     for episode in range(len(ended)):
         first, stop = offsets[episode], offsets[episode + 1]
-        of_the_episode = at(agent.epsilon, first_episode + episode + 1)
+        episode_epsilon = at(agent.epsilon, first_episode + episode + 1)
         for t in range(first, stop):
             counter += Word(2) * TICK
             last, luck = t + 1 == stop, random_word(counter)
-            to: Any = max(final[episode], 0) if last else np.int64(states[t + 1])
-            over = last and ended[episode]
-            epsilon = of_the_episode if over else epsilon_in(agent, to, of_the_episode)
-            ahead: Any = 0 if last else np.int64(actions[t + 1])
-            if last and not over:
-                ahead = choose(agent.q, to, epsilon, counter + TICK)
-            step = Step(states[t], actions[t], rewards[t], to, ahead, over, last, t - first, epsilon, chances[t], luck)
+            next_state: Any = max(final[episode], 0) if last else np.int64(states[t + 1])
+            has_ended = last and ended[episode]
+            epsilon = episode_epsilon if has_ended else epsilon_in(agent, next_state, episode_epsilon)
+            next_action: Any = 0 if last else np.int64(actions[t + 1])
+            if last and not has_ended:
+                next_action = choose(agent.q, next_state, epsilon, counter + TICK)
+            step = Step(
+                states[t],
+                actions[t],
+                rewards[t],
+                next_state,
+                next_action,
+                has_ended,
+                last,
+                t - first,
+                epsilon,
+                chances[t],
+                luck,
+            )
             note_step(agent.diary, step)
             update(rule, agent, memory, step)

@@ -14,11 +14,13 @@ class Needs(NamedTuple):
     """What a rule asks of the loop that calls it.
 
     Attributes:
-        commits: the next action, before the update.
-        steps: how many of an episode's latest steps it remembers.
-        traces, other, chances: eligibility traces, a second table, and each action's probability.
-        exploring_starts: episodes that begin with any state and action.
-        on_policy: steps from the very policy that it is improving.
+        commits: the loop must choose the next action before the update, as for Sarsa.
+        steps: how many of an episode's latest steps the rule remembers.
+        traces: it keeps eligibility traces.
+        other: it keeps a second table beside Q.
+        chances: it reads the probability with which each action was taken.
+        exploring_starts: episodes must begin with any state and action.
+        on_policy: it learns the values of the policy that takes the steps.
     """
 
     commits: bool = False
@@ -47,7 +49,7 @@ class Control(Method, ABC):
         return isinstance(self.epsilon, Decay) and self.epsilon.by == "state"
 
     def for_simulator(self) -> "Control":
-        """The same, with any settings that were left open chosen for episodes of its own."""
+        """The method as it runs on a simulator, where it may choose settings that the user left open."""
         return self
 
     def watched_by(self) -> Any:
@@ -55,6 +57,7 @@ class Control(Method, ABC):
         return None
 
     def exploration(self) -> Schedule:
+        """The schedule of ε."""
         if isinstance(self.epsilon, Decay):
             return schedule(replace(self.epsilon, by=None))
         return Schedule(fraction("epsilon", 0.1 if self.epsilon is None else self.epsilon), 0.0, 0.0, 0.0)

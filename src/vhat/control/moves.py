@@ -45,9 +45,9 @@ class Mover:
 
     @classmethod
     def of(cls, rules: Rules, features: Any = None, width: int = 0) -> "Mover":
-        """The point has `width` numbers: what the function `features` gives, or else the observation.
+        """Compile a simulation. Each move also writes `width` numbers: the output of `features`, or the observation.
 
-        Raises `NotCompilable` if Numba cannot compile that function.
+        Raises `NotCompilable` if Numba cannot compile `features`.
         """
         key = "move", rules.key, fingerprint(features), width
         return cls(rules, remembered(key, lambda: _compiled(rules, features, width)))
@@ -56,10 +56,10 @@ class Mover:
         return Position(np.zeros((1, len(parts_of(self.rules.state))), np.int64), point)
 
     def state(self, position: Position) -> Any:
-        return fetched(position.state.view(_kind(self.rules)), 0, self.rules.state)
+        return fetched(position.state.view(_state_type(self.rules)), 0, self.rules.state)
 
     def calling(self, loop: Any, *settings: Any) -> Callable[..., Any]:
-        """As `bound`, for a kernel whose first argument is `move`."""
+        """Like `kernels.bound`, for a kernel that takes `move` and then these settings as its first arguments."""
         entry = None
 
         def call(*arguments: Any) -> Any:
@@ -70,13 +70,13 @@ class Mover:
         return call
 
 
-def _kind(rules: Rules) -> Any:
+def _state_type(rules: Rules) -> Any:
     return np.float64 if rules.is_continuous else np.int64
 
 
 def _compiled(rules: Rules, features: Any, width: int) -> Any:
-    reset, step, example, kind = rules.reset, rules.step, rules.state, _kind(rules)
-    parts, describe = len(parts_of(example)), _describing(rules, features, width)
+    reset, step, example, kind = rules.reset, rules.step, rules.state, _state_type(rules)
+    parts, describe = len(parts_of(example)), _point_writer(rules, features, width)
 
     def move(rng: Any, action: int, state_address: Any, point_address: Any) -> tuple[float, bool]:
         stored = numba.carray(state_address, (1, parts), kind)
@@ -94,7 +94,7 @@ def _compiled(rules: Rules, features: Any, width: int) -> Any:
     return compiled
 
 
-def _describing(rules: Rules, features: Any, width: int) -> Any:
+def _point_writer(rules: Rules, features: Any, width: int) -> Any:
     """A compiled function that writes a state's point."""
     observe = rules.observe
     if not width:

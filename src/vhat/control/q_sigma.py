@@ -34,10 +34,10 @@ class QSigma(Control):
         self.rule()
 
     def rule(self) -> tuple[QSigmaRule, Needs]:
-        return backing_up(self.n, self.sigma)
+        return q_sigma_rule(self.n, self.sigma)
 
 
-def backing_up(n: int, sigma: float) -> tuple[QSigmaRule, Needs]:
+def q_sigma_rule(n: int, sigma: float) -> tuple[QSigmaRule, Needs]:
     rule = QSigmaRule(count("n", n), fraction("sigma", sigma))
     return rule, Needs(commits=True, steps=rule.n, on_policy=rule.sigma > 0)
 

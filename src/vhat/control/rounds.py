@@ -1,7 +1,7 @@
 """Planning one sweep at a time, as the book sets it out."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -32,7 +32,8 @@ def after_sweeps(method: DP, model: Model, question: Question) -> Plan:
         return _iterated_policy(method, model, question)
     q = first_values(method, model)
     with progress("Sweeping", method.sweeps) as advance:
-        for _, (_, q) in zip(range(method.sweeps), value_iteration(method, model, question.gamma), strict=False):  # noqa: B007
+        for _, swept in islice(value_iteration(method, model, question.gamma), method.sweeps):
+            q = swept
             advance(1)
     return Plan(_best(q), _greedy(q, model, question.gamma), q, np.nan)
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from vhat.control.agent import Agent, Memory, Step, move_toward, updates
-from vhat.control.diary import note_shared
+from vhat.control.diary import note_trace_updates
 from vhat.control.method import Control, Needs
-from vhat.control.q_sigma import backing_up
+from vhat.control.q_sigma import q_sigma_rule
 from vhat.errors import InputError, choice, count, fraction
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import Decay, StepSize
@@ -45,7 +45,7 @@ class Sarsa(Control):
         needs = Needs(commits=True, traces=self.lam > 0, on_policy=True)
         if self.lam:
             return SarsaLambdaRule(float(self.lam), KINDS.index(self.traces)), needs
-        return (SarsaRule(), needs) if self.n == 1 else backing_up(self.n, sigma=1)
+        return (SarsaRule(), needs) if self.n == 1 else q_sigma_rule(self.n, sigma=1)
 
 
 @updates(SarsaRule)
@@ -61,5 +61,5 @@ def _update_with_traces(rule: SarsaLambdaRule, agent: Agent, memory: Memory, ste
     error, decay = step.reward + agent.gamma * next_value - own, 0.0 if step.last else agent.gamma * rule.lam
     tables = agent.flat_q, agent.flat_visits, memory.traces, memory.old_value
     size = spread_error(None, tables, agent.alpha, rule.kind, (cell, own, error, next_value, 1.0, decay))
-    note_shared(agent.diary, agent.flat_q, memory.traces, cell, own, error)
+    note_trace_updates(agent.diary, agent.flat_q, memory.traces, cell, own, error)
     fade(memory.traces, decay, FADED * size)

@@ -21,9 +21,15 @@ from vhat.runtime.kernels import Floats, Index, Integers, inlined, span
 
 
 class LinearRule(NamedTuple):
-    """`weights` has a row of features for each action, laid end to end. A schedule for α goes by their `updates`.
+    """The update rule for linear action values.
 
-    `pair` has room for the features of one state and action. Only a target that `explores` allows for ε.
+    Attributes:
+        weights: `size` weights for each action, laid end to end.
+        updates: how many updates each weight has had, which a decaying α goes by.
+        rows: the features of the states.
+        pair: room for the features of one state and action.
+        explores: whether the target is the ε-greedy policy's value, as in Expected Sarsa, and not the greedy one's.
+        lam, kind: λ, and the kind of trace.
     """
 
     weights: Floats
@@ -74,7 +80,7 @@ def _look(rule: LinearRule, agent: Agent, state: Index) -> None:
 
 @inlined
 def _bounded(value: float) -> float:
-    """Values that have diverged must still give an available action, until the weights are next checked."""
+    """Diverged values count as 0, so that an action can still be chosen until the weights are next checked."""
     return value if abs(value) < 1e300 else 0.0
 
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vhat.control.agent import Agent, Memory, specialises
-from vhat.control.chunks import Lessons, in_chunks
+from vhat.control.chunks import in_chunks
 from vhat.control.growing_table import GrowingTable
 from vhat.control.loops import ACTION, AGE, EPISODES, LONGEST_CUT, STATE, learn, opening_action
 from vhat.control.moves import RESET, Mover, Position
 from vhat.control.solution import Solution
-from vhat.control.training import Training
+from vhat.control.training import Training, TrainingRun
 from vhat.errors import InputError
 from vhat.features.coding import Encoding, encode
 from vhat.inference.stepwise.step_size import at
@@ -22,13 +22,15 @@ from vhat.simulation.functions.numbering import slot_of
 _NO_ROW = -1
 _FIRST_SLOTS = 16
 _OPENING, _WAITING, _ENDED, _FAULTY = range(4)
-"""The loop's `flags`. It is `_WAITING` if it has moved, and stopped because the state has no row yet."""
+"""The loop's `flags`: an episode must begin, or the latest state has no row, is an end, or paid no finite reward."""
+_GIVEN, _READY, _SLOTS = range(3)
+"""The `sizes` of a `StateIndex`: the rows given out, the rows that have their first values, and the slots in use."""
 
 
-class Found(NamedTuple):
+class StateIndex(NamedTuple):
     """A hash table of the states found so far. `slots` hold row numbers, or −1, and `keys` each row's state.
 
-    `sizes` are the numbers of rows given out, of rows that are ready for use, and of slots in use.
+    A new row's action values are `init`. `starts` and `ends` are those of the `GrowingTable`.
     """
 
     keys: Integers
@@ -42,7 +44,7 @@ class Found(NamedTuple):
 def with_a_table(table: GrowingTable, mover: Mover, budget: Budget) -> Solution:
     """The loop stops at each new state only if Python has to work out its mask or its first values."""
     states, is_uniform = table.states, table.mask is None and np.isscalar(table.init)
-    found = Found(
+    index = StateIndex(
         keys=np.zeros((table.size + 1, len(states.names)), np.int64),
         slots=np.empty(8 * table.size + _FIRST_SLOTS, np.int32),
         sizes=np.array([0, table.size if is_uniform else 0, _FIRST_SLOTS]),
@@ -50,33 +52,33 @@ def with_a_table(table: GrowingTable, mover: Mover, budget: Budget) -> Solution:
         starts=table.starts,
         ends=table.ends,
     )
-    found.slots[:_FIRST_SLOTS] = -1
+    index.slots[:_FIRST_SLOTS] = -1
 
     def label_rows() -> None:
-        for key in found.keys[len(states.labels) : found.sizes[0]].tolist():
-            states[key[0] if len(key) == 1 else tuple(key)]
+        for key in index.keys[len(states.labels) : index.sizes[_GIVEN]].tolist():
+            states[key[0] if len(key) == 1 else tuple(key)]  # Looking a state up gives it the next number.
 
     def open_row() -> None:
-        if found.sizes[0] > table.size:
+        if index.sizes[_GIVEN] > table.size:
             raise table.overflow()
         label_rows()
-        table.open_row(found.sizes[1], {})
-        found.sizes[1] += 1
+        table.open_row(index.sizes[_READY], {})
+        index.sizes[_READY] += 1
 
-    lessons = _lessons(table.training, mover, found, np.empty(0), open_row, budget)
+    run = _train(table.training, mover, index, np.empty(0), open_row, budget)
     label_rows()
-    return table.solution(lessons)
+    return table.solution(run)
 
 
-def lessons_with_features(training: Training, mover: Mover, encoding: Encoding, budget: Budget) -> Lessons:
-    return _lessons(training, mover, encoding, encoding.point, None, budget)
+def train_with_features(training: Training, mover: Mover, encoding: Encoding, budget: Budget) -> TrainingRun:
+    return _train(training, mover, encoding, encoding.point, None, budget)
 
 
 def not_finite(state: Any) -> InputError:
     return InputError(f"The state {state!r}, or a feature of it, is not finite. Make it a number.")
 
 
-def _lessons(training: Training, mover: Mover, rows: Any, point: Floats, open_row: Any, budget: Budget) -> Lessons:
+def _train(training: Training, mover: Mover, rows: Any, point: Floats, open_row: Any, budget: Budget) -> TrainingRun:
     position, flags = mover.position(point), np.array([True, False, False, False])
     rng = np.random.default_rng(training.seed)
     settings = training.rule, training.agent, training.memory(budget.limit), rows, position, rng, flags
@@ -110,21 +112,22 @@ def row_of(rows: Any, position: Position, agent: Agent, previous: int, starts: b
 
 @specialises(row_of, Encoding)
 def _encoded(rows: Encoding, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
+    """The rows 0 and 2 take turns, so that the features of the previous state are still there for the update."""
     return previous ^ 2 if ended or encode(rows, previous ^ 2) else _NO_ROW
 
 
-@specialises(row_of, Found)
-def _found(rows: Found, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
-    slot = slot_of(rows.slots[: rows.sizes[2]], rows.keys, position.state, 0)
+@specialises(row_of, StateIndex)
+def _indexed(rows: StateIndex, position: Position, agent: Agent, previous: int, starts: bool, ended: bool) -> int:
+    slot = slot_of(rows.slots[: rows.sizes[_SLOTS]], rows.keys, position.state, 0)
     row = np.int64(rows.slots[slot])
     if row < 0:
-        row = rows.sizes[0]
-        rows.slots[slot], rows.sizes[0] = row, row + 1
+        row = rows.sizes[_GIVEN]
+        rows.slots[slot], rows.sizes[_GIVEN] = row, row + 1
         for part in range(rows.keys.shape[1]):
             rows.keys[row, part] = position.state[0, part]
-        if 2 * row > rows.sizes[2]:
-            _spread(rows)
-        if row >= rows.sizes[1]:
+        if 2 * row > rows.sizes[_SLOTS]:
+            _grow(rows)
+        if row >= rows.sizes[_READY]:
             return _NO_ROW
         for action in range(agent.q.shape[1]):
             agent.q[row, action] = rows.init
@@ -136,14 +139,14 @@ def _found(rows: Found, position: Position, agent: Agent, previous: int, starts:
 
 
 @inlined
-def _spread(found: Found) -> None:
+def _grow(index: StateIndex) -> None:
     """Use four times as many slots."""
-    found.sizes[2] *= 4
-    slots = found.slots[: found.sizes[2]]
+    index.sizes[_SLOTS] *= 4
+    slots = index.slots[: index.sizes[_SLOTS]]
     for slot in range(len(slots)):
         slots[slot] = -1
-    for row in range(found.sizes[0]):
-        slots[slot_of(slots, found.keys, found.keys, row)] = row
+    for row in range(index.sizes[_GIVEN]):
+        slots[slot_of(slots, index.keys, index.keys, row)] = row
 
 
 @kernel
@@ -176,19 +179,21 @@ def _on_simulator(
         if not abs(reward) < np.inf:
             flags[_FAULTY] = True
             break
-        to = row_of(rows, position, agent, state, opening, ended)
-        waiting = to == _NO_ROW
+        next_state = row_of(rows, position, agent, state, opening, ended)
+        waiting = next_state == _NO_ROW
         if waiting:
             break
         if opening:
-            action = opening_action(rule, agent, to, epsilon, counter + Word(4) * TICK)
-            state, opening, total, discount = to, False, 0.0, 1.0
+            action = opening_action(rule, agent, next_state, epsilon, counter + Word(4) * TICK)
+            state, opening, total, discount = next_state, False, 0.0, 1.0
             continue
         counter, taken = counter + Word(5) * TICK, taken + 1
         last = ended or age + 1 == limit or (is_the_end and taken == steps)
         total, discount = total + discount * reward, discount * agent.gamma if discount > 1e-300 else 0.0
-        action = learn(rule, agent, memory, state, action, reward, to, ended, last, age, epsilon, counter + TICK)
-        state, age = to, age + 1
+        action = learn(
+            rule, agent, memory, state, action, reward, next_state, ended, last, age, epsilon, counter + TICK
+        )
+        state, age = next_state, age + 1
         if last:
             returns[finished], place[LONGEST_CUT] = total, max(place[LONGEST_CUT], 0 if ended else age)
             finished, age, opening = finished + 1, 0, True

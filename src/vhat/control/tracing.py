@@ -78,11 +78,11 @@ class Recorder(Control):
         estimate, journal = solution.estimate, self._diary.journal
         states, actions, made = estimate.state_labels, estimate.action_labels, int(journal.size[0])
         assert actions is not None
-        state, action, to, age, ended, made_before = self._diary.steps[: self._diary.size[0]].T
-        if ((age[1:] != 0) & (age[1:] != age[:-1] + 1)).any() or (state[1:] != to[:-1])[age[1:] > 0].any():
+        state, action, next_state, age, ended, made_before = self._diary.steps[: self._diary.size[0]].T
+        if ((age[1:] != 0) & (age[1:] != age[:-1] + 1)).any() or (state[1:] != next_state[:-1])[age[1:] > 0].any():
             raise InputError("A trace follows one episode at a time. Give one environment, and not a vector of them.")
         offsets = np.append(np.flatnonzero(age == 0), len(age))
-        has_ended, stops = ended[offsets[1:] - 1] != 0, to[offsets[1:] - 1]
+        has_ended, stops = ended[offsets[1:] - 1] != 0, next_state[offsets[1:] - 1]
         is_listed = (stops >= 0) & (stops < len(self._codes))
         final = self._codes[np.where(is_listed, stops, 0)].astype(np.int64)
         episodes = Episodes(

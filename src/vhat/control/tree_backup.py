@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vhat.control.method import Control, Needs
-from vhat.control.q_sigma import QSigmaRule, backing_up
+from vhat.control.q_sigma import QSigmaRule, q_sigma_rule
 from vhat.inference.stepwise.initial import InitialValues
 from vhat.inference.stepwise.step_size import Decay, StepSize
 
@@ -22,4 +22,4 @@ class TreeBackup(Control):
         self.rule()
 
     def rule(self) -> tuple[QSigmaRule, Needs]:
-        return backing_up(self.n, sigma=0)
+        return q_sigma_rule(self.n, sigma=0)

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vhat.control import learning, live, simulated
-from vhat.control.chunks import Lessons
 from vhat.control.greedy import greedy_policy
 from vhat.control.held import Held, held
 from vhat.control.method import Control
 from vhat.control.moves import Mover
 from vhat.control.semi_gradient import LinearRule
 from vhat.control.solution import Solution
-from vhat.control.training import Training
+from vhat.control.training import Training, TrainingRun
 from vhat.data.labels import Labels, plain
 from vhat.data.model import Model
 from vhat.data.policy import TablePolicy
@@ -51,12 +51,12 @@ class FeatureTraining:
         matrix, available = self.encoder(model.states), learning.available_actions(model)
         starts, ends = learning.starts_and_ends(model)
         training = self._training(Rows.of(matrix), np.where(available, 0.0, -np.inf), matrix[np.flatnonzero(~ends)])
-        lessons = learning.lessons_of_model(training, model, self.budget)
+        run = learning.train_on_model(training, model, self.budget)
         function = self._function(training)
         q = np.where(ends[:, None], 0, np.where(available, matrix @ function.weights, np.nan))
-        estimate = replace(self._estimate(function, model.states, q, starts, lessons), visits=training.agent.visits)
+        estimate = replace(self._estimate(function, model.states, q, starts, run), visits=training.agent.visits)
         table = one_hot(np.where(available, q, -np.inf).argmax(axis=1), len(model.actions))
-        return Solution(TablePolicy(model.states, model.actions, table), estimate, lessons.returns, model)
+        return Solution(TablePolicy(model.states, model.actions, table), estimate, run.returns, model)
 
     def on_simulator(self, world: Simulator) -> Solution:
         """Compiled if the simulator and the features can be, and else stepped from Python."""
@@ -75,8 +75,8 @@ class FeatureTraining:
             note = f"The features ran as Python, which is slower, since Numba cannot compile them. {fault}."
             return self._on_env(world.stepped(), names, is_simulation=True).noting(note)
         training = self._training(encoding.rows, np.zeros((4, len(self.actions))), self.encoder(firsts[:1]))
-        lessons = simulated.lessons_with_features(training, mover, encoding, self.budget)
-        return self._solution(training, lessons, names, Counter(firsts), batched=True)
+        run = simulated.train_with_features(training, mover, encoding, self.budget)
+        return self._solution(training, run, names, Counter(firsts), batched=True)
 
     def _on_env(self, env: Any, names: Any, is_simulation: bool) -> Solution:
         copies, firsts = Copies(env, self.seed, self.budget), Counter[Any]()
@@ -84,7 +84,7 @@ class FeatureTraining:
         if (listed := self.encoder.states) is not None:
             matrix = self.encoder(listed)
             rows = Rows.of(matrix)
-            row_of: Callable[[Any, int], int] = lambda observation, _: listed.code(observation, "The environment")  # noqa: E731
+            row_of: Callable[[Any, int], int] = partial(_listed_row, listed)
         else:
             matrix, encoding = self.encoder([plain(example)]), Encoding.of(self._coder(example), 2 * copies.count)
             rows, row_of = encoding.rows, self._encoding_into(encoding, example, copies.count)
@@ -95,13 +95,11 @@ class FeatureTraining:
             return 0 if ended else row_of(observation, copy)
 
         training = self._training(rows, np.zeros((len(rows.offsets), len(self.actions))), matrix)
-        lessons = live.lessons_of_env(training, copies, self.actions, number)
-        return self._solution(
-            training, lessons, names, firsts, batched=is_simulation or isinstance(example, np.ndarray)
-        )
+        run = live.train_on_env(training, copies, self.actions, number)
+        return self._solution(training, run, names, firsts, batched=is_simulation or isinstance(example, np.ndarray))
 
     def _coder(self, example: Any) -> Coder:
-        """The built-in kind, or else one that takes the features as they are given."""
+        """The coder of built-in features, or else one that passes on the numbers that the user's function gives."""
         return self.encoder.coder() or Coder.unchanged(self.encoder([plain(example)]).shape[1])
 
     def _encoding_into(self, encoding: Encoding, example: Any, copies: int) -> Callable[[Any, int], int]:
@@ -125,7 +123,7 @@ class FeatureTraining:
         return row_of
 
     def _training(self, rows: Rows, q: Floats, matrix: Any) -> Training:
-        """The first weights give the value `init` to the states that `matrix` has the features of."""
+        """`matrix` has the features of some states. The first weights give those states the value `init`."""
         rule = LinearRule.of(self.method, rows, matrix.shape[1], len(self.actions))
         if init := float(as_points([self.method.init], 1)[0, 0]):
             rule.weights.reshape(len(self.actions), -1)[:] = init * self.encoder.weights_of_one(matrix)
@@ -136,14 +134,14 @@ class FeatureTraining:
         return Linear(self.encoder, training.linear.weights.reshape(len(self.actions), -1).T.copy())
 
     def _solution(
-        self, training: Training, lessons: Lessons, names: Any, firsts: Counter[Any], batched: bool
+        self, training: Training, run: TrainingRun, names: Any, firsts: Counter[Any], batched: bool
     ) -> Solution:
         function, shares = self._function(training), np.array(list(firsts.values())) / firsts.total()
-        estimate = self._estimate(function, Labels(names, list(firsts)), function(list(firsts)), shares, lessons)
+        estimate = self._estimate(function, Labels(names, list(firsts)), function(list(firsts)), shares, run)
         note = "The table shows states in which episodes begin; predict gives the action values of any other."
-        return Solution(greedy_policy(function, self.actions, batched), estimate.noting(note), lessons.returns)
+        return Solution(greedy_policy(function, self.actions, batched), estimate.noting(note), run.returns)
 
-    def _estimate(self, function: Linear, states: Labels, q: Floats, starts: Floats, lessons: Lessons) -> Estimate:
+    def _estimate(self, function: Linear, states: Labels, q: Floats, starts: Floats, run: TrainingRun) -> Estimate:
         return Estimate(
             state_labels=states,
             action_labels=self.actions,
@@ -154,11 +152,15 @@ class FeatureTraining:
             start=Interval(float(starts @ np.nanmax(q, axis=1))),
             question=self.question,
             method=str(self.method),
-            episode_count=len(lessons.returns),
-            step_count=lessons.steps,
+            episode_count=len(run.returns),
+            step_count=run.steps,
             function=function,
-            notes=lessons.notes,
+            notes=run.notes,
         )
+
+
+def _listed_row(states: Labels, observation: Any, copy: int) -> int:
+    return states.code(observation, "The environment")
 
 
 @kernel

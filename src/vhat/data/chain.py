@@ -63,12 +63,12 @@ class Chain:
 
     @cached_property
     def undefined(self) -> Flags:
-        """States, out of the episodes' reach, from which the policy would need an entry that it lacks."""
+        """The states from which the policy would need an entry that it lacks. No episode reaches them."""
         return leading_to(self.transitions, self._undefined) if self._undefined.any() else self._undefined
 
     @cached_property
     def endless(self) -> tuple[Flags, Flags]:
-        """The idle and the trapped states: see `vhat.numerics.graph.endless`."""
+        """The states in endless loops: *idle* ones, which earn nothing, and *trapped* ones, which keep earning."""
         model = self.model
         exits, earns = model.terminal | self._undefined, np.zeros(model.size, bool)
         exits[self.state[model.ends[self.outcomes]]] = True
@@ -93,10 +93,10 @@ class Chain:
     @cached_property
     def visits(self) -> Floats:
         """The expected visits to each state in an episode or, where it never ends, in proportion to the long run."""
+        # A tiny chance of ending keeps the equations solvable, and leaves the proportions as they are.
         lasting = 1 - 1e-9 if self.may_never_end else 1
-        return (
-            Solver(lasting * without_rows(self.transitions, ~self.reachable).T).solve(self.model.start) * self.reachable
-        )
+        moves = lasting * without_rows(self.transitions, ~self.reachable)
+        return Solver(moves.T).solve(self.model.start) * self.reachable
 
     def as_observed(self, values: Floats) -> Floats:
         """Values of the model's own states, or rows of them, averaged into values of what is seen.

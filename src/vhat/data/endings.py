@@ -35,6 +35,7 @@ class Ending:
         return self.paid(log) if isinstance(log, Episodes) else _PaidStream(log, self)
 
     def paid(self, chunk: Episodes) -> Episodes:
+        """A chunk with this ending as its only reward."""
         outcomes = (chunk.ended & (chunk.final == self.code_among(chunk.states))).astype(float)
         rewards = np.zeros(chunk.steps)
         rewards[chunk.last_steps] = outcomes

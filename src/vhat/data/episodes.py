@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from vhat.data.episode_arrays import PER_EPISODE, PER_STEP, TYPES, USUAL_FLAGS, firsts_alike, selected
+from vhat.data.episode_arrays import PER_EPISODE, PER_STEP, TYPES, joined, picked, shared_names
+from vhat.data.episode_arrays import selected as selected
 from vhat.data.labels import ONE_STATE, Labels
 from vhat.data.onward import Onward, with_onward
 from vhat.data.origin import Newcomers, Origin
@@ -111,7 +112,7 @@ class Episodes:
 
     def __post_init__(self) -> None:
         given = {name: getattr(self, name) for name in TYPES}
-        for name, first in firsts_alike(given).items():
+        for name, first in shared_names(given).items():
             if not isinstance(given[name], range):
                 object.__setattr__(self, name, frozen(getattr(self, first), TYPES[name]))
 
@@ -130,7 +131,10 @@ class Episodes:
 
     @cached_property
     def stops(self) -> Integers:
-        """For each episode, the place of its stop among the states and, after those, among what follows each state."""
+        """For each episode, an index to the value of where it stopped.
+
+        That is its final state, or ``len(states)`` more if it `went_on` from there. See `with_onward`.
+        """
         return self.final if self.went_on is None else frozen(self.final + len(self.states) * self.went_on, np.int64)
 
     @property
@@ -169,7 +173,7 @@ class Episodes:
         return np.concatenate([[0], np.flatnonzero(self.clusters[1:] != self.clusters[:-1]) + 1, [len(self)]])
 
     def next_break(self, episode: int) -> int:
-        """The first place, from this episode on, at which a split parts no neighbours of one cluster."""
+        """The first episode, from this one on, before which a chunk can end without splitting a cluster."""
         if self.clusters is None:
             return episode
         return int(self.cluster_offsets[self.cluster_offsets.searchsorted(episode)])
@@ -207,7 +211,7 @@ class Episodes:
         )
 
     def by_steps(self) -> Episodes:
-        """The episodes for a question in steps, to which a row that only shows where one waits is no step."""
+        """The episodes for a question that counts steps. A last row that only shows a wait is then left out."""
         if self.counts_waits or self.waiting is None:
             return self
         steps = self.shortened(self.lengths - self.waiting)
@@ -227,15 +231,14 @@ class Episodes:
         return self if self.onward is None else self.onward.settle(self)
 
     def select(self, episodes: slice | Flags | Integers, steps: slice | Flags | Integers, **changes: Any) -> Episodes:
-        """Some episodes and some steps, which `changes` must fit together with new `offsets`."""
-        picks = dict.fromkeys(PER_STEP, steps) | dict.fromkeys(PER_EPISODE, episodes)
-        arrays = {name: getattr(self, name) for name in picks}
-        firsts = firsts_alike(arrays)
-        picked = {name: selected(arrays[name], picks[name]) for name in set(firsts.values())}
-        return replace(self, newcomers=None, **{name: picked[first] for name, first in firsts.items()} | changes)
+        """Some episodes and some steps. `changes` must include the `offsets` that fit them together."""
+        return replace(self, newcomers=None, **picked(self._arrays(), episodes, steps) | changes)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*PER_STEP, *PER_EPISODE)}
 
     def bare(self) -> Episodes:
-        """The same without what only leads back to the log."""
+        """The same episodes without their ids and rows, which only lead back to the log."""
         return replace(self, ids=None, id_codes=None, origin=None, rows=None, newcomers=None)
 
     def relabelled(self, states: Labels, codes: Any) -> Episodes:
@@ -252,7 +255,7 @@ class Episodes:
         return replace(together, are_markov=False)
 
     def parts(self, before: int = 0) -> Iterator[Callable[[], Episodes]]:
-        """The episodes in order, about `CHUNK_STEPS` steps at a time, numbered as if some came `before`."""
+        """For each chunk of about `CHUNK_STEPS` steps, a function that gives it. Episodes count from `before`."""
         first = 0
         while first < len(self):
             stop = self.next_break(min(int(self.offsets.searchsorted(self.offsets[first] + CHUNK_STEPS)), len(self)))
@@ -267,14 +270,8 @@ class Episodes:
         """Parts that share their labels, one after another."""
         if len(parts) == 1:
             return parts[0]
-        for name, usual in USUAL_FLAGS.items():
-            if any(getattr(part, name) is not None for part in parts):
-                filled: list[Any] = [{name: np.full(len(p), usual)} if getattr(p, name) is None else {} for p in parts]
-                parts = [replace(part, **flags) for part, flags in zip(parts, filled, strict=True)]
-        names = [name for name in (*PER_STEP, *PER_EPISODE) if getattr(parts[0], name) is not None]
-        arrays: dict[str, Any] = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
         offsets = np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)]))
-        return replace(parts[0], offsets=offsets, newcomers=None, **arrays)
+        return replace(parts[0], offsets=offsets, newcomers=None, **joined([part._arrays() for part in parts]))
 
     @property
     def observations(self) -> Floats:
@@ -322,7 +319,7 @@ class Episodes:
         return sparse.csr_array((np.ones(known.sum()), (self.state_codes[known], following[known])), (size, size))
 
     def with_onward(self, values: Floats) -> Floats:
-        """From the values of the states, those of all that `stops` may refer to."""
+        """The states' values, followed by the mean value of what comes after each state. `stops` indexes these."""
         return with_onward(self.onward, values)
 
     def step_ids(self) -> tuple[Labels, Codes]:

@@ -45,7 +45,7 @@ class Experience(Protocol):
 Commit: TypeAlias = Callable[[], object]
 
 MOST_STEPS = 500_000_000
-"""That may be gathered in memory."""
+"""The most steps that may be gathered in memory."""
 _MOST_THREADS = 8
 
 

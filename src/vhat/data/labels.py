@@ -97,13 +97,12 @@ class Labels:
         return self._frame.get_columns()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is worked out on demand. A process that Polars cannot work in can still send lists."""
-        own = {
-            name: value
-            for name, value in vars(self).items()
-            if not isinstance(getattr(Labels, name, None), cached_property)
-        }
-        return own | {"_labels": self.values} if is_stranded() else own
+        """A pickle leaves out cached properties. A forked process, where Polars cannot run, sends plain lists."""
+        cached = {name for name, member in vars(Labels).items() if isinstance(member, cached_property)}
+        state = {name: value for name, value in vars(self).items() if name not in cached}
+        if is_stranded():
+            state["_labels"] = self.values
+        return state
 
     @cached_property
     def _frame(self) -> pl.DataFrame:

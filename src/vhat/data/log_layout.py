@@ -72,7 +72,7 @@ def _own_columns(episodes: Episodes) -> list[pl.Series]:
 
 
 def _facts(episodes: Episodes, **usual: Any) -> list[pl.Series]:
-    """A column for each of these attributes that does not have its usual value."""
+    """A constant column for each named attribute of the episodes that differs from the usual value given here."""
     unusual = {name: getattr(episodes, name) for name in usual if getattr(episodes, name) != usual[name]}
     return [pl.repeat(value, episodes.steps, eager=True).alias(FACT_COLUMNS[name]) for name, value in unusual.items()]
 

@@ -34,4 +34,5 @@ def are_continuous_states(states: Labels, actions: Labels, steps: int) -> bool:
 
 
 def are_continuous_actions(actions: Labels, steps: int) -> bool:
+    """Whether they are numbers with decimals, and too many for a list of choices."""
     return (len(actions) > _MANY or rarely_repeats(actions, steps)) and fractional_part(actions) is not None

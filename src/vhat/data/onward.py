@@ -26,6 +26,7 @@ class Onward(NamedTuple):
 
     @classmethod
     def of(cls, counts: Any) -> Onward:
+        """From a sparse matrix of how often each state led on to each other."""
         shares = counts.data / np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
         return cls(counts.indptr.astype(np.int64), counts.indices.astype(np.int64), shares)
 
@@ -44,7 +45,7 @@ class Onward(NamedTuple):
 
 
 def with_onward(onward: Onward | None, values: Floats) -> Floats:
-    """From the values of the states, those of all that `Episodes.stops` may refer to."""
+    """The states' values, followed by the mean value of what comes after each state. `Episodes.stops` indexes these."""
     if onward is None:
         return values
     sources = np.arange(len(values)).repeat(np.diff(onward.offsets))

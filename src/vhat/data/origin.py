@@ -22,7 +22,7 @@ class Origin(Protocol):
 
 
 class Newcomers(NamedTuple):
-    """Open episodes whose only row is no step: the codes of their states and ids, and the positions of those rows."""
+    """Open episodes that have one row and no step yet: the codes of their states and ids, and their rows."""
 
     state_codes: Codes
     id_codes: Codes

@@ -82,6 +82,7 @@ class Listed(Policy, ABC):
     def table(self) -> pl.DataFrame: ...
 
     def action_columns(self, codes: Any) -> list[pl.Series]:
+        """The labels of some actions, as the column ``action`` or as one column for each of their parts."""
         chosen = self.actions.frame[codes].get_columns()
         return [column.alias("action" if len(chosen) == 1 else f"action.{column.name}") for column in chosen]
 

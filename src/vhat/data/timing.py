@@ -34,7 +34,7 @@ class Timing:
     words: str = ""
 
     def discounts(self, durations: Floats) -> Floats:
-        """None is quite 1, so that a loop of steps which take no time leaves a method's equations solvable."""
+        """Each step's discount. It is never quite 1, so that a loop of steps that take no time has finite values."""
         return np.minimum(np.exp(-self.rate * durations), 1 - 1e-10)
 
 
@@ -58,6 +58,7 @@ def rate_of(discount: Any) -> tuple[float, str]:
 
 
 def converted(amount: float, unit: str, into: str) -> float:
+    """An amount of time in another unit."""
     return amount * MICROS[unit] / MICROS[into]
 
 

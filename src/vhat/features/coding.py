@@ -9,9 +9,14 @@ from vhat.runtime.kernels import Codes, Floats, Index, Places, inlined, kernel, 
 
 
 class Tiling(NamedTuple):
-    """Grids with `tiles` over each part's range and `across` in all, of which every one has `each` features.
+    """Shifted grids of tiles.
 
-    `shifts` has shape (parts, tilings). If the grids are `hashed`, several tiles share a feature.
+    Attributes:
+        tiles: the number of tiles over each part's range.
+        across: the number along each part of a grid, which has one more if it is shifted.
+        each: the number of features in one grid.
+        hashed: whether a grid has more tiles than features, so that several tiles share one.
+        shifts: each grid's offset, with shape (parts, tilings).
     """
 
     tiles: int
@@ -25,9 +30,10 @@ NO_TILING = Tiling(0, 0, 0, False, np.empty((0, 0)))
 
 
 class Coder(NamedTuple):
-    """A `tiling` if that has tiles, and else a Fourier basis of this `order`, between `low` and `high`.
+    """Built-in features, as kernels take them: tiles if `tiling` has any, and else a Fourier basis of this `order`.
 
-    Without bounds, a point's own numbers are its features. Of the `size` features, a point has at most `width`.
+    `low` and `high` bound each part. If they are empty, a point's own numbers are its features.
+    Of the `size` features, at most `width` are active at a point.
     """
 
     low: Floats
@@ -60,7 +66,7 @@ class Encoding(NamedTuple):
 
 @inlined
 def encode(encoding: Encoding, row: Index) -> bool:
-    """False if a number of the point is not finite."""
+    """Write the features of `encoding.point` into a row. Returns False if the point is not finite."""
     coder, point, rows, unit, sines = encoding
     first, stop = span(rows.offsets, row)
     is_finite = True
@@ -82,12 +88,14 @@ def encode(encoding: Encoding, row: Index) -> bool:
 
 @kernel
 def scale(points: Floats, low: Floats, high: Floats, unit: Floats) -> None:
+    """Map points into the unit cube. A point out of bounds moves to the nearest face."""
     for point in range(len(points)):
         _scale_one(points[point], low, high, unit[point])
 
 
 @kernel
 def find_tiles(tiling: Tiling, unit: Floats, active: Places) -> None:
+    """Write each point's tile in each tiling into `active`."""
     numbers = active.view(np.uint32)
     for point in range(len(unit)):
         _find_tiles_of_one(tiling, unit[point], numbers[point])

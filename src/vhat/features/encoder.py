@@ -55,7 +55,7 @@ class Encoder:
         return self.features.coder() if isinstance(self.features, Features) else None
 
     def of_one(self, example: Any) -> Callable[[Any], Any]:
-        """From an observation like `example` to the point that `coder` takes or, with no coder, to its features."""
+        """A fast function of one observation like `example`. It gives the point for `coder`, or else the features."""
         is_array = isinstance(example, np.ndarray)
         if self.coder():
             return np.ravel if is_array else lambda observation: np.ravel(plain(observation))
@@ -89,8 +89,10 @@ def as_argument(label: Any) -> Any:
 
 
 def as_points(observations: Any, parts: int) -> Floats:
+    """Observations as an array of shape (n, parts)."""
     points = numbers(observations, "Observations")
-    if points.shape[1:] not in [(parts,)] + [()] * (parts == 1) or not np.isfinite(points).all():
+    fits = points.shape[1:] == (parts,) or (parts == 1 and points.ndim < 2)
+    if not fits or not np.isfinite(points).all():
         raise InputError(f"Observations must be finite, with shape (n, {parts}), not {points.shape}.")
     return points.reshape(-1, parts)
 

@@ -29,18 +29,14 @@ class Features(ABC):
 
     def spanning(self, low: Floats, high: Floats) -> Self:
         """The same, with these bounds where none were given."""
-        ends = [
-            numbers(default if own is None else own, "low and high")
-            for own, default in ((self.low, low), (self.high, high))
-        ]
-        if (
-            any(end.shape not in ((), low.shape) for end in ends)
-            or not (np.isfinite(ends[1] - ends[0]) & (ends[1] >= ends[0])).all()
-        ):
+        least = numbers(low if self.low is None else self.low, "low and high")
+        most = numbers(high if self.high is None else self.high, "low and high")
+        fits = all(end.shape in ((), low.shape) for end in (least, most))
+        if not fits or not (np.isfinite(most - least) & (most >= least)).all():
             raise InputError(
                 f"{type(self).__name__} needs a finite low and high for each of the {len(low)} parts. Give them."
             )
-        return replace(self, low=np.full(low.shape, ends[0]), high=np.full(low.shape, ends[1]))
+        return replace(self, low=np.full(low.shape, least), high=np.full(low.shape, most))
 
     def __call__(self, points: Floats) -> Any:
         """A row of features for each row of numbers. A point out of bounds counts as the nearest within."""

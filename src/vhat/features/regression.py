@@ -23,9 +23,9 @@ def require_regressor(regressor: Any) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A trained regressor. It gives a value or, with a `width`, one for each action.
+    """A trained regressor. It gives a state's value or, if `width` counts the actions, a value for each of those.
 
-    If it takes no sparse matrices, it gets the `columns` of them that some state has, as a dense one.
+    A regressor that takes no sparse matrices gets a dense one, with only the `columns` that some state uses.
     """
 
     encoder: Encoder
@@ -57,7 +57,10 @@ class Trainer:
         self._points = _inputs(points, self._columns)
 
     def trained(self, cells: Codes, targets: Floats, width: int) -> tuple[Regression, Floats]:
-        """The function that fits targets for these states, or with a `width` pairs, and its value for every one."""
+        """Fit targets for these cells, and return the function and its value for every cell.
+
+        A cell is a state or, if `width` counts the actions, a state and an action.
+        """
         states, actions = np.divmod(cells, width or 1)
         regressor = _fresh(self._regressor)
         regressor.fit(_with_actions(self._points[states], actions, width), targets)

@@ -87,6 +87,7 @@ class _Design:
             self._sizes = sizes.clip(0)
 
     def weights(self, targets: Floats) -> Floats:
+        """The ridge solution, at the penalty with the best generalised cross-validation score."""
         along = targets @ self.features @ self._directions
         gains = 1 / (self._sizes + _PENALTIES[:, None])
         squares = targets @ targets - (along**2 * gains * (2 - self._sizes * gains)).sum(axis=1)
@@ -115,7 +116,7 @@ class Ridge:
 
 
 class RidgeTrainer:
-    """Like `Trainer`. All actions share one fit, and each then has another for what that leaves."""
+    """Like `Trainer`. For action values, all actions share one fit, and each action then fits its own residuals."""
 
     def __init__(self, encoder: Encoder, states: Labels) -> None:
         points = encoder(states)
@@ -124,7 +125,7 @@ class RidgeTrainer:
         self._designs: dict[tuple[int, bytes], list[_Design]] = {}
 
     def trained(self, cells: Codes, targets: Floats, width: int) -> tuple[Ridge, Floats]:
-        """The function that fits targets for these states, or with a `width` pairs, and its value for every one."""
+        """See `Trainer.trained`."""
         rows = np.linspace(0, len(cells) - 1, min(len(cells), _MOST_ROWS)).astype(np.intp)
         cells, mean = cells[rows], float(targets[rows].mean())
         (states, actions), targets = np.divmod(cells, width or 1), targets[rows] - mean

@@ -14,7 +14,7 @@ from vhat.inference.fit import Fit
 from vhat.inference.follow_up.landmark import Landmark
 from vhat.inference.follow_up.regression import with_open_episodes
 from vhat.inference.linear import horizon
-from vhat.inference.linear.least_squares import Regression, least_squares
+from vhat.inference.linear.least_squares import LinearProblem, least_squares
 from vhat.inference.off_policy.fitted_q import fitted_q
 from vhat.inference.off_policy.gaps import allowing_for_gaps
 from vhat.inference.possible import CONTRADICTED
@@ -27,24 +27,33 @@ def fit(task: Task, rule: Rule) -> Fit:
     """MC at λ = 1, and batch TD below it."""
     if not task.features and not task.policies:
         return _in_a_table(task, rule)
-    if not task.policies and rule.lam == 1 and task.counts.are_open:
-        return with_open_episodes(partial(_linear, rule=rule), task)
-    in_a_table = not task.features and (rule.lam == 0 or task.question.horizon)
-    found = fitted_q(task.fitted_model) if in_a_table else _linear(task, rule)
     if task.policies:
-        if rule.lam and task.question.horizon:
-            found = found.noting("lam was not used: within a horizon, another policy is judged by one-step targets.")
-        found = allowing_for_gaps(found, task.fitted_model)
-    if rule.lam < 1:
-        return replace(found, if_markov=(found if task.policies else found.within_the_possible()).start)
-    return found
+        found = _of_another_policy(task, rule)
+        return replace(found, if_markov=found.start) if rule.lam < 1 else found
+    if rule.lam == 1 and task.counts.are_open:
+        return with_open_episodes(partial(_linear, rule=rule), task)
+    return _assuming_markov(_linear(task, rule), rule)
 
 
 def returns_within_horizon(task: Task) -> Callable[[Episodes], Floats]:
     """What gives each step's return. Batch TD completes a return that a cut interrupts."""
     if task.features:
-        return horizon.WindowReturns.of(Regression.of(task))
+        return horizon.WindowReturns.of(LinearProblem.of(task))
     return WindowReturns.of(task.experience, task.question)
+
+
+def _of_another_policy(task: Task, rule: Rule) -> Fit:
+    has_horizon = task.question.horizon is not None
+    counts_suffice = not task.features and (rule.lam == 0 or has_horizon)
+    found = fitted_q(task.fitted_model) if counts_suffice else _linear(task, rule)
+    if rule.lam and has_horizon:
+        found = found.noting("lam was not used: within a horizon, another policy is judged by one-step targets.")
+    return allowing_for_gaps(found, task.fitted_model)
+
+
+def _assuming_markov(found: Fit, rule: Rule) -> Fit:
+    """A fit that bootstraps takes the states to be Markov, so its start is also its `if_markov`."""
+    return replace(found, if_markov=found.within_the_possible().start) if rule.lam < 1 else found
 
 
 def _in_a_table(task: Task, rule: Rule) -> Fit:
@@ -52,7 +61,7 @@ def _in_a_table(task: Task, rule: Rule) -> Fit:
     if rule.lam == 1 and data.needs_follow_up:
         return _with_open_episodes(*data.followed_up())
     found = data.solved(compared=task.is_paired)[0].fit()
-    return replace(found, if_markov=found.within_the_possible().start) if rule.lam < 1 else found
+    return _assuming_markov(found, rule)
 
 
 def _with_open_episodes(landmark: Landmark, completed: Averages) -> Fit:
@@ -67,7 +76,7 @@ def _with_open_episodes(landmark: Landmark, completed: Averages) -> Fit:
 
 
 def _linear(task: Task, rule: Rule) -> Fit:
-    data = Regression.of(task)
+    data = LinearProblem.of(task)
     if not task.question.horizon:
         return least_squares(data, rule)
     return horizon.of_windows(data, rule) if rule.lam == 1 and not task.policies else horizon.swept(data)

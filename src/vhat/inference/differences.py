@@ -8,6 +8,7 @@ import numpy as np
 from vhat.inference import periods
 from vhat.inference.fit import Fit
 from vhat.results.intervals import Interval
+from vhat.runtime.kernels import Floats
 
 
 def may_be_best(fits: Sequence[Fit]) -> list[bool]:
@@ -35,25 +36,31 @@ def paired_difference(new: Fit, old: Fit, among: int = 1) -> Interval:
     return Interval(gap.value, min(gap.low, wider.low), max(gap.high, wider.high))
 
 
-def _variance(new: Fit, old: Fit) -> tuple[float, int]:
-    """That of the difference, and its degrees of freedom."""
+def _influences(new: Fit, old: Fit) -> tuple[Floats, Floats, Floats] | None:
+    """Each group's influence on the difference, on the new start and on the old. None if the groups do not match."""
     if new.influence is None or old.influence is None or not len(new.influence) == len(old.influence) > 1:
+        return None
+    return new.influence - old.influence, new.influence, old.influence
+
+
+def _variance(new: Fit, old: Fit) -> tuple[float, int]:
+    """The variance of the difference between two starts, and its degrees of freedom."""
+    if (influences := _influences(new, old)) is None:
         return 0.0, 0
-    groups = len(new.influence)
-    return float(((new.influence - old.influence) ** 2).sum()) * groups / (groups - 1), groups - 1
+    groups = len(influences[0])
+    return float((influences[0] ** 2).sum()) * groups / (groups - 1), groups - 1
 
 
 def _paired(new: Fit, old: Fit, among: int) -> Interval:
-    """Chance is paired by groups of episodes. What each interval allows beyond that is not."""
+    """Sampling noise cancels, group by group. Any further room in either interval, as for bias, adds up in full."""
     from scipy.special import stdtrit
 
     of_both = of_new = of_old = math.inf
-    doubt, freedom = (1 - new.counts.question.level) / 2, math.inf
-    if new.influence is not None and old.influence is not None and len(new.influence) == len(old.influence) > 1:
-        freedom = len(new.influence) - 1
-        scale = stdtrit(freedom, 1 - doubt) * math.sqrt(1 + 1 / freedom)
-        parts = new.influence - old.influence, new.influence, old.influence
-        of_both, of_new, of_old = (scale * float(np.linalg.norm(each)) for each in parts)
+    tail, freedom = (1 - new.counts.question.level) / 2, math.inf
+    if influences := _influences(new, old):
+        freedom = len(influences[0]) - 1
+        scale = stdtrit(freedom, 1 - tail) * math.sqrt(1 + 1 / freedom)
+        of_both, of_new, of_old = (scale * float(np.linalg.norm(each)) for each in influences)
 
     def beyond(start: Interval, end: float, by_chance: float) -> float:
         return max(abs(end - start.value) - by_chance, 0) if math.isfinite(end + start.value) else math.inf
@@ -64,7 +71,7 @@ def _paired(new: Fit, old: Fit, among: int) -> Interval:
     above = of_both + beyond(own, own.high, of_new) + beyond(others, others.low, of_old)
     # Whatever the pairing, the two intervals bound the difference.
     low, high = np.fmax(value - below, own.low - others.high), np.fmin(value + above, own.high - others.low)
-    stretch = stdtrit(freedom, 1 - doubt / among) / stdtrit(freedom, 1 - doubt)
+    stretch = stdtrit(freedom, 1 - tail / among) / stdtrit(freedom, 1 - tail)
     if among > 1 and math.isfinite(value):
         low, high = value - stretch * (value - low), value + stretch * (high - value)
     value = new.start.value - old.start.value

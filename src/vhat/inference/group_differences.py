@@ -70,7 +70,10 @@ def _welch(estimates: Sequence[Estimate], influences: Sequence[Influences | None
 
 
 def _combined(a: Estimate, b: Estimate, correlation: float, least: float) -> Interval:
-    """Chance partly cancels. The room for what lies beyond the follow-up is not chance, and adds up in full."""
+    """The difference of two starts. Their sampling margins combine by their `correlation`, to no less than `least`.
+
+    The room for what lies beyond the follow-up is not sampling noise, and adds up in full.
+    """
     value = a.start.value - b.start.value
     seen_a, seen_b = a.followed or a.start, b.followed or b.start
     widest = a.start.low - b.start.high, a.start.high - b.start.low

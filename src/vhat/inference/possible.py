@@ -42,6 +42,7 @@ class RewardKind:
         return cls(-abs(size) * bool(losses), abs(size) * bool(gains), alike == paid, come_once, False)
 
     def joined(self, other: "RewardKind") -> "RewardKind":
+        """What the rewards of both sets of episodes have in common."""
         sizes = {self.least, self.most, other.least, other.most} - {0}
         are_alike = self.are_alike and other.are_alike and len(sizes) < 2
         flags = are_alike, self.come_once and other.come_once, self.are_time and other.are_time
@@ -64,13 +65,19 @@ class RewardKind:
             return 0.0, float(discounted_time(timing.horizon or math.inf, timing.rate)) if timing else math.inf
         if episodes < ENOUGH_EPISODES or self.least == self.most:
             return -math.inf, math.inf
-        count = math.inf
-        if self.are_alike and not timing:
-            steps, gamma = question.horizon or math.inf, question.gamma
-            count = 1 if self.come_once else steps if gamma == 1 else (1 - gamma**steps) / (1 - gamma)
-        elif self.are_alike and self.come_once and timing and not timing.rate:
-            count = 1
+        count = self._most_payments(question)
         return self.least * count if self.least else 0.0, self.most * count if self.most else 0.0
+
+    def _most_payments(self, question: Question) -> float:
+        """How many times a return can collect the reward, with discounting."""
+        if not self.are_alike:
+            return math.inf
+        if question.timing:
+            return 1 if self.come_once and not question.timing.rate else math.inf
+        if self.come_once:
+            return 1
+        steps, gamma = question.horizon or math.inf, question.gamma
+        return steps if gamma == 1 else (1 - gamma**steps) / (1 - gamma)
 
 
 @kernel

@@ -12,12 +12,12 @@ from vhat.runtime.kernels import Codes, Flags, Floats
 from vhat.targets.returns import lambda_errors, lambda_returns
 
 _MOVING = 0.005
-"""Values are still on their way while a round moves their mean by this share of their size."""
+"""Values have not settled while a round moves their mean by this share of their size."""
 
 
 class Trains(Protocol):
     def trained(self, cells: Codes, targets: Floats, width: int) -> tuple[Any, Floats]:
-        """The function that fits targets for these states, or with a `width` pairs, and its value for every one."""
+        """See `Trainer.trained`."""
 
 
 class Settled(NamedTuple):
@@ -77,6 +77,7 @@ class Rounds:
                 break
 
     def train(self, targets: Floats, used: Flags) -> None:
+        """One round: fit the targets of the steps that are `used`."""
         self.function, learned = self._trainer.trained(self.steps.cells[used], targets[used], self.task.cells.width)
         learned = learned.clip(*self._bounds)
         self.values = np.concatenate([learned, self._mixtures @ learned, [0]])

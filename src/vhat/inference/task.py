@@ -80,7 +80,7 @@ class Task:
 
 @dataclass(frozen=True)
 class StepMaker:
-    """Small enough to be sent to another machine, as a `Task` is not."""
+    """Turns a chunk into `Steps`. Unlike a `Task`, it is small enough to be sent to another machine."""
 
     cells: Cells
     question: Question

@@ -11,10 +11,10 @@ from vhat.methods.method import Predictor
 
 @dataclass(frozen=True)
 class AalenJohansen(Predictor):
-    """The table of lags alone (Aalen and Johansen 1978). With no open episode, it is the share that ended so.
+    """The Aalen–Johansen estimator (1978). With no open episode, it is the share of episodes that ended that way.
 
-    `Auto` and `MC` lean on the states as far as the data allow. That would differ from one ending to the next,
-    and the chances would not add up to 1.
+    `Auto` and `MC` bootstrap from the states as far as the data allow. How far would differ from one ending to the
+    next, and the chances would then not add up to 1.
     """
 
     @property

@@ -82,10 +82,10 @@ class Custom(Stepwise):
         states, actions = task.experience.states, task.question.actions_of(task.experience)
         keys = [(state, action) for state in states for action in actions] if actions else list(states)
         ends = _ends(task).repeat(len(actions) if actions else 1)
-        return partial(_played, task, {key: cell for cell, key in enumerate(keys)}, np.flatnonzero(ends))
+        return partial(_labelled_steps, task, {key: cell for cell, key in enumerate(keys)}, np.flatnonzero(ends))
 
     def learn(self, values: Values, steps: Steps, until: int, written: list[Any] | None = None) -> None:
-        assert isinstance(steps, _Played)
+        assert isinstance(steps, _LabelledSteps)
         values.weights[steps.ends] = 0
         table = _Table(self, values, steps.keys, written)
         for first, episode in _as_lists(steps.chunk):
@@ -112,7 +112,7 @@ class Custom(Stepwise):
         return run, journal
 
 
-class _Played(Steps):
+class _LabelledSteps(Steps):
     """Steps, with what it takes to put them in the user's terms."""
 
     chunk: Episodes
@@ -121,8 +121,8 @@ class _Played(Steps):
     gamma: float
 
 
-def _played(task: Task, keys: dict[Any, int], ends: Any, chunk: Episodes) -> Steps:
-    steps = _Played(*task.steps(chunk))
+def _labelled_steps(task: Task, keys: dict[Any, int], ends: Any, chunk: Episodes) -> Steps:
+    steps = _LabelledSteps(*task.steps(chunk))
     steps.chunk, steps.keys, steps.ends, steps.gamma = chunk, keys, ends, task.question.gamma
     return steps
 
@@ -155,8 +155,8 @@ def _as_lists(chunk: Episodes) -> Iterator[tuple[int, list[Any]]]:
             yield first, episode
 
 
-class _Followed(list[Any]):
-    """An episode that knows which of its steps was looked at last."""
+class _WatchedEpisode(list[Any]):
+    """An episode that notes which step the rule looked at last, so that a trace can tie each assignment to a step."""
 
     place: int | None = None
 
@@ -181,7 +181,7 @@ class _Table(Mapping[Any, float]):
 
     def begin(self, first: int, episode: list[Any]) -> None:
         self._first, self._steps = first, episode
-        self.episode = episode if self._written is None else _Followed(episode)
+        self.episode = episode if self._written is None else _WatchedEpisode(episode)
 
     def __len__(self) -> int:
         return len(self._keys)

@@ -69,6 +69,7 @@ class ImportanceSampling(Predictor):
         rests = model.by_steps_left if policies.counts.cut else np.zeros((1, len(model.visits)))
         if self.weighted and self.per_decision:
             nothing = np.zeros((len(rests), 2, *policies.target.shape))
-            return per_decision([policies], [guesses_of(policies, nothing, at_cuts=rests)])[0][0].sums
+            (estimated,), _ = per_decision([policies], [guesses_of(policies, nothing, at_cuts=rests)])
+            return estimated.sums
         form: Form = "per-decision" if self.per_decision else "discounting-aware" if self.discounting_aware else "whole"
         return weighted_returns(policies, rests, form, self.weighted)

@@ -76,6 +76,7 @@ def _journaled(method: Stepwise, task: Task, basis: Basis | None, room: int) -> 
 
 
 def _values_at(method: Stepwise, task: Task, basis: Basis | None, are_ends: Any, n: int) -> tuple[Floats, Any]:
+    """The values after the first `n` episodes and, with features, the function that gives them."""
     run = Run(method, task, method.init, basis)
     run.learn(task.log[:n])
     values = run.table.reshape(task.cells.states, -1).copy()
@@ -84,7 +85,11 @@ def _values_at(method: Stepwise, task: Task, basis: Basis | None, are_ends: Any,
 
 
 def _updates(journal: Journal, log: Episodes, method: Stepwise) -> Updates:
-    """An own rule's update that shows no step is filed under −1 less its episode's first step."""
+    """The journal's updates, each with its episode and step.
+
+    A `Custom` rule's update may have no known step. The journal then has ``-1 - first``, where `first` is the first
+    step of its episode.
+    """
     size, counted = int(journal.size[0]), method.counted(replace(log, first=0))
     steps = journal.steps[:size]
     is_known = steps >= 0

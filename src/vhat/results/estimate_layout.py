@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def table(estimate: Estimate) -> pl.DataFrame:
+    """A row per state, or per state and action."""
     import polars as pl
 
     labels = estimate.state_labels.columns
@@ -38,19 +39,20 @@ def table(estimate: Estimate) -> pl.DataFrame:
 
 
 def facts(estimate: Estimate) -> dict[str, Any]:
-    counts = {"episodes": estimate.episode_count, "steps": estimate.step_count}
-    findings = {
-        "start": asdict(estimate.start),
-        "markov": estimate.markov and asdict(estimate.markov),
-        "notes": estimate.notes,
-    }
+    """Everything beside the table, as plain values."""
+    # An estimate's `measured` may work out a whole curve, which saving should not set off.
+    measured = estimate.measured if estimate.late_score else estimate.followed
+
     return {
         "method": estimate.method,
         **asdict(estimate.question),
-        **counts,
-        **findings,
+        "episodes": estimate.episode_count,
+        "steps": estimate.step_count,
+        "start": asdict(estimate.start),
+        "markov": estimate.markov and asdict(estimate.markov),
+        "notes": estimate.notes,
         "unit": estimate.unit,
-        "measured": asdict(seen) if (seen := estimate.measured if estimate.late_score else estimate.followed) else None,
+        "measured": asdict(measured) if measured else None,
         "starts": [asdict(each) for each in estimate.starts],
         "quantiles": {quantile_name(share): asdict(each) for share, each in estimate.quantiles.items()},
         "ending": estimate.ending,
@@ -60,6 +62,7 @@ def facts(estimate: Estimate) -> dict[str, Any]:
 
 
 def page(estimate: Estimate) -> printing.Page:
+    """The printed form, without the columns that would be empty."""
     table, words = estimate.table(), estimate.wording
     if estimate.is_only_a_score:
         table = table.clear()

@@ -26,7 +26,11 @@ class Transition(NamedTuple):
 
 
 class Copies:
-    """`starting` lists the copies whose `observations` begin an episode, and `idle` those that ignore their action."""
+    """The copies of a vector environment, or a single environment as one copy.
+
+    `observations` has what each copy sees. `starting` lists the copies in which an episode begins. `idle` marks those
+    that will spend their next step on a reset, and ignore its action.
+    """
 
     def __init__(self, env: Any, seed: int, budget: Budget) -> None:
         self.env, self.budget, self.steps, self.steps_left = env, budget, 0, budget.steps or 1 << 62
@@ -49,7 +53,7 @@ class Copies:
 
     @property
     def any_action(self) -> Any:
-        """One to give a copy that is idle before it has acted."""
+        """An action for a copy that is idle before it has ever acted. The copy ignores it."""
         return deepcopy(self.env.single_action_space).sample() if any(self.idle) else None
 
     def info(self, copy: int) -> dict[str, Any]:

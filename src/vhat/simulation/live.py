@@ -109,15 +109,13 @@ class LiveRun:
         return log
 
     def seen_only(self) -> Self:
-        """The same without the states that its space lists and its episodes never met, if those are most."""
+        """The run with only the states that its episodes met, if its space lists far more."""
         if self.model is not None or len(self.states) < 10_000 + 2 * len(self._state_codes):
             return self
         own = copy(self)
         seen, codes = np.unique(self._state_codes, return_inverse=True)
-        own.states, own._state_codes = (
-            Labels(self.states.names, [self.states[code] for code in seen]),
-            codes.astype(np.uint32),
-        )
+        own.states = Labels(self.states.names, [self.states[code] for code in seen])
+        own._state_codes = codes.astype(np.uint32)
         return own
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:

@@ -158,9 +158,8 @@ class Vectors(Members):
 
         require_polars()
         points = np.frombuffer(self._bytes).reshape(-1, len(self.names))
-        return Labels(self.names, pl.DataFrame(points, self.names, orient="row")), np.arange(
-            len(points), dtype=np.uint32
-        )
+        labels = Labels(self.names, pl.DataFrame(points, self.names, orient="row"))
+        return labels, np.arange(len(points), dtype=np.uint32)
 
 
 class OneState(Members):
@@ -181,7 +180,7 @@ class OneState(Members):
 
 
 def detached(member: Any) -> Any:
-    """An observation, an action or a reward that stays as it is when its maker reuses a buffer."""
+    """A copy of an observation, an action or a reward, which is safe if its maker reuses the buffer."""
     if isinstance(member, np.ndarray):
         return member.copy()
     return member if isinstance(member, _UNCHANGING) else deepcopy(member)

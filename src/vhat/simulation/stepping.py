@@ -41,7 +41,7 @@ class Played:
 
 def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: int) -> Iterator[Played]:
     """The episodes of a single environment, a batch at a time. In a paired run, episode i has the seed `seed` + i."""
-    step, reset, draws, call, forget = env.step, env.reset, chooser.draws, chooser.call, chooser.reset
+    step, reset, draws, call, reset_policy = env.step, env.reset, chooser.draws, chooser.call, chooser.reset
     steps_left, episodes_left = budget.steps or 1 << 62, budget.episodes or 1 << 62
     observation, _ = reset(seed=seed)
     encode, limit = numbering.encoder(observation), budget.limit
@@ -52,8 +52,8 @@ def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: i
         states, actions, rewards = batch.states, batch.actions, batch.rewards
         stops, final, ended = batch.stops, batch.final, batch.ended
         while taken < enough and episodes_left:
-            if forget:
-                forget()
+            if reset_policy:
+                reset_policy()
             for _ in whole if limit <= steps_left - taken else range(steps_left - taken):
                 state = encode(observation)
                 action = call(observation) if draws is None else next(draws[state])

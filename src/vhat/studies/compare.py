@@ -23,7 +23,7 @@ from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
 from vhat.studies.control import by_action_values, by_returns
 from vhat.studies.reference import Reference
-from vhat.studies.runs import Runs, threads_for
+from vhat.studies.runs import Runs, as_source, threads_for
 from vhat.verbs.evaluate import evaluate
 from vhat.verbs.policies import as_policy
 from vhat.verbs.sample import gather
@@ -78,12 +78,9 @@ def compare(
         tabular = (getattr(each, "needs_discrete_states", isinstance(each, Method)) for each in named.values())
         if isinstance(world, Simulator) and features is None and any(tabular):
             refuse_continuous(world)
-        if any(isinstance(method, Control) for method in named.values()):
-            if (
-                policy is not None
-                or behavior is not None
-                or not all(isinstance(each, Control) for each in named.values())
-            ):
+        are_control = [isinstance(method, Control) for method in named.values()]
+        if any(are_control):
+            if policy is not None or behavior is not None or not all(are_control):
                 raise InputError(
                     "Compare control methods only with each other, and with no policy: they find their own."
                 )
@@ -99,7 +96,8 @@ def compare(
         extras = {} if features is None else {"features": features}
         world, acting, reference, budget = _yardstick(world, policy, question, budget, own_seed)
         if behavior is not None and isinstance(world, Simulator):
-            extras |= {"policy": acting or "uniform", "behavior": (acting := as_policy(behavior, world)) or "uniform"}
+            target, acting = acting, as_policy(behavior, world)
+            extras |= {"policy": target or "uniform", "behavior": acting or "uniform"}
         named = {name: _solved(world, policy, question, m) if isinstance(m, DP) else m for name, m in named.items()}
         learners = {name: method for name, method in named.items() if isinstance(method, Method)}
         marks = _marks(at, budget)
@@ -108,25 +106,31 @@ def compare(
         blocks = [partial(job.block, size, [own_seed, i]) for i, size in enumerate(sizes) if learners]
         done = list(spread_out(blocks, executor, "Comparing", threads_for(world, acting)))
 
-    # Runs that draw on one log overlap, and so vary less than runs on logs of their own would. That does not
-    # hold for a method with a step size, whose values rest on its last few updates.
-    overlap = 1 - (budget.episodes or 0) / len(world) if isinstance(world, Episodes) else 1
-    records, by_learner = [], dict(zip(learners, zip(*done, strict=True), strict=True))
-    for name, method in named.items():
-        if name in learners:
-            errors, values = map(np.concatenate, zip(*by_learner[name], strict=True))
-        else:
-            values = np.tile(reference.of_given(method), (runs, 1))
-            errors = reference.squared_error(values)[:, None].repeat(len(marks), axis=1)
-        errors = np.where(np.isnan(errors), np.inf, errors)
-        figures = reference.figures(errors[:, -1], values, 1 if job.is_stepwise(method) else overlap)
-        records.append(
-            Record(name, job.marks_of(method) if name in learners else marks, np.sqrt(np.maximum(errors, 0)), figures)
-        )
+    by_learner = dict(zip(learners, zip(*done, strict=True), strict=True))
+    records = [_record(job, name, method, by_learner.get(name), runs) for name, method in named.items()]
     return Comparison(records, "root-mean-square error", reference.basis)
 
 
+def _record(job: Runs, name: str, method: Any, blocks: Any, runs: int) -> Record:
+    """A method's curve and figures, from its errors and values in each block. Given values have no blocks."""
+    reference = job.reference
+    if blocks is None:
+        marks, values = job.marks, np.tile(reference.of_given(method), (runs, 1))
+        errors = reference.squared_error(values)[:, None].repeat(len(marks), axis=1)
+    else:
+        marks = job.marks_of(method)
+        errors, values = map(np.concatenate, zip(*blocks, strict=True))
+    errors = np.where(np.isnan(errors), np.inf, errors)
+    # Runs that draw on one log overlap, and so vary less than runs on logs of their own would. That does not
+    # hold for a method with a step size, whose values rest on its last few updates.
+    overlap = 1.0
+    if isinstance(job.world, Episodes) and not job.is_stepwise(method):
+        overlap -= (job.budget.episodes or 0) / len(job.world)
+    return Record(name, marks, np.sqrt(np.maximum(errors, 0)), reference.figures(errors[:, -1], values, overlap))
+
+
 def named_methods(methods: Any) -> dict[str, Any]:
+    """The methods by name: a dict's own keys, or else each method's short form, numbered if it repeats."""
     if not isinstance(methods, Mapping | list | tuple) or not methods:
         raise InputError(f"methods must be a list such as [vhat.TD(), vhat.MC()], or a dict of them, not {methods!r}.")
     for method in methods.values() if isinstance(methods, Mapping) else methods:
@@ -145,8 +149,7 @@ def named_methods(methods: Any) -> dict[str, Any]:
 
 def _solved(world: Any, policy: Any, question: Question, method: DP) -> Estimate:
     """DP learns nothing from episodes, so it enters as given values."""
-    source = world if isinstance(world, Episodes) else world.model or world.env
-    return evaluate(source, policy, method=method, gamma=question.gamma)
+    return evaluate(as_source(world), policy, method=method, gamma=question.gamma)
 
 
 def _yardstick(
@@ -171,6 +174,7 @@ def _yardstick(
 
 
 def _marks(at: Sequence[int] | None, budget: Budget) -> Any:
+    """The numbers of episodes at which a curve is measured."""
     last = budget.episodes if budget.episodes and not budget.steps else budget.steps or 1
     if at is not None:
         return np.unique([*(count("at", mark, most=last) for mark in (at if isinstance(at, Iterable) else [at])), last])

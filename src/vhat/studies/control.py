@@ -23,7 +23,7 @@ from vhat.runtime.kernels import Floats, Integers
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import seeds
 from vhat.studies.reference import Reference
-from vhat.studies.runs import RUNS_IN_A_BLOCK, threads_for
+from vhat.studies.runs import RUNS_IN_A_BLOCK, as_source, threads_for
 from vhat.verbs.optimize import optimize
 
 _JUDGED_BY_A_MODEL, _JUDGED_BY_EPISODES = 100, 10
@@ -50,10 +50,9 @@ def by_returns(
     executor: Executor | None,
 ) -> Comparison:
     """The curves are of returns, and the errors are in the start's estimated value."""
-    source = world if isinstance(world, Episodes) else world.model or world.env
     train = partial(
         optimize,
-        source,
+        as_source(world),
         gamma=question.gamma,
         features=features,
         episodes=budget.episodes,

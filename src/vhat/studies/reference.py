@@ -88,16 +88,20 @@ class Reference:
             return np.where(self.weights > 0, self.weights * (values - self.values) ** 2, 0).sum(axis=-1) - self.noise
 
     def figures(self, errors: Floats, values: Floats, overlap: float = 1) -> dict[str, float]:
-        """From each run's squared error and values, the root error with its interval, and its two parts."""
+        """The root-mean-square error with its interval, its bias and its variance, from each run's error and values.
+
+        `overlap` is the share of their full variance that the runs show, which is below 1 if they share episodes.
+        """
         with np.errstate(invalid="ignore", over="ignore"):
             scored = self.weights > 0
             weights, values = self.weights[scored], values[:, scored]
             mean, variance = errors.mean(), (weights * values.var(axis=0)).sum() / overlap
             gaps = values.mean(axis=0) - self.values[scored]
-            of_own = 4 * ((weights * gaps) ** 2 * self.variances[scored]).sum()
-            margin = 1.96 * np.sqrt(errors.var() / np.float64(len(errors) - 1) + of_own)
-            roots = np.sqrt(np.maximum([mean, mean - variance, mean - margin, mean + margin], 0)).tolist()
-        return {"rmse": roots[0], "bias": roots[1], "variance": float(variance), "low": roots[2], "high": roots[3]}
+            of_reference = 4 * ((weights * gaps) ** 2 * self.variances[scored]).sum()
+            margin = 1.96 * np.sqrt(errors.var() / np.float64(len(errors) - 1) + of_reference)
+            squares = [mean, mean - variance, mean - margin, mean + margin]
+            rmse, bias, low, high = np.sqrt(np.maximum(squares, 0)).tolist()
+        return {"rmse": rmse, "bias": bias, "variance": float(variance), "low": low, "high": high}
 
     def guess(self, method: object) -> Floats:
         """What a method is taken to say about a state that it has not seen."""

@@ -39,7 +39,13 @@ _REFITS = 10
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """`extras` are further arguments of `evaluate`. With `behavior` among them, `acting` is that policy."""
+    """The runs of a comparison of prediction methods.
+
+    Attributes:
+        acting: the policy that plays the episodes, which is the behaviour if `extras` has one.
+        marks: the numbers of episodes at which errors are measured.
+        extras: further arguments of `evaluate`.
+    """
 
     world: Simulator | Episodes
     acting: Policy | None
@@ -78,25 +84,28 @@ class Runs:
             elif is_tabular and runs > 1 and self._can_stack(method, log):
                 found[i] = self._scored(self._curve(method, stacked(), runs))
             else:
-                each = len(log) // runs
-                apart = [
-                    self._scored(self._curve(method, log[run * each : (run + 1) * each], 1)) for run in range(runs)
-                ]
-                found[i] = np.vstack([errors for errors, _ in apart]), np.vstack([values for _, values in apart])
+                found[i] = self._run_by_run(method, log, runs)
         for members in sweeps.values():
             methods: Any = [self.methods[i] for i in members]
             errors, values = swept(methods, log, runs, self.question, self.marks, self.reference)
             found.update(zip(members, zip(errors, values, strict=True), strict=True))
         return [found[i] for i in range(len(self.methods))]
 
+    def _run_by_run(self, method: Method, log: Episodes, runs: int) -> tuple[Floats, Floats]:
+        size = len(log) // runs
+        scored = [self._scored(self._curve(method, log[run * size : (run + 1) * size], 1)) for run in range(runs)]
+        errors, values = zip(*scored, strict=True)
+        return np.vstack(errors), np.vstack(values)
+
     def _can_stack(self, method: Method, log: Episodes) -> bool:
-        """Whether runs on states of their own cannot affect each other. `Auto` would test all of them as one."""
+        """Whether all runs can be fitted as one, each on its own copy of the states. `Auto` would pool their tests."""
         if isinstance(method, Custom):  # Its rule sees the states' own labels.
             return False
         is_local = self.is_stepwise(method) or (isinstance(method, MC | BatchTD) and bool(log.ended.all()))
         return is_local and not getattr(method, "burn_in", 0) and len(log.states) <= _MOST_STACKED_STATES
 
     def _scored(self, curve: Iterator[Floats]) -> tuple[Floats, Floats]:
+        """The squared errors[run, mark], and the last values[run, state]."""
         errors = [self.reference.squared_error(last := values) for values in curve]
         return np.transpose(errors), last
 
@@ -105,16 +114,11 @@ class Runs:
         if isinstance(world, Episodes):
             return world.taken(np.random.default_rng(seed).permutation(len(world))[:count]).settled()
         budget = replace(self.budget, episodes=count * runs or None)
-        return gather(
-            world.run(
-                self.acting,
-                budget,
-                seed,
-                with_actions="policy" in self.extras or any(isinstance(each, Custom) for each in self.methods),
-            )
-        )
+        with_actions = "policy" in self.extras or any(isinstance(each, Custom) for each in self.methods)
+        return gather(world.run(self.acting, budget, seed, with_actions=with_actions))
 
     def is_stepwise(self, method: Method) -> bool:
+        """Whether the method can go on learning from one mark to the next, and need not be fitted anew."""
         return isinstance(method, Stepwise) and method.streams and not method.is_batch and not self.extras
 
     def _curve(self, method: Any, log: Episodes, runs: int) -> Iterator[Floats]:
@@ -122,6 +126,7 @@ class Runs:
         guess = np.tile(self.reference.guess(None if "features" in self.extras else method), runs)
         marks, log = (runs * self.marks_of(method)).tolist(), replace(log, first=0).settled()
         is_aligned = runs > 1 or log.states is self.reference.states
+        refit = partial(evaluate, method=method, gamma=self.question.gamma, **self.extras)
         run = None
         if self.is_stepwise(method):
             run = Run(method, Task(log, self.question), guess if is_aligned else method.init)
@@ -132,11 +137,7 @@ class Runs:
                 if run and is_aligned:
                     values = run.table
                 else:
-                    found = (
-                        run.fit().estimate(method)
-                        if run
-                        else evaluate(log[:mark], method=method, gamma=self.question.gamma, **self.extras)
-                    )
+                    found = run.fit().estimate(method) if run else refit(log[:mark])
                     values = found.values if is_aligned else self.reference.of_estimate(found)
                     values = np.where(np.isnan(values), guess, values)
             except InputError as error:
@@ -144,6 +145,11 @@ class Runs:
                     raise
                 values = guess + np.inf if isinstance(error, Diverged) else guess
             yield values.reshape(runs, -1)
+
+
+def as_source(world: Simulator | Episodes) -> Any:
+    """An opened source, in a form that a verb takes again."""
+    return world if isinstance(world, Episodes) else world.model or world.env
 
 
 def threads_for(world: Simulator | Episodes, acting: object = None) -> int:

@@ -42,7 +42,7 @@ from vhat.verbs.request import Request
 _STEPS_AT_A_TIME = 10_000_000
 """About how many steps' groups are with an executor at once."""
 
-_Outcome = tuple[Estimate, InputError | None]
+_GroupResult = tuple[Estimate, InputError | None]
 
 
 def by_group(request: Request, log: Episodes | LargeLog, by: str | Sequence[str]) -> Estimates:
@@ -50,20 +50,25 @@ def by_group(request: Request, log: Episodes | LargeLog, by: str | Sequence[str]
     if request.policy is not None:  # Only the whole log can show that the policy was learned from it.
         as_policy(request.policy, log if isinstance(log, Episodes) else log.stream(request.executor))
     groups = split(log, by, request.executor, request.streams(on_a_log=True) and not request.method.heeds_order)
-    request, sharing = _by_label(request, groups), _Sharing.of(request, log, groups)
+    request, dependence = _by_label(request, groups), _Dependence.of(request, log, groups)
     terms = LogTerms.of(log if isinstance(log, Episodes) else log.stream(request.executor))  # A group may lack ids.
-    found = _estimates(request, groups, sharing, terms)
+    found = _estimates(request, groups, dependence, terms)
     if (question := _within_reach(request.question, list(found.values()))) is not None:
         with suppress(InputError):  # The method may have no form for a horizon.
             shorter = replace(request, question=question)
             shorter.check(on_a_log=True, shares_groups=True)
-            found.within_reach = _estimates(shorter, groups, sharing, terms)
+            found.within_reach = _estimates(shorter, groups, dependence, terms)
     return found
 
 
 @dataclass(frozen=True)
-class _Sharing:
-    """What the groups of a log may have in common. A large log's clusters have no codes that hold across groups."""
+class _Dependence:
+    """How the groups of a log depend on each other: through days and clusters that they share.
+
+    Attributes:
+        day_edges: where the runs of days begin, if the log has dates.
+        share_clusters: whether a cluster may span groups. A large log cannot tell, so its clusters are taken to.
+    """
 
     day_edges: Floats | None
     has_clusters: bool
@@ -71,7 +76,7 @@ class _Sharing:
     is_large: bool
 
     @classmethod
-    def of(cls, request: Request, log: Episodes | LargeLog, groups: Groups) -> "_Sharing":
+    def of(cls, request: Request, log: Episodes | LargeLog, groups: Groups) -> "_Dependence":
         if isinstance(log, LargeLog):
             found = sharing_of(log.stream(request.executor).sharded(None))
             has_clusters = 0 < found.clusters < len(log)
@@ -85,12 +90,9 @@ class _Sharing:
         return cls(day_edges, True, bool((one_group[log.clusters] != codes).any()), False)
 
     def influences(self, request: Request, part: Episodes | Stream) -> Late[Influences | None]:
-        """Those of one group. A large log's are worked out at once, so that its episodes can be let go."""
-        if (
-            request.policy is not None
-            or request.question.average
-            or not (self.has_clusters or self.day_edges is not None)
-        ):
+        """The influences on one group's start. A large log's are worked out at once, so that its episodes can go."""
+        is_dependent = self.has_clusters or self.day_edges is not None
+        if not is_dependent or request.policy is not None or request.question.average:
             return Late(None)
         clock = Clock.of(request.question, part.time_unit)
         found = Late[Influences | None](lambda: influences_of(request.own_experience(part), clock, self.day_edges)[0])
@@ -99,27 +101,28 @@ class _Sharing:
         return found
 
 
-def _estimates(request: Request, groups: Groups, sharing: _Sharing, terms: LogTerms) -> Estimates:
+def _estimates(request: Request, groups: Groups, dependence: _Dependence, terms: LogTerms) -> Estimates:
     estimates, errors, influences = [], [], []
 
     def parts() -> Iterator[Episodes | Stream]:
         for part in groups.parts():
-            influences.append(sharing.influences(request, part))
+            influences.append(dependence.influences(request, part))
             yield part
 
-    for estimate, error in _outcomes(request, parts()):
-        if sharing.is_large and estimate.late_curve:
+    for estimate, error in _group_results(request, parts()):
+        if dependence.is_large and estimate.late_curve:
             estimate.late_curve.get()
         estimates.append(replace(estimate, other_states=groups.states, log_terms=terms))
-        errors += [error] if error else []
+        if error:
+            errors.append(error)
     if len(errors) == len(estimates):
         raise errors[0]
-    gaps = GroupGaps(estimates, influences, sharing.share_clusters, can_pair=not sharing.is_large)
+    gaps = GroupGaps(estimates, influences, dependence.share_clusters, can_pair=not dependence.is_large)
     return Estimates(groups.labels, estimates, groups.notes, gaps)
 
 
 def _within_reach(question: Question, estimates: Sequence[Estimate]) -> Question | None:
-    """The question over a stretch that nine groups in ten have measured, if the data fall short of all of it."""
+    """If open episodes leave the answer unknown, the question up to a horizon that nine groups in ten have reached."""
     short = [each.followed for each in estimates if each.followed and each.followed.falls_short]
     reaches = sorted(each.horizon for each in short if each.horizon)
     if len(estimates) < 2 or len(reaches) <= (spared := (len(estimates) - 1) // 10):
@@ -135,7 +138,7 @@ def _within_reach(question: Question, estimates: Sequence[Estimate]) -> Question
 
 
 def _by_label(request: Request, groups: Groups) -> Request:
-    """A group has only its own states, so whatever goes by the order of the whole log's must go by their labels."""
+    """The request with its arrays turned into tables by label, since a group has only some of the log's states."""
     none = np.empty(0)
     whole = Episodes(groups.states, none, none, np.zeros(1), none, none, groups.actions)  # type: ignore[arg-type]
     policy, behavior = (
@@ -149,34 +152,34 @@ def _by_label(request: Request, groups: Groups) -> Request:
     return replace(request, method=method, policy=policy, behavior=behavior, features=features)
 
 
-def _outcomes(request: Request, parts: Iterator[Episodes | Stream]) -> Iterator[_Outcome]:
+def _group_results(request: Request, parts: Iterator[Episodes | Stream]) -> Iterator[_GroupResult]:
     """An executor takes whole groups, except that it sums up a group which streams."""
     if request.executor is None:
-        yield from (_outcome(request, part) for part in parts)
+        yield from (_group_result(request, part) for part in parts)
         return
     sent = packed(replace(request, executor=None), "The method, the policy or the features")
     jobs, steps = list[Callable[[], bytes]](), 0
     for part in parts:
         if isinstance(part, Episodes):
-            jobs.append(partial(_packed_outcome, sent, part.bare()))
+            jobs.append(partial(_packed_result, sent, part.bare()))
         steps += part.steps
         if steps > _STEPS_AT_A_TIME or not isinstance(part, Episodes):
             yield from _results(jobs, request.executor)
             jobs, steps = [], 0
         if not isinstance(part, Episodes):
-            yield _outcome(request, part)
+            yield _group_result(request, part)
     yield from _results(jobs, request.executor)
 
 
-def _results(jobs: Sequence[Callable[[], bytes]], executor: Executor) -> Iterator[_Outcome]:
+def _results(jobs: Sequence[Callable[[], bytes]], executor: Executor) -> Iterator[_GroupResult]:
     return map(pickle.loads, spread_out(jobs, executor, "Evaluating groups") if jobs else ())
 
 
-def _packed_outcome(request: bytes, part: Episodes) -> bytes:
-    return packed(_outcome(pickle.loads(request), part), "The estimate")
+def _packed_result(request: bytes, part: Episodes) -> bytes:
+    return packed(_group_result(pickle.loads(request), part), "The estimate")
 
 
-def _outcome(request: Request, part: Episodes | Stream) -> _Outcome:
+def _group_result(request: Request, part: Episodes | Stream) -> _GroupResult:
     try:
         if not isinstance(part, Episodes) and request.policy is not None and request.is_continuous(part):
             part = in_one_piece(part)

@@ -20,7 +20,7 @@ from vhat.verbs.sample import sample
 
 _FEWEST_EPISODES, _MOST_EPISODES = 30, 1000
 _STEPS_TO_SPARE = 200_000
-"""That may be played however short the training was."""
+"""This many steps may be played, however short the training was."""
 
 
 def played_worth(source: Any, policy: Policy, training: Estimate, limit: int | None, seed: int) -> Worth:
@@ -46,7 +46,7 @@ def played_worth(source: Any, policy: Policy, training: Estimate, limit: int | N
 
 
 def _mean(returns: Floats) -> Interval:
-    """With the interval that Monte Carlo gives, if each return is an episode of one step."""
+    """The mean with Monte Carlo's interval. Each return is passed as an episode of one step."""
     count = len(returns)
     ends = np.ones(count, bool), np.full(count, NOWHERE)
     log = Episodes(Labels(["state"], range(1)), np.zeros(count, np.uint32), returns, np.arange(count + 1), *ends)

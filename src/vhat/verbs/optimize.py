@@ -1,7 +1,7 @@
 """The verb `optimize`."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -118,7 +118,7 @@ def _from_log(log: Episodes, method: Method, question: Question, budget: Budget,
         raise InputError("DP needs a known model, and a log has none. BatchTD plans on the one that it suggests.")
     actions = question.actions_of(log)
     assert actions is not None
-    table = None if mask is None else _table(mask, log.states, actions)
+    table = None if mask is None else _mask_table(mask, log.states, actions)
     if not isinstance(method, Control):
         refuse_for_a_log(episodes=budget.episodes, steps=budget.steps)
     learner = LogLearner.of(log, method if isinstance(method, Control) else None, question, budget, table, seed)
@@ -137,11 +137,16 @@ def _judged(solution: Solution, source: Any, world: Simulator, budget: Budget, s
 
 
 def _masked(model: Model, mask: Any) -> Model:
-    return model if mask is None else model.restricted(_table(mask, model.states, model.actions))
+    return model if mask is None else model.restricted(_mask_table(mask, model.states, model.actions))
 
 
 def _live(world: Simulator, method: Control, question: Question, budget: Budget, mask: Any, seed: int) -> Solution:
     states, actions = world.members(), _listed_actions(world)
+
+    @cache
+    def whole_mask() -> Flags:
+        assert states.known is not None
+        return _mask_table(mask, states.known, actions)
 
     def available(state: Any, info: Any) -> Any:
         if isinstance(mask, str):
@@ -153,13 +158,14 @@ def _live(world: Simulator, method: Control, question: Question, budget: Budget,
                 "These states cannot be listed, so a table cannot be their mask. Give a function of the state."
             )
         if states.known is None or callable(mask):
-            return _table(mask, Labels(states.names, [state]), actions)[0]
-        return _table(mask, states.known, actions)[states.known.find(state)]
+            return _mask_table(mask, Labels(states.names, [state]), actions)[0]
+        return whole_mask()[states.known.find(state)]
 
     table = GrowingTable(method, states, actions, question, None if mask is None else available, seed)
     if (rules := world.rules()) and rules.is_compiled:
         return simulated.with_a_table(table, Mover.of(rules), budget)
-    return live.with_a_table(table, world.env, budget).noting(*rules.notes if rules else ())
+    solution = live.with_a_table(table, world.env, budget)
+    return solution.noting(*rules.notes) if rules else solution
 
 
 def _encoder(world: Simulator, features: Any) -> Encoder:
@@ -180,7 +186,7 @@ def _listed_actions(world: Simulator) -> Labels:
     return world.actions
 
 
-def _table(mask: Any, states: Labels, actions: Labels) -> Flags:
+def _mask_table(mask: Any, states: Labels, actions: Labels) -> Flags:
     table = numbers([mask(state) for state in states] if callable(mask) else mask, "The entries of mask")
     if table.shape != (len(states), len(actions)):
         raise InputError(

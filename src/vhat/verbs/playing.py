@@ -55,7 +55,7 @@ class Playing:
 
     @cached_property
     def ignores_states(self) -> bool:
-        """Whether the scores are all that is wanted, or all that can be had."""
+        """Whether only the episodes' returns are kept: no more is wanted, or no table can hold the states."""
         request, shape = self.request, getattr(self.world.observation_space, "shape", None) or ()
         can_do_without = request.method.follows_up or request.question.average
         if request.generalises or not can_do_without or request.question.of != "states":
@@ -82,7 +82,10 @@ class Playing:
         return run
 
     def _stopped_by_the_horizon(self, policy: Policy | None) -> Budget:
-        """Where nothing else would stop an episode. One that soon ends is played out, for its later states' sake."""
+        """The budget, with episodes cut at the horizon if nothing else would stop them.
+
+        If a trial episode soon ends, episodes are played out, since their later states need values too.
+        """
         budget, horizon, world = self.budget, self.request.question.horizon, self.world
         if horizon and self.ignores_states:
             return replace(budget, max_steps=min(budget.max_steps or horizon, horizon))
@@ -103,24 +106,21 @@ class Playing:
             fit = self._by_the_method()
             return fit.without(np.array([True, False])) if self.ignores_states else fit
         if self.ignores_states:
-            return self._of_the_scores().noting(*[_ONLY_A_SCORE] * (not self.request.is_start_only))
+            fit = self._of_the_scores()
+            return fit if self.request.is_start_only else fit.noting(_ONLY_A_SCORE)
         try:
             fit = self._by_the_method()
         except InputError as error:
             # With no model, that no episode ended may be all that is wrong. The score then still stands.
-            if (
-                self.world.model
-                or not self.request.question.needs_an_end
-                or not self._has_limit
-                or self.scores.ended.any()
-            ):
+            may_need_an_end = self.world.model is None and self.request.question.needs_an_end and self._has_limit
+            if not may_need_an_end or self.scores.ended.any():
                 raise
             return self._of_the_scores().noting(str(error))
         horizon, budget = self.request.question.horizon, self.run.budget
         stops_there = horizon and budget.max_steps == horizon and not budget.steps and self.world.model is None
-        return (
-            fit.with_start_of(self.scores.beyond_the_limit()) if stops_there and self.request.method.follows_up else fit
-        )
+        if stops_there and self.request.method.follows_up:
+            return fit.with_start_of(self.scores.beyond_the_limit())
+        return fit
 
     def _of_the_scores(self) -> Fit:
         fit, question = self.scores.beyond_the_limit(), self.request.question

@@ -80,7 +80,9 @@ def _from_any_form(policy: Any, source: Source) -> Policy | None:
         return None
     if isinstance(policy, Method):
         raise InputError(f"{policy} is a method, and stands where the policy goes. Pass it as method={policy.call}.")
-    if isinstance(policy := getattr(policy, "policy", policy) if isinstance(policy, Result) else policy, Policy):
+    if isinstance(policy, Result):
+        policy = getattr(policy, "policy", policy)
+    if isinstance(policy, Policy):
         return policy
     if isinstance(policy, Mapping):
         return TablePolicy.from_dict(policy)
@@ -113,20 +115,20 @@ def with_policy(world: Simulator, policy: Any, horizon: int | None) -> tuple[Sim
     return Simulator.of_model(model), table, True
 
 
+def _has_an_axis_for_each(array: Any, parts: int, actions: Labels) -> bool:
+    """Whether it has an axis for each part of the state, and perhaps a last one for the actions' probabilities."""
+    return array.ndim >= parts and array.shape[parts:] in ((), (len(actions),))
+
+
 def _by_parts(array: Any, source: Source) -> TablePolicy | None:
     """An array with an axis for each part of the state, as in ``policy[player_sum, dealer_card, usable_ace]``."""
     states, actions = source.states, source.actions
     if not isinstance(array, np.ndarray) or not states or not actions or (parts := len(states.names)) < 2:
         return None
-    if (
-        array.shape[parts:] not in ((), (len(actions),))
-        or array.ndim < parts
-        or array.shape == (len(states), len(actions))
-    ):
+    if not _has_an_axis_for_each(array, parts, actions) or array.shape == (len(states), len(actions)):
         return None
-    if not all(
-        type(i) is int and 0 <= i < size for state in states for i, size in zip(state, array.shape, strict=False)
-    ):
+    indices = (pair for state in states for pair in zip(state, array.shape, strict=False))
+    if not all(type(index) is int and 0 <= index < size for index, size in indices):
         return None
     return TablePolicy.from_array(array[tuple(np.transpose(list(states)))], states, actions)
 
@@ -134,7 +136,7 @@ def _by_parts(array: Any, source: Source) -> TablePolicy | None:
 def _by_whole_numbers(policy: Any, names: tuple[str, ...], actions: Labels) -> TablePolicy:
     """An array with an axis for each part of a simulation's state, which counts from 0."""
     array, parts = numbers(policy, "A policy's entries"), len(names)
-    if array.ndim < parts or array.shape[parts:] not in ((), (len(actions),)):
+    if not _has_an_axis_for_each(array, parts, actions):
         raise InputError(
             f"The policy has shape {array.shape}. Give it an axis for each of {listing(names)} and, if it holds "
             f"probabilities, a last one for the {plural(len(actions), 'action')}."

@@ -32,10 +32,12 @@ def until_narrow(estimate_from: Callable[[Budget], Estimate], width: float, cap:
             return estimate.noting(f"The budget ran out with the start's interval {found:.3g} wide, above {width:g}.")
         growth = _SPARE * min(found / width, 1e9) ** 2 if math.isfinite(found) else 10
         # A small sample may overstate the need, so it is trusted only so far.
-        sure = episodes >= _TRUSTED
-        if sure and not (cap.episodes or cap.steps) and growth * estimate.step_count > most_steps:
+        is_trusted = episodes >= _TRUSTED
+        if is_trusted and not (cap.episodes or cap.steps) and growth * estimate.step_count > most_steps:
             raise InputError(
                 f"After {plural(episodes, 'episode')} the start's interval is {found:.3g} wide, and precision "
                 f"{width:g} would take over {most_steps:,.0f} steps. Ask for less, or set episodes as a cap."
             )
-        episodes = min(math.ceil(episodes * (growth if sure and growth * episodes < 1e15 else min(growth, 10))), 10**15)
+        if not is_trusted or growth * episodes >= 1e15:
+            growth = min(growth, 10)
+        episodes = min(math.ceil(episodes * growth), 10**15)

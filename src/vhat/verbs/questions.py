@@ -23,7 +23,7 @@ def question_of(
     level: float,
     average: bool = False,
 ) -> Question:
-    """`log` is None for a simulator, which has no clock."""
+    """The question that these arguments ask. `log` is None for a simulator, which has no clock."""
     if choice("of", of, ("states", "actions", "endings")) == "endings":
         return _of_endings(log, gamma, horizon, discount, level, average)
     if average:
@@ -54,15 +54,18 @@ def question_of(
             "One of the horizon and the discount counts time, and the other counts steps. "
             'Give both in time, as in horizon="12 months", discount="10%/year".'
         )
-    words = [f"over the next {length:,g} {length_unit.removesuffix('s' * (length == 1))}"] if length_unit else []
-    words += [f"discounted at {str(discount).strip()}"] if rate_unit else []
-    span = converted(length, length_unit, unit) if length_unit else None
-    rate = rate / converted(1, rate_unit, unit) if rate_unit else 0.0
+    words, span = [], None
+    if length_unit:
+        words.append(f"over the next {length:,g} {length_unit.removesuffix('s') if length == 1 else length_unit}")
+        span = converted(length, length_unit, unit)
+    if rate_unit:
+        words.append(f"discounted at {str(discount).strip()}")
+        rate /= converted(1, rate_unit, unit)
     return Question(of=of, level=level, timing=Timing(unit, span, rate, ", ".join(words)) if span or rate else None)
 
 
 def with_quantiles(question: Question, quantiles: Any) -> Question:
-    """The question with some quantiles, or one, or None."""
+    """The question with the user's `quantiles`, which may be one share, several, or None."""
     if quantiles is None:
         return question
     listed = quantiles if isinstance(quantiles, Iterable) and not isinstance(quantiles, str) else [quantiles]

@@ -63,14 +63,15 @@ class Request:
             raise InputError("Another policy is judged by steps, not by the clock. Give the horizon or gamma in steps.")
         if self.question.quantiles and self.method.needs_model:
             raise InputError(f"{self.method} solves for means, not for quantiles. Leave out method to draw episodes.")
-        if self.question.quantiles and (self.policy if on_a_log else self.behavior) is not None:
+        is_off_policy = (self.policy if on_a_log else self.behavior) is not None
+        if self.question.quantiles and is_off_policy:
             raise InputError(
                 "Quantiles come from a policy's own returns, and these episodes are another policy's. "
                 "Leave out quantiles, or evaluate the policy on its own episodes."
             )
         uses = {
             Use.LOG: on_a_log,
-            Use.OTHER_POLICY: (self.policy if on_a_log else self.behavior) is not None,
+            Use.OTHER_POLICY: is_off_policy,
             Use.HORIZON: self.question.horizon is not None or self.question.has_time_horizon,
             Use.FEATURES: self.features is not None,
             Use.EXECUTOR: self.executor is not None and not shares_groups,
@@ -110,7 +111,7 @@ class Request:
         return log.load()
 
     def of_log(self, log: Episodes | Stream) -> Estimate:
-        """A `Stream` will do only if the request `streams`."""
+        """The answer from a log. It may be a `Stream` only if the request `streams`."""
         estimate = self.estimate(self.fit_of_log(self.rewarded(log)))
         if isinstance(log, Episodes) and math.isnan(estimate.start.low):  # Only methods with intervals look at rewards.
             is_shown = len(log) >= ENOUGH_EPISODES and RewardKind.of(log).pays_one_at_most
@@ -122,7 +123,7 @@ class Request:
         return self.ending.paid_in(log) if self.ending else log
 
     def estimate(self, fit: Fit) -> Estimate:
-        """An episode that is in an ending is certain to end there."""
+        """The fit in the user's terms. For the chance of an ending, that ending's own state has the value 1."""
         if not self.ending:
             return fit.estimate(self.method)
         found = replace(fit.within_the_possible().estimate(self.method), ending=self.ending.name)
@@ -137,6 +138,7 @@ class Request:
         return price(log).settled() if isinstance(log, Episodes) else edited(log.sharded(self.executor), price)
 
     def fit_of_log(self, log: Episodes | Stream) -> Fit:
+        """For the policy that gathered a log or, if the request has a `policy`, for that one."""
         if self.policy is not None:
             return self.fits_of_others(log, [self.policy])[0]
         if not self.generalises:
@@ -163,12 +165,10 @@ class Request:
 
     def of_behavior(self, world: Simulator, seed: Any, budget: Budget) -> Estimate:
         """From the episodes that the behaviour gathers on a simulator."""
-        if (
-            world.model
-            and self.question.needs_an_end
-            and isinstance(target := as_policy(self.policy, world), TablePolicy)
-        ):
-            Chain(world.model, target).require_finite_values()
+        if world.model and self.question.needs_an_end:
+            target = as_policy(self.policy, world)
+            if isinstance(target, TablePolicy):
+                Chain(world.model, target).require_finite_values()
         kept = self.gathered(world, seed, budget)
         (fit,) = self.fits_of_others(kept, [self.policy], world)
         return fit.estimate(self.method).noting(*kept.log.notes)

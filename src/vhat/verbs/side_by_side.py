@@ -37,7 +37,7 @@ class Judged(NamedTuple):
 def side_by_side(
     source: Any, policies: Sequence[Any], request: Request, gamma: float | None, budget: Budget, start: Any, seed: Any
 ) -> Judged:
-    """A policy that is None is the one that gathered the episodes."""
+    """Fit each policy on the same episodes. A policy of None stands for the one that gathered them."""
     question = request.question
     uses = {
         Use.OTHER_POLICY: is_log(source) or request.behavior is not None,

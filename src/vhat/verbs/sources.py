@@ -82,6 +82,7 @@ def opened(source: Any) -> Iterator[Episodes | Simulator]:
 
 
 def _made(make: Callable[[], Any]) -> Any:
+    """What a function makes, if it takes no argument and makes a source."""
     refusal = InputError(
         f"As a source, {make!r} must take no argument and make an environment, a Simulation or a Model."
     )

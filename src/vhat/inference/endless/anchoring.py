@@ -21,10 +21,13 @@ def require_an_end(task: Task) -> None:
 
 
 def anchored(estimate: Callable[[Task], Fit], task: Task, *, solves: bool) -> Fit:
-    """The fit of a function, treated as a table's is. A method that `solves` equations may find them near singular."""
-    if not task.question.needs_an_end or task.log.ended.all():
-        return estimate(task)
+    """Fit a function, and check that episodes' ends fix its level. Open episodes then get the room that a table gives.
+
+    If the method `solves` equations, too few ends leave those nearly singular, and the values absurdly large.
+    """
     fit = estimate(task)
+    if not task.question.needs_an_end or task.log.ended.all():
+        return fit
     # Such values look further ahead than all the data laid end to end.
     most = _OVERSHOOT * task.log.steps * np.abs(task.log.rewards).max()
     if solves and (np.abs(fit.values[fit.visits > 0]) > most).any():

@@ -33,9 +33,9 @@ from vhat.targets import cuts
 _BATCHES = 20
 """Few and long batches keep their level where the past fades slowly, and more would gain little width."""
 _FEW = 0.01
-"""A class of states that lead to each other, with this share of the steps is no accident of where runs were cut."""
+"""A class of states that lead to each other is taken to recur if it holds this share of all steps."""
 _LEAST_STAY = 30
-"""Nor is one with half of an average run's steps, if those are at least this many."""
+"""A class is also taken to recur if it holds half as many steps as an average run, and at least this many."""
 _STARTING_UP = 3.0
 """Later parts of the runs differ by more than chance if they lie this many standard errors from the whole."""
 _LEAST_LENGTH = 4
@@ -58,11 +58,10 @@ def reward_per_step(task: Task, *, with_values: bool = True) -> Fit:
     elif len(counts.states) > 1:
         if counts.episodes > _BATCHES and counts.longest_cut >= _LEAST_LENGTH:
             # Short runs may never reach states that the long run spends time in, which no chain of counts can show.
-            alone, value = _without_states(runs, task.question), fit.start.value
-            fit = fit.with_start_at(alone.start.low).with_start_at(alone.start.high).with_start_at(value)
-            fit = fit.noting(
-                *["The runs are too short to show where the reward per step settles."] * math.isinf(alone.start.high)
-            )
+            pooled = _without_states(runs, task.question).start
+            fit = _covering(fit, pooled.low, pooled.high)
+            if math.isinf(pooled.high):
+                fit = fit.noting("The runs are too short to show where the reward per step settles.")
         if not (counts.known_markov or counts.are_markov):
             fit = fit.noting("The differential values take the states to be Markov.")
     if task.experience.time_unit:
@@ -95,19 +94,25 @@ def _settled(runs: Experience, counts: EpisodeCounts) -> Fit | None:
         return whole
     if not _differ(whole, half):
         # A start-up bias that is too small to prove may still matter, and the later halves have less of it.
-        return whole.with_start_at(half.start.low).with_start_at(half.start.high).with_start_at(whole.start.value)
+        return _covering(whole, half.start.low, half.start.high)
     fit = whole.with_start_of(half)
     quarter = _fitted(edited(runs, partial(_last_part, 4)), counts)
     if quarter is not None and not _differ(half, quarter):
         # A bias that fades as 1/√t leaves about this much to come, which no test on these runs could see.
         limit = half.start.value + (half.start.value - whole.start.value) / (math.sqrt(2) - 1)
-        for value in (quarter.start.low, quarter.start.high, limit, half.start.value):
-            fit = fit.with_start_at(value)
+        fit = _covering(fit, quarter.start.low, quarter.start.high, limit)
         return fit.noting("Runs begin unlike they go on, so the reward per step comes from their second halves.")
     return fit.with_unbounded_start().noting(
         "The reward per step was still changing when the runs were cut, so its limit is not known. "
         "The value is that of their second halves. Gather longer runs."
     )
+
+
+def _covering(fit: Fit, *points: float) -> Fit:
+    """The fit with the same start, whose interval stretches to contain these points."""
+    for value in (*points, fit.start.value):
+        fit = fit.with_start_at(value)
+    return fit
 
 
 def _differ(whole: Fit, half: Fit) -> bool:
@@ -124,7 +129,7 @@ def _last_part(parts: int, chunk: Episodes) -> Episodes:
 
 
 def _fitted(runs: Experience, counts: EpisodeCounts) -> Fit | None:
-    """None if most steps lead to no state that recurs."""
+    """The fit, with runs cut before states that lead to nothing that recurs. None if that loses half the steps."""
     layout, usable = Layout.of(runs, counts.question), runs
     unusable, steps = np.zeros(layout.states, bool), 0
     while True:
@@ -156,6 +161,7 @@ def _dead_ends(equations: Equations, stops: Stops) -> Flags:
 
 
 def _solved(runs: Experience, layout: Layout, equations: Equations, counts: EpisodeCounts) -> Fit:
+    """Solve the three equations, and carry each group's residuals through them for the intervals."""
     size, weight, rewards = layout.states, equations.sums.weight, equations.sums.means()
     onward, seen = equations.matrix[:, :size], np.flatnonzero(weight[:size])
     onward = onward[:, seen]
@@ -171,7 +177,7 @@ def _solved(runs: Experience, layout: Layout, equations: Equations, counts: Epis
     groups = groups_for(max(_BATCHES, counts.episodes), layout.size)
     paid = partial(visits_under, values, layout, counts.question, ONE_STEP)
     makers = [partial(Residuals, paid, values + gain, groups)]
-    for each in [second, gain][: 1 + has_classes]:
+    for each in (second, gain) if has_classes else (second,):
         find = partial(_unpaid_visits, each, layout, counts.question)
         makers.append(partial(Residuals, find, onward @ each[seen], groups, False))
     found, units = summarised(runs, layout, *makers)

@@ -38,7 +38,7 @@ def _as_runs(chunk: Episodes) -> Episodes:
 
 
 def _described(view: Experience, **facts: object) -> Experience:
-    """Changes what a fresh view says about its chunks."""
+    """Set attributes, such as the states, on a view that was just made and on its source."""
     assert isinstance(view, View)
     for each in (view, view.source) if isinstance(view, Sharded) else (view,):
         vars(each).update(facts)

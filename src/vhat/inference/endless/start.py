@@ -92,9 +92,12 @@ def _mixed(fit: Fit, shares: Floats, draws: int | None = None) -> Fit:
         visited = np.flatnonzero(fit.visits[:-1] > 0)
         margins += unseen * np.array([value - np.nanmin(fit.low[visited]), np.nanmax(fit.high[visited]) - value])
 
-    figures = {"values": value, "low": value - margins[0], "high": value + margins[1]}
-    values, low, high = (np.append(getattr(fit, name)[:-1], figure) for name, figure in figures.items())
-    mixed = replace(fit, values=values, low=low, high=high)
+    mixed = replace(
+        fit,
+        values=np.append(fit.values[:-1], value),
+        low=np.append(fit.low[:-1], value - margins[0]),
+        high=np.append(fit.high[:-1], value + margins[1]),
+    )
     if influence is not None:
         mixed = replace(mixed, influence=influence, variance=np.append(fit.variance[:-1], influence @ influence))
     return replace(mixed, if_markov=fit.if_markov and mixed.start)

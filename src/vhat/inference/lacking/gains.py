@@ -60,7 +60,7 @@ class Baseline:
         return bool(self._errors.sum() < 1e-20 * len(self._units))
 
     def gain(self, levels: Levels) -> Gain:
-        """The difference of two squared errors is linear in the return, so pseudo-values can stand in for that."""
+        """What a candidate adds. Pseudo-values may stand in for returns, since the error removed is linear in those."""
         size = len(levels.groupings[-1])
         cells, keys = renumbered(self._states * size + levels.codes)
         if len(keys) == self._means.shape[1] or self.is_exact:

@@ -56,7 +56,7 @@ class Leaks:
         return False
 
     def doubt(self, column: Contents, levels: Levels, gain: float) -> str | None:
-        """A weaker sign, which an honest column may show too."""
+        """A weaker sign than `proof`, if there is one. An honest column may show such a sign too."""
         if gain > _NEARLY_ALL:
             return "it leaves almost no error"
         if words := _LATER_WORDS.intersection(words_in(column.name)):
@@ -73,7 +73,10 @@ class Leaks:
         return bool((days > now + _MINUTE).sum() > 0.1 * np.count_nonzero(~np.isnan(days)))
 
     def _tells_who_is_open(self, column: Contents, levels: Levels) -> bool:
-        """By a blank, or by one of a few labels. A date or a number may do so honestly, by telling who is new."""
+        """Whether a blank, or one of a few labels, on an episode's first row shows that the episode is still open.
+
+        Dates and numbers are not tested, since they may show that honestly, by telling which episodes are new.
+        """
         log, firsts = self._log, self._log.offsets[:-1]
         fewer = int(np.bincount(log.ended, minlength=2).min())
         has_few_labels = levels.values <= (_ENOUGH if column.kind == "text" else 2)
@@ -96,7 +99,7 @@ class Leaks:
 
     @cached_property
     def _later_amounts(self) -> dict[str, Floats]:
-        """With NaN wherever the episode is open and the amount is not yet known."""
+        """By name, what is known only after a step has begun. It is NaN where an open episode leaves it unknown."""
         log, episodes = self._log, self._log.numbers
         known = np.where(log.ended, 1.0, np.nan)[episodes]
         earned = log.rewards.cumsum()
@@ -115,7 +118,7 @@ class Leaks:
 
 
 def _are_mostly_equal(some: Floats, others: Floats) -> bool:
-    """In over half of the rows, and at too many different values for chance."""
+    """Whether two columns agree in over half of the rows, and at too many different values for chance."""
     some, others = some[:_GLANCE], others[:_GLANCE]
     same = some[some == others]
     values, counts = np.unique(same, return_counts=True)

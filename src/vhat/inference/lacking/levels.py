@@ -35,7 +35,7 @@ class Levels(NamedTuple):
 
 
 def renumbered(keys: Integers) -> tuple[Integers, Integers]:
-    """Each key's place among the distinct keys, and those in rising order. None is negative."""
+    """Each key's place among the distinct keys, and the distinct keys in rising order. No key may be negative."""
     if keys.max() > 4 * len(keys):
         return np.unique(keys, return_inverse=True)[::-1]
     is_used = np.bincount(keys) > 0

@@ -1,4 +1,4 @@
-"""Features that can express any values of the states in the data, such as one-hot ones, are a table in disguise."""
+"""Features that can express any values of the states in the data, such as one-hot ones, fit as a table does."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from vhat.inference.task import Task
 from vhat.runtime.threads import one_blas_thread
 
 _FIRST_STEPS = 10_000
-"""These mostly show already that there are more states than features."""
+"""These steps are looked at first, since they mostly suffice to show that there are more states than features."""
 _MOST_RANKED = 1000
 """The most states for which the rank of features that overlap is worked out."""
 
@@ -46,12 +46,11 @@ def with_weights(fit: Fit, task: Task) -> Fit:
     """A table's fit, with the weights that give its values. Cells with no data get what those weights say."""
     basis = Basis(task)
     is_known = (fit.visits[:-1] > 0) & np.isfinite(fit.values[:-1])
-    weights = (
-        least_squares_weights(basis.matrix, fit.values[:-1], is_known.astype(float))
-        if is_known.any()
-        else np.zeros(basis.size)
-    )
+    weights = np.zeros(basis.size)
+    if is_known.any():
+        weights = least_squares_weights(basis.matrix, fit.values[:-1], is_known.astype(float))
     guessed = np.append(~is_known & ~basis.unknown & (basis.visits == 0), False)
     values = np.where(guessed, np.append(basis.matrix @ weights, 0), fit.values)
     fit = replace(fit, values=values, function=basis.function(weights), covers_unvisited=True)
-    return fit.wider(*[np.where(guessed, np.inf, 0)] * 2).without(np.append(~is_known, False) & ~guessed)
+    margins = np.where(guessed, np.inf, 0)
+    return fit.wider(margins, margins).without(np.append(~is_known, False) & ~guessed)

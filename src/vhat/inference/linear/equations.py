@@ -66,7 +66,7 @@ class ByCells:
 
 
 class _ByFeatures:
-    """Where states hardly repeat, a table of them would save nothing. `sums` has A, and b in its last column."""
+    """The equations summed feature by feature, for states that hardly repeat. `sums` has A, and then b as a column."""
 
     def __init__(self, rows: Rows, size: int, steps_of: Callable[[Episodes], Steps], lam: float) -> None:
         self._rows, self._steps_of, self._lam, self.sums = rows, steps_of, lam, np.zeros((size, size + 1))

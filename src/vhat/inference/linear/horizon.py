@@ -11,7 +11,7 @@ from vhat.data.episodes import Episodes
 from vhat.data.shards import Sharded
 from vhat.inference.fit import Fit
 from vhat.inference.linear.equations import ByCells
-from vhat.inference.linear.least_squares import Regression
+from vhat.inference.linear.least_squares import LinearProblem
 from vhat.inference.linear.residuals import Errors, FeatureResiduals, Start
 from vhat.inference.linear.solving import solver, weighted_products
 from vhat.inference.passes import summarised
@@ -32,7 +32,7 @@ class _Sweep(NamedTuple):
     errors: Floats
 
 
-def _sweeps(data: Regression, horizon: int) -> Iterator[_Sweep]:
+def _sweeps(data: LinearProblem, horizon: int) -> Iterator[_Sweep]:
     """With 0, 1, 2, … steps to go, each fitted to one-step targets under the values before."""
     task, basis = data.task, data.basis
     (table,), _ = summarised(task.experience, data.layout, partial(ByCells, task.cells, task.steps, 0.0))
@@ -52,7 +52,7 @@ def _sweeps(data: Regression, horizon: int) -> Iterator[_Sweep]:
     return sweeps(sweep, _Sweep(basis.values(zeros), zeros, np.zeros((basis.size, data.groups)), np.zeros(2)), horizon)
 
 
-def swept(data: Regression) -> Fit:
+def swept(data: LinearProblem) -> Fit:
     """Batch TD within the horizon."""
     values, weights, influence, errors = last(_sweeps(data, data.task.question.horizon or 0))
     return data.fit(weights, influence, errors, data.start_of_values(values, influence))
@@ -68,7 +68,7 @@ class WindowReturns:
     weights: Floats
 
     @classmethod
-    def of(cls, data: Regression) -> Self:
+    def of(cls, data: LinearProblem) -> Self:
         task, horizon = data.task, data.task.question.horizon or 0
         found = _sweeps(data, horizon - 1) if task.counts.cut else ()
         return cls(task.steps, horizon, data.basis.with_mixtures, by_steps_left(each.weights for each in found))
@@ -85,40 +85,50 @@ class WindowReturns:
         )
 
 
-def of_windows(data: Regression, rule: Rule) -> Fit:
+def of_windows(data: LinearProblem, rule: Rule) -> Fit:
     """Monte Carlo within the horizon."""
     if isinstance(data.task.experience, Sharded):
         data = replace(data, notes=(*data.notes, "With features and a horizon, Monte Carlo does not use the executor."))
     task, basis, log = data.task, data.basis, data.task.log
-    units, returns_of = data.layout.units(log), WindowReturns.of(data)
-    steps, returns = counting_visits(task.steps(log), data.layout.episodes(log), rule.visit), returns_of(log)
+    returns_of = WindowReturns.of(data)
+    returns = returns_of(log)
+    steps = counting_visits(task.steps(log), data.layout.episodes(log), rule.visit)
     shares = np.broadcast_to(steps.ratios, log.steps)
-    visits, totals = (
-        np.bincount(steps.cells, each, task.cells.learned).astype(float) for each in (shares, shares * returns)
-    )
+
+    visits = np.bincount(steps.cells, shares, task.cells.learned).astype(float)
+    totals = np.bincount(steps.cells, shares * returns, task.cells.learned).astype(float)
     solve = solver(weighted_products(basis.matrix, visits))
     weights = solve(basis.matrix.T @ totals)
     values = basis.values(weights)
-    residuals = FeatureResiduals(basis.rows, basis.size, data.groups)
-    residuals.add(Errors(steps.cells, shares * (returns - values.take(steps.cells))), units)
 
-    # The completions bring the uncertainty of the values that they were taken from.
-    windows, taken_over, of_start = (
-        Windows.of(steps, returns_of.horizon),
-        residuals.sums.T.copy(),
-        np.zeros(data.groups),
-    )
-    rows, is_start = (
-        np.minimum(windows.left, len(returns_of.weights) - 1),
-        np.isin(windows.interrupted, log.start_steps),
-    )
-    for left, sweep in enumerate(_sweeps(data, len(returns_of.weights) - 1) if len(rows) else ()):
-        own = np.flatnonzero(rows == left)
+    residuals = FeatureResiduals(basis.rows, basis.size, data.groups)
+    residuals.add(Errors(steps.cells, shares * (returns - values.take(steps.cells))), data.layout.units(log))
+    on_equations, on_start = _influence_of_completions(data, returns_of, steps, shares)
+    influence = solve(residuals.sums.T + on_equations)
+    if data.layout.starts_by_return(rule):
+        start = Start(returns[log.start_steps], data.start_units(), on_start)
+    else:
+        start = data.start_of_values(values, influence)
+    return data.fit(weights, influence, residuals.range, start)
+
+
+def _influence_of_completions(
+    data: LinearProblem, returns_of: WindowReturns, steps: Steps, shares: Floats
+) -> tuple[Floats, Floats]:
+    """Fitted values complete the returns that a cut interrupts, and bring their own uncertainty with them.
+
+    Returns each group's influence by that route: on the features' equations, and on the first steps' returns.
+    """
+    basis, windows, most_left = data.basis, Windows.of(steps, returns_of.horizon), len(returns_of.weights) - 1
+    on_equations, on_start = np.zeros((basis.size, data.groups)), np.zeros(data.groups)
+    if not len(windows.left):
+        return on_equations, on_start
+    steps_left = np.minimum(windows.left, most_left)
+    is_start = np.isin(windows.interrupted, data.task.log.start_steps)
+    for left, sweep in enumerate(_sweeps(data, most_left)):
+        own = np.flatnonzero(steps_left == left)
         rests = windows.discounts[own, None] * (basis.with_mixtures[windows.stops[own]] @ sweep.influence)
         places = windows.interrupted[own]
-        taken_over += basis.matrix[steps.cells[places]].T @ (shares[places, None] * rests)
-        of_start += rests[is_start[own]].sum(axis=0)
-    influence = solve(taken_over)
-    if not data.layout.starts_by_return(rule):
-        return data.fit(weights, influence, residuals.range, data.start_of_values(values, influence))
-    return data.fit(weights, influence, residuals.range, Start(returns[log.start_steps], data.start_units(), of_start))
+        on_equations += basis.matrix[steps.cells[places]].T @ (shares[places, None] * rests)
+        on_start += rests[is_start[own]].sum(axis=0)
+    return on_equations, on_start

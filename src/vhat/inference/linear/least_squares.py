@@ -35,7 +35,7 @@ from vhat.targets.steps import Steps
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class LinearProblem:
     """What a least-squares fit works on: the task, its features, and the units into which its episodes fall."""
 
     task: Task
@@ -43,7 +43,7 @@ class Regression:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, task: Task) -> "Regression":
+    def of(cls, task: Task) -> "LinearProblem":
         """As in a table, an episode that was cut where the features say nothing is cut earlier."""
         basis, size = Basis(task), task.cells.states
         unknown = basis.unknown.reshape(size, -1).all(axis=1)
@@ -67,10 +67,11 @@ class Regression:
         return summarised(self.task.experience, self.layout, make)[0][0]
 
     def start_units(self) -> Codes:
+        """The unit in which each episode's first step lies."""
         log = self.task.log
-        return (
-            self.layout.units_at(log, log.start_steps)[0] if self.layout.block else units.of_episodes(log)[log.starters]
-        )
+        if self.layout.block:
+            return self.layout.units_at(log, log.start_steps)[0]
+        return units.of_episodes(log)[log.starters]
 
     def _effective_groups(self) -> float:
         """Kish's effective number of groups. Clusters may differ much in size."""
@@ -95,7 +96,7 @@ class Regression:
         return found.noting(*self.notes)
 
 
-def least_squares(data: Regression, rule: Rule) -> Fit:
+def least_squares(data: LinearProblem, rule: Rule) -> Fit:
     """The weights under which the λ-returns' errors are unrelated to every feature."""
     task, basis, layout = data.task, data.basis, data.layout
     is_mc = rule.lam == 1 and not task.policies

@@ -30,7 +30,8 @@ def chosen(models: Sequence[FittedModel]) -> list[Fit]:
     if logged.is_markov:
         return _for_markov_states(models)
     has_history = logged.stops.steps > logged.stops.episodes
-    found, scores = doubly_robust(models, also=[HistoryTest.of(model) for model in models] * has_history)
+    tests = [HistoryTest.of(model) for model in models] if has_history else []
+    found, scores = doubly_robust(models, also=tests)
     histories = [each.z for each in scores] or [0.0] * len(models)
     fits = [_for_any_states(*each) for each in zip(models, found, histories, strict=True)]
     if models[0].policies.is_start_only:
@@ -47,7 +48,7 @@ def fitted_q_with_gaps(models: Sequence[FittedModel]) -> list[Fit]:
 
 
 def _for_markov_states(models: Sequence[FittedModel]) -> list[Fit]:
-    """Where the model rests on guesses, the weights may say more than it does."""
+    """Fitted Q evaluation, with doubly robust estimates in the cells where the model rests on too many guesses."""
     verdict = "The states are known to be Markov, so Auto used fitted Q evaluation"
     fits = [replace(fit, verdict=f"{verdict}, which needs no weights.") for fit in fitted_q_with_gaps(models)]
     guessing = [i for i, model in enumerate(models) if model.exposure_by_cell(model.missing)[-1] > _NEGLIGIBLE]
@@ -63,6 +64,7 @@ def _for_markov_states(models: Sequence[FittedModel]) -> list[Fit]:
 
 
 def _for_any_states(model: FittedModel, robust: Robust, history: float) -> Fit:
+    """The doubly robust interval, around the model's value unless the data contradict it. `history` is a z-score."""
     from scipy.special import ndtr
 
     plain = fitted_values(model)

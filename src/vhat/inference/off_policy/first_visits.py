@@ -119,7 +119,7 @@ class WeightedSums:
 
 
 def _at_base(starts: Visits) -> Visits:
-    """The start's visits in the form in which `Moments` keeps their extremes: as cell 0 from their own base."""
+    """The start's visits, renumbered as cell 0 with the start's cell as their base. `Moments` takes them so."""
     base = int(starts.cells[0]) if len(starts.cells) else 0
     return starts._replace(base=base, cells=frozen(np.zeros(len(starts.cells)), np.uint32))
 

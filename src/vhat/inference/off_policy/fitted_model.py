@@ -33,6 +33,7 @@ class FittedModel:
 
     @cached_property
     def _mended(self) -> tuple[PairCounts, Flags]:
+        """The counts with a way out of each false trap, and the states and actions that were given one."""
         if self.policies.generalises:
             return self._counted, np.zeros(self.mix.shape, bool)
         return without_false_traps(self._counted, self.mix)
@@ -43,7 +44,7 @@ class FittedModel:
 
     @cached_property
     def mix(self) -> Floats:
-        """The weight of each action that was taken, which is the target's where all of its actions were."""
+        """The target policy among the actions that were taken. It is the target itself where all its actions were."""
         taken, target = self._counted.taken > 0, self.policies.target
         lacks_some = (target * ~taken).any(axis=1, keepdims=True)
         # A rare action that did turn up also stands for those that did not (Horvitz and Thompson).
@@ -121,17 +122,18 @@ class FittedModel:
 
     def require_finite_values(self) -> None:
         """Refuse a target that the log shows, beyond chance, to go round for ever."""
-        policies, taken = self.policies, self.counts.taken
-        if not policies.generalises and self.trapped.any():
-            known = self.trapped & ((policies.target * (taken == 0)).sum(axis=1) == 0)
-            evidence = (taken * (policies.target > 0)).sum(axis=1) * known
-            if (self.logged.start_shares * self.exposure(self.trapped.astype(float))).sum() > 0.9 and known[
-                self.trapped
-            ].all():
-                raise InputError(
-                    f"By the log, this policy never gets from the state {self.logged.states[evidence.argmax()]!r} "
-                    "to an end, so with gamma = 1 it has no finite value. Use a gamma below 1."
-                )
+        if self.policies.generalises or not self.trapped.any():
+            return
+        target, taken = self.policies.target, self.counts.taken
+        # The log shows a trap only if it has tried every action that the target takes there.
+        is_shown = self.trapped & ((target * (taken == 0)).sum(axis=1) == 0)
+        chance_of_a_trap = (self.logged.start_shares * self.exposure(self.trapped.astype(float))).sum()
+        if chance_of_a_trap > 0.9 and is_shown[self.trapped].all():
+            evidence = (taken * (target > 0)).sum(axis=1) * is_shown
+            raise InputError(
+                f"By the log, this policy never gets from the state {self.logged.states[evidence.argmax()]!r} "
+                "to an end, so with gamma = 1 it has no finite value. Use a gamma below 1."
+            )
 
     def exposure(self, missing: Floats) -> Floats:
         """From each state, the discounted chance of coming to something that is `missing`."""
@@ -154,6 +156,7 @@ class FittedModel:
         return np.append(asked, (self.logged.start_shares * by_state).sum())
 
     def exposure_by_cell(self, missing: Floats) -> Floats:
+        """`exposure` for each value that the question asks for, and then for the start."""
         by_state, taken = self.exposure(missing), self.counts.taken
         if self.question.of == "states":
             return self.by_cell(by_state, by_state)

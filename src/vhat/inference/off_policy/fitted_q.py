@@ -69,7 +69,11 @@ def fitted_values(model: FittedModel) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Targets:
-    """To its state, a step counts with its action's share, and errs only by how it differs from that action's value."""
+    """Gives each step's one-step target under a fitted model.
+
+    For the value of its state, a step is weighted by its action's share under the target policy. Its target has the
+    action's advantage taken off, so that it errs only by how far it lies from that action's value.
+    """
 
     layout: Layout
     question: Question
@@ -147,9 +151,9 @@ def _find_targets(
 
 
 def _unmet_outcomes(model: FittedModel, moments: Moments, groups: int) -> Floats:
-    """Influence of one more outcome for each action, since a few that agree do not show that all would.
+    """The influence of one more outcome for each action, since a few outcomes that agree do not show that all would.
 
-    It is spread over the groups with random signs, which are always the same ones.
+    It is spread over the groups with random signs, from a fixed seed.
     """
     size = len(model.values)
     ranges = np.maximum(moments.most[:size] - moments.least[:size], 0)
@@ -170,7 +174,7 @@ def _propagated(model: FittedModel, layout: Layout, direct: Floats, extra: Float
 
 
 def _swept(model: FittedModel, layout: Layout, extra: Floats) -> Floats:
-    """The same within a horizon."""
+    """Each cell's influence within a horizon."""
     with_pairs = replace(layout, width=model.mix.shape[1])
     chain = GroupedChain(model.policies.experience, with_pairs, model.question, extra.shape[1])
     return last(chain.sweeps(model.question.horizon or 0, mixing(model.mix), extra)).influence[: layout.size]

@@ -26,7 +26,7 @@ from vhat.targets.steps import Steps
 
 _LEAST_EPISODES = 100
 _NEGLIGIBLE = 0.25
-"""The most that unmet outcomes could add to the variance, as a share of it, if they are to be allowed for roughly."""
+"""The shortcut applies only if outcomes that the log never met could add at most this share to the variance."""
 
 
 class _Errors(NamedTuple):

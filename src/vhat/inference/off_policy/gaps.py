@@ -41,7 +41,7 @@ def with_diagnostics(fit: Fit, policies: Policies, support: Support) -> Fit:
     if policies.undefined.any():
         fit = fit.without(np.append(policies.undefined.repeat(policies.cells // len(policies.undefined)), False))
     if logged.counts_propensities or logged.stretches:
-        when = f", in each of {logged.stretches} stretches of time, since that changes" * bool(logged.stretches)
+        when = f", in each of {logged.stretches} stretches of time, since that changes" if logged.stretches else ""
         fit = fit.noting(
             f"No propensities were given, so they were estimated from how often each action was taken in each "
             f"state{when}. That is right only if the behaviour went by nothing else."
@@ -49,7 +49,6 @@ def with_diagnostics(fit: Fit, policies: Policies, support: Support) -> Fit:
     if support.unsupported and np.isnan(fit.low[-1]):
         fit = fit.noting("The policy takes actions that the log never took, and the values cannot allow for those.")
     if fit.if_markov and fit.counts.rewards.are_counts:
-        fit = replace(
-            fit, if_markov=fit.if_markov.within(*fit.counts.rewards.bounds(policies.question, fit.counts.episodes))
-        )
+        bounds = fit.counts.rewards.bounds(policies.question, fit.counts.episodes)
+        fit = replace(fit, if_markov=fit.if_markov.within(*bounds))
     return replace(fit, support=replace(support, model_free=fit.start if fit.is_model_free else None))

@@ -17,7 +17,7 @@ _LEAST_FOLLOWED = 5
 """Fewer episodes than this cannot stand in for those that were cut."""
 
 
-class Windows(NamedTuple):
+class LagWindows(NamedTuple):
     """Some visits, and what it takes to find the steps that follow each.
 
     Attributes:
@@ -73,9 +73,8 @@ def find_places(
         places[t, 1] = states[min(t + 1, len(pairs) - 1)] + folds[t] * stop_count
     for episode in range(len(ended)):
         last = offsets[episode + 1] - 1
-        places[last, 1] = (end if ended[episode] else stops[episode]) + (
-            2 if cuts_are_apart else folds[last]
-        ) * stop_count
+        part = 2 if cuts_are_apart else folds[last]
+        places[last, 1] = (end if ended[episode] else stops[episode]) + part * stop_count
 
 
 @kernel
@@ -97,7 +96,7 @@ def find_terms(
 
 
 @inlined
-def _window(windows: Windows, visit: int) -> tuple[Any, Any, Any, bool]:
+def _window(windows: LagWindows, visit: int) -> tuple[Any, Any, Any, bool]:
     """A visit's first step and first row, how many steps count, and whether a cut interrupts them."""
     first = windows.firsts[visit]
     episode = windows.episodes[first]
@@ -117,7 +116,7 @@ def _term(steps: Floats, timed: Any, t: Any, lag: Any, gamma: float) -> float:
 
 
 @kernel
-def add(table: Floats, windows: Windows, steps: Floats, timed: Any, gamma: float) -> None:
+def add(table: Floats, windows: LagWindows, steps: Floats, timed: Any, gamma: float) -> None:
     """Add the visits' weights and weighted terms to the table."""
     one = np.uint64(1)
     for visit in range(len(windows.firsts)):
@@ -171,9 +170,12 @@ def _normalise(table: Floats, rows: Integers, gamma: float, follows_up: bool, fo
 
 @kernel
 def add_parts(
-    means: Means, windows: Windows, steps: Floats, timed: Any, gamma: float, parts: Floats, weights: Floats
+    means: Means, windows: LagWindows, steps: Floats, timed: Any, gamma: float, parts: Floats, weights: Floats
 ) -> None:
-    """Add to each visit's part, and find its weight in all, as if discounting were a chance of ending (eq. 5.10)."""
+    """Add each visit's part in the estimate to `parts`, and write its overall importance weight to `weights`.
+
+    That weight treats discounting as a chance of ending (Sutton & Barto, eq. 5.10).
+    """
     by_lag, one = means.by_lag, np.uint64(1)
     for visit in range(len(windows.firsts)):
         first, row, length, is_cut = _window(windows, visit)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,14 @@ from vhat.runtime.kernels import Codes, Flags, Floats, Integers, kernel
 
 _SUM_OF_ROUNDED = 0.002
 """How far from 1 the propensities of all the actions in a state may add up, through rounding."""
+
+
+class _FirstPass(NamedTuple):
+    folds: FoldSums
+    stops: Stops
+    lengths: "_Lengths"
+    rewards: RewardRange
+    units: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,29 +72,29 @@ class Logged:
         return Layout.of(self.experience, Question())
 
     @cached_property
-    def _pass(self) -> tuple[tuple[FoldSums, Stops, RewardRange, "_Lengths"], int]:
+    def _pass(self) -> _FirstPass:
         size = len(self.states)
         makers = partial(FoldSums, self.layout, len(self.actions)), partial(Stops, size), partial(_Lengths, size)
         (folds, stops, lengths, rewards), units = summarised(self.experience, self.layout, *makers, RewardRange)
-        return (folds, stops, rewards, lengths), units
+        return _FirstPass(folds, stops, lengths, rewards, units)
 
     @property
     def stops(self) -> Stops:
-        return self._pass[0][1]
+        return self._pass.stops
 
     @property
     def rewards(self) -> RewardRange:
-        return self._pass[0][2]
+        return self._pass.rewards
 
     @property
     def longest_after(self) -> Integers:
         """For each state, the most steps from a visit to it until the episode stopped."""
-        return self._pass[0][3].longest
+        return self._pass.lengths.longest
 
     @property
     def units(self) -> int:
         """The number of episodes, or of the clusters or periods that count as one."""
-        return self._pass[1]
+        return self._pass.units
 
     def groups(self, cells: int) -> int:
         """How many groups of units have an influence of their own, as in any other fit with this many cells."""
@@ -95,7 +103,7 @@ class Logged:
     @cached_property
     def folds(self) -> tuple[PairCounts, PairCounts]:
         """The counts from each half of the episodes."""
-        return self._pass[0][0].halves(self.experience.onward)
+        return self._pass.folds.halves(self.experience.onward)
 
     @cached_property
     def pair_counts(self) -> PairCounts:
@@ -103,7 +111,7 @@ class Logged:
 
     @cached_property
     def start_shares(self) -> Floats:
-        return self._pass[0][3].starts / max(self.stops.starts, 1)
+        return self._pass.lengths.starts / max(self.stops.starts, 1)
 
     @property
     def is_markov(self) -> bool:
@@ -124,7 +132,7 @@ class Logged:
     @property
     def went_by_more_than_the_state(self) -> bool:
         """Whether one action has several propensities in one state. Plain counts may then be confounded."""
-        return self.uses_logged_propensities and self._pass[0][0].propensities_vary
+        return self.uses_logged_propensities and self._pass.folds.propensities_vary
 
     @cached_property
     def chances(self) -> Floats:
@@ -138,7 +146,7 @@ class Logged:
 
     @cached_property
     def avoided(self) -> Flags:
-        """The actions that the behaviour would never take: in each state, those for which its chances leave no room."""
+        """The actions that the behaviour never takes: those left over where its other actions' chances sum to 1."""
         no_room = (np.abs(self.chances.sum(axis=1) - 1) < _SUM_OF_ROUNDED) & self.pair_counts.taken.any(axis=1)
         return (self.chances == 0) & no_room[:, None]
 

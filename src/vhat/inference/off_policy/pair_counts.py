@@ -31,7 +31,10 @@ class PairCounts:
 
     def __add__(self, other: "PairCounts") -> "PairCounts":
         return PairCounts(
-            *(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True))
+            self.taken + other.taken,
+            self.rewards + other.rewards,
+            self.propensities + other.propensities,
+            self.onward + other.onward,
         )
 
     def under(self, policy: Floats) -> Sparse:

@@ -16,7 +16,7 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.inference.off_policy import lag_sums
 from vhat.inference.off_policy.first_visits import FirstVisits, VisitFinder, WeightedSums
-from vhat.inference.off_policy.lag_sums import Windows
+from vhat.inference.off_policy.lag_sums import LagWindows
 from vhat.inference.off_policy.pair_counts import folds_of
 from vhat.inference.off_policy.policies import Policies
 from vhat.inference.off_policy.support import impossible_weights
@@ -26,7 +26,7 @@ from vhat.runtime.kernels import Codes, Floats, Integers, frozen
 from vhat.targets.ratios import Ratios
 
 _MOST_LAGS = 1 << 22
-"""Of all cells together, in one pair of passes. More cells take more passes."""
+"""The most lags, over all cells together, that one pair of passes keeps. More take further passes."""
 _FORGOTTEN = 1e-16
 """The discount at which later rewards are lost to rounding."""
 
@@ -89,7 +89,9 @@ def per_decision(
 
 
 def _lags_until_forgotten(gamma: float) -> float:
-    return math.inf if gamma == 1 else math.ceil(math.log(_FORGOTTEN) / math.log(gamma)) if gamma else 1
+    if gamma == 1:
+        return math.inf
+    return math.ceil(math.log(_FORGOTTEN) / math.log(gamma)) if gamma else 1
 
 
 def _blocks_of_cells(policies: Policies, finder: VisitFinder, most: int) -> Iterator[Integers]:
@@ -115,7 +117,7 @@ class _Reader:
     most: int
     offsets: Integers
 
-    def visits(self, chunk: Episodes) -> list[tuple[FirstVisits, Windows]]:
+    def visits(self, chunk: Episodes) -> list[tuple[FirstVisits, LagWindows]]:
         """The visits to the cells of the block, with the steps that follow each."""
         found, has_lags = [], np.diff(self.offsets) > 0
         for visits in self.finder(chunk):
@@ -123,7 +125,7 @@ class _Reader:
                 steps, cells = frozen(visits.steps[kept], np.int64), frozen(visits.cells[kept], np.uint32)
                 visits = visits._replace(steps=steps, cells=cells)
             arrays = visits.steps, visits.cells, chunk.numbers, chunk.offsets, chunk.ended, self.offsets
-            found.append((visits, Windows(*arrays, self.most, visits.from_own)))
+            found.append((visits, LagWindows(*arrays, self.most, visits.from_own)))
         return found
 
     def steps(self, chunk: Episodes, folds: Codes) -> Iterator[tuple[Floats, Any]]:

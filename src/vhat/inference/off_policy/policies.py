@@ -58,7 +58,7 @@ class Policies:
 
     @cached_property
     def undefined(self) -> Flags:
-        """States, out of the target's reach, from which it would need an entry that it lacks."""
+        """The states from which the target would need an entry that it lacks. Its episodes never reach them."""
         if not self._lacking.any():
             return self._lacking
         return leading_to(self.logged.pair_counts.under(self.target), self._lacking)
@@ -70,10 +70,10 @@ class Policies:
     @property
     def are_the_same(self) -> bool:
         """Whether every logged action has the ratio 1."""
-        logged, taken = self.logged, self.logged.pair_counts.taken > 0
-        return not logged.went_by_more_than_the_state and np.allclose(
-            self.target[taken], logged.chances[taken], 1e-9, 0
-        )
+        if self.logged.went_by_more_than_the_state:
+            return False
+        taken = self.logged.pair_counts.taken > 0
+        return np.allclose(self.target[taken], self.logged.chances[taken], rtol=1e-9, atol=0)
 
     @cached_property
     def ratios(self) -> Ratios:

@@ -74,7 +74,8 @@ def _cross_fitted(task: Task, trainer: Trains, halves: Flags) -> Floats:
         if horizon or not looks_ahead:
             for left, values in enumerate(rounds.backwards(horizon if horizon and looks_ahead else 1, ~held), 1):
                 values.clip(left * min(rewards.least, 0), left * max(rewards.most, 0), out=values)
-                levels[max(_MOST_GUESSES // (2 * pairs) - 1, 0) :] = [values[:pairs]]
+                del levels[max(_MOST_GUESSES // (2 * pairs) - 1, 0) :]  # The last level serves for all later ones.
+                levels.append(values[:pairs])
         else:
             rounds.until_settled(_LAM, _MOST_ROUNDS, held)
             levels.append(rounds.values[:pairs])
@@ -108,7 +109,7 @@ def _scaled(tasks: Sequence[Task], guesses: Sequence[Guesses]) -> list[tuple[Gue
 
 
 def _with_function(fit: Fit, task: Task, trainer: Trains, values: Floats) -> Fit:
-    """With one function for new observations. Its values, which have no intervals, serve for continuous states."""
+    """The fit with a function for new observations. For continuous states, that function also gives the values."""
     log, width = task.log, task.cells.width
     cells = log.pair_codes() if width else log.state_codes
     if not task.fitted_model.logged.is_continuous:

@@ -26,28 +26,32 @@ _MOST_MEAN = 2.0
 _KEPT_BACK = 0.05
 """The share of its money that the second bet does not put on an episode's repeating its last action."""
 _LEAST_EPISODES = 10
-"""Fewer are a worked example, whose actions need not be typical."""
+"""A log with fewer episodes is not checked. It may be a worked example, whose actions need not be typical."""
 
 
 def supports(models: Sequence[FittedModel], must_be_right: bool) -> list[Support]:
     """The diagnostics of each target policy, in one pass. With `must_be_right`, impossible weights are an error."""
     logged, horizon = models[0].logged, models[0].question.horizon
     makers = [partial(_EpisodeWeights, model.policies.ratios, horizon) for model in models]
-    must_be_right &= logged.stops.episodes >= _LEAST_EPISODES
-    chances = None if logged.uses_logged_propensities else logged.chances
-    found, _ = summarised(logged.experience, logged.layout, *makers, *[partial(_Repeats, chances)] * must_be_right)
-    if must_be_right:
-        repeats, heaviest = found.pop(), max(found, key=lambda weights: weights.winnings)
+    if must_be_right and logged.stops.episodes >= _LEAST_EPISODES:
+        chances = None if logged.uses_logged_propensities else logged.chances
+        (*found, repeats), _ = summarised(logged.experience, logged.layout, *makers, partial(_Repeats, chances))
+        heaviest = max(found, key=lambda weights: weights.winnings)
         if max(repeats.winnings, heaviest.winnings) > _BEYOND_CHANCE:
             raise impossible_weights(logged, heaviest.log_mean, repeats.winnings > _BEYOND_CHANCE)
+    else:
+        found, _ = summarised(logged.experience, logged.layout, *makers)
     return [weights.support(model.unsupported_share) for weights, model in zip(found, models, strict=True)]
 
 
 def impossible_weights(logged: Logged, log_mean: float = 0.0, repeats: bool = False) -> InputError:
     """The error for propensities that the log contradicts."""
     mean = f"{math.exp(log_mean):.3g}" if log_mean < 10 else f"10^{log_mean / math.log(10):.0f}"
-    findings = [f"they average {mean}, where right ones average at most 1"] * (log_mean > math.log(_MOST_MEAN))
-    findings += ["episodes repeat their last action far more often than the propensities allow"] * repeats
+    findings = []
+    if log_mean > math.log(_MOST_MEAN):
+        findings.append(f"they average {mean}, where right ones average at most 1")
+    if repeats:
+        findings.append("episodes repeat their last action far more often than the propensities allow")
     return InputError(
         f"The importance weights cannot be right: {', and '.join(findings) or 'they are too large'}. "
         "This happens when one choice, such as a trial's arm, is logged as an action on every row. "
@@ -114,7 +118,7 @@ class _Repeats:
 
 @inlined
 def _in_range(product: float, log: float) -> tuple[float, float]:
-    """A product and a log, whose sum in logs stays the same. The log of every factor would cost far more."""
+    """Move a running product into its log before it overflows. Taking the log of every factor would cost far more."""
     return (1.0, log + np.log(product)) if product > 1e100 or 0 < product < 1e-100 else (product, log)
 
 

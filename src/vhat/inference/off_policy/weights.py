@@ -1,4 +1,4 @@
-"""Products of importance ratios from each first visit on. They live in log space, where 2⁻¹¹⁰⁰ is no trouble."""
+"""Products of importance ratios from each first visit on. They are kept as logs, so that they cannot underflow."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,12 +21,13 @@ from vhat.targets.steps import Steps
 Form: TypeAlias = Literal["whole", "discounting-aware", "per-decision"]
 FORMS = ("whole", "discounting-aware", "per-decision")
 
+_WHOLE, _DISCOUNTING_AWARE, _PER_DECISION = range(len(FORMS))
 _SAFE_LOG = 300
 """Weights within e to this power can be squared."""
 
 
 def at_stops(policies: Policies, values: Floats) -> Floats:
-    """From rows of the states' values, rows for all stops, and last for the end."""
+    """Extend each row of state values to every place where an episode can stop. The last place is the end, worth 0."""
     return np.array([np.append(with_onward(policies.experience.onward, row), 0) for row in values])
 
 
@@ -173,7 +174,7 @@ def _step_back(
     """Step t's return and log weight, from those of the next step."""
     gamma, whole = per_step(steps.discounts, t), logs[t + 1] + later
     later, passed_on = whole, gamma  # Eq. 5.3.
-    if form and gamma < 1:
+    if form != _WHOLE and gamma < 1:
         # With the chance 1 − γ the return stops here, and later ratios do not matter (eq. 5.10).
         fading = np.exp(-abs(whole))
         stops, goes_on = ((1 - gamma) * fading, gamma) if whole > 0 else (1 - gamma, gamma * fading)
@@ -181,6 +182,6 @@ def _step_back(
             later, passed_on = max(whole, 0.0) + np.log(stops + goes_on), goes_on / (stops + goes_on)
         else:
             later = 0.0
-    if form == 2:
+    if form == _PER_DECISION:
         passed_on = gamma * ratios[t + 1]  # Eq. 5.15.
     return steps.rewards[t] + (passed_on * following if passed_on else 0.0), later

@@ -11,7 +11,7 @@ import numpy as np
 
 from vhat.runtime.kernels import Flags, Floats, Integers, kernel
 from vhat.runtime.user_functions import jitted, remembered
-from vhat.simulation.functions.choosing import Choice
+from vhat.simulation.functions.policies import Choice
 from vhat.simulation.functions.rows import fetched, put, unowned
 from vhat.simulation.functions.rules import Rules
 from vhat.simulation.functions.streams import restarted, resumed
@@ -21,7 +21,7 @@ EPISODE, STOP = range(2)
 IDLE = -1
 
 
-class Steps(NamedTuple):
+class StepColumns(NamedTuple):
     """A row for each step. An array that is empty is not wanted."""
 
     rewards: Floats
@@ -31,7 +31,7 @@ class Steps(NamedTuple):
     episodes: Integers
 
 
-class Ends(NamedTuple):
+class EpisodeColumns(NamedTuple):
     """A row for each episode."""
 
     lengths: Integers
@@ -39,7 +39,7 @@ class Ends(NamedTuple):
     seen: Any
 
 
-class Copies(NamedTuple):
+class CopyColumns(NamedTuple):
     """A row for each copy: its state, what the policy sees of that, and its episode, or `IDLE`."""
 
     states: Any
@@ -48,26 +48,24 @@ class Copies(NamedTuple):
     starting: Flags
 
 
-def one_by_one(rules: Rules, choice: Choice, forget: Callable[[], object] | None = None) -> Callable[..., Any]:
+def one_by_one(rules: Rules, choice: Choice, reset_policy: Callable[[], object] | None = None) -> Callable[..., Any]:
     """A loop over whole episodes. It stops after `enough` steps, and returns how many episodes and steps it played."""
     reset, step, observe, choose = rules.reset, rules.step, rules.observe, choice.choose
 
-    def play(streams: Any, keys: Any, first: int, limit: int, enough: int, own: Any, signals: Any) -> Any:
-        data, (rewards, seen, actions, propensities, _), (lengths, ended, last_seen) = unowned(own)
+    def play(streams: Any, keys: Any, first: int, limit: int, enough: int, arrays: Any, signals: Any) -> Any:
+        data, (rewards, seen, actions, propensities, _), (lengths, ended, last_seen) = unowned(arrays)
         episode, t = 0, 0
         while episode < len(lengths) and t < enough:
             signals[EPISODE] = first + episode
-            world, luck = (
-                restarted(streams, 0, keys[0], first + episode),
-                restarted(streams, 1, keys[1], first + episode),
-            )
-            if forget is not None:
-                forget()
-            state, has_ended, begun = reset(world), False, t
+            world_rng = restarted(streams, 0, keys[0], first + episode)
+            policy_rng = restarted(streams, 1, keys[1], first + episode)
+            if reset_policy is not None:
+                reset_policy()
+            state, has_ended, begun = reset(world_rng), False, t
             while not has_ended and t - begun < limit and not signals[STOP]:
                 observation = observe(state)
-                action, propensity = choose(observation, luck, data, 0)
-                state, reward, has_ended = step(state, action, world)
+                action, propensity = choose(observation, policy_rng, data, 0)
+                state, reward, has_ended = step(state, action, world_rng)
                 rewards[t] = reward
                 if len(seen):
                     put(seen, t, observation)
@@ -81,7 +79,7 @@ def one_by_one(rules: Rules, choice: Choice, forget: Callable[[], object] | None
             episode += 1
         return episode, t
 
-    return _ready(play, rules, choice)
+    return _compiled_if_possible(play, rules, choice)
 
 
 def side_by_side(rules: Rules, choice: Choice) -> Callable[..., Any]:
@@ -91,8 +89,8 @@ def side_by_side(rules: Rules, choice: Choice) -> Callable[..., Any]:
     """
     reset, step, observe, choose, example = rules.reset, rules.step, rules.observe, choice.choose, rules.state
 
-    def advance(streams: Any, keys: Any, first: int, limit: int, begun: int, t: int, own: Any, signals: Any) -> Any:
-        outputs, steps, (lengths, ended, last_seen), (states, shown, episodes, starting) = unowned(own)
+    def advance(streams: Any, keys: Any, first: int, limit: int, begun: int, t: int, arrays: Any, signals: Any) -> Any:
+        outputs, steps, (lengths, ended, last_seen), (states, shown, episodes, starting) = unowned(arrays)
         (rewards, seen, actions, propensities, numbers), busy = steps, 0
         for copy in range(len(episodes)):
             episode, starting[copy] = episodes[copy], False
@@ -124,10 +122,10 @@ def side_by_side(rules: Rules, choice: Choice) -> Callable[..., Any]:
             busy += episodes[copy] != IDLE
         return begun, t, busy
 
-    return _ready(advance, rules, choice)
+    return _compiled_if_possible(advance, rules, choice)
 
 
-def _ready(loop: Callable[..., Any], rules: Rules, choice: Choice) -> Callable[..., Any]:
+def _compiled_if_possible(loop: Callable[..., Any], rules: Rules, choice: Choice) -> Callable[..., Any]:
     if not rules.is_compiled:
         return loop
     return remembered((loop.__name__, rules.key, choice.key), lambda: jitted(loop, checks_indices=False))

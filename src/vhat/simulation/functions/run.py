@@ -45,7 +45,7 @@ def _streamed(sampler: Sampler) -> CompiledRun:
 
 
 class KeptRun:
-    """Its states get their codes only when all have been seen."""
+    """A simulation's episodes, played once and kept. States get their codes only when all have been seen."""
 
     model, onward, time_unit = None, None, None
 
@@ -60,7 +60,7 @@ class KeptRun:
         if sampler.is_repeatable:
             read_chunks(_streamed(sampler), lambda chunk: [partial(self._keep, chunk)])
         else:
-            for chunk in _in_turn(sampler) if executor is None else _apart(sampler, executor):
+            for chunk in _on_this_thread(sampler) if executor is None else _on_executor(sampler, executor):
                 self._keep(chunk)
         states, actions = zip(*self._labels, strict=True)
         self.states, self._state_codes = _joined(states, names)
@@ -128,7 +128,7 @@ class _Tape:
             return pickle.load(self._file)
 
 
-def _in_turn(sampler: Sampler) -> Iterator[Episodes]:
+def _on_this_thread(sampler: Sampler) -> Iterator[Episodes]:
     with progress("Stepping", sampler.budget.total) as advance:
         for chunk in _chunks(sampler, 0, sampler.budget.episodes or sampler.budget.total):
             advance(sampler.budget.spent(chunk))
@@ -136,7 +136,7 @@ def _in_turn(sampler: Sampler) -> Iterator[Episodes]:
 
 
 def _chunks(sampler: Sampler, first: int, stop: int) -> Iterator[Episodes]:
-    """Those of some episodes, on this thread, since Python code of the user's is called."""
+    """The chunks of the episodes from `first` up to `stop`. They are drawn on this thread, since they call Python."""
     budget, length, spent = sampler.budget, float(sampler.budget.limit), 0
     while first < stop and spent < budget.total:
         steps_left = budget.steps - spent if budget.steps else np.inf
@@ -151,7 +151,7 @@ def _chunks(sampler: Sampler, first: int, stop: int) -> Iterator[Episodes]:
         yield chunk
 
 
-def _apart(sampler: Sampler, executor: Executor) -> Iterator[Episodes]:
+def _on_executor(sampler: Sampler, executor: Executor) -> Iterator[Episodes]:
     if sampler.budget.steps:
         raise InputError("A number of steps cannot be shared out among workers. Give a number of episodes.")
     episodes, sent = sampler.budget.total, pack(sampler, getattr(sampler.policy, "function", None))

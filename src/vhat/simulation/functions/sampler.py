@@ -21,9 +21,9 @@ from vhat.runtime.threads import interruptible
 from vhat.runtime.user_functions import NotCompilable, place
 from vhat.simulation.budget import Budget
 from vhat.simulation.functions import loops
-from vhat.simulation.functions.choosing import Choice, checked_outputs, choice_from_batch, choice_of
-from vhat.simulation.functions.loops import Copies, Ends, Steps
+from vhat.simulation.functions.loops import CopyColumns, EpisodeColumns, StepColumns
 from vhat.simulation.functions.numbering import numbered
+from vhat.simulation.functions.policies import Choice, checked_outputs, choice_from_batch, choice_of
 from vhat.simulation.functions.rows import parts_of
 from vhat.simulation.functions.rules import Rules, rules_of
 from vhat.simulation.functions.simulation import ObservedSimulation, Simulation
@@ -63,7 +63,7 @@ class Sampler:
 
     @cached_property
     def is_batched(self) -> bool:
-        """A policy whose `reset` takes no mask has memory for only one episode."""
+        """Whether many episodes advance together. A policy whose `reset` takes no mask can follow only one."""
         if not isinstance(self.policy, FunctionPolicy) or not self.policy.batched:
             return False
         return self.policy.reset is None or bool(inspect.signature(self.policy.reset).parameters)
@@ -111,29 +111,29 @@ class Sampler:
             steps, ends = interruptible(job, signals[loops.STOP :]) if self.is_repeatable else job()
         return self._chunk(steps, ends, first)
 
-    def _one_by_one(self, first: int, most: int, enough: int, signals: Any) -> tuple[Steps, Ends]:
+    def _one_by_one(self, first: int, most: int, enough: int, signals: Any) -> tuple[StepColumns, EpisodeColumns]:
         (rules, choice, _), limit = self._prepared, self.budget.limit
         play = loops.one_by_one(rules, choice, self.policy.reset if isinstance(self.policy, FunctionPolicy) else None)
-        streams, ends, pieces, done = new_streams(2, rules.is_compiled), self._new_ends(most), list[Steps](), 0
+        streams, ends, pieces, done = new_streams(2, rules.is_compiled), self._new_ends(most), list[StepColumns](), 0
         while done < most and enough > 0 and not signals[loops.STOP]:
             room = min(enough, 2 * CHUNK_STEPS, (most - done) * limit)
-            steps, rest = self._new_steps(room + limit), Ends._make(column[done:] for column in ends)
+            steps, rest = self._new_steps(room + limit), EpisodeColumns._make(column[done:] for column in ends)
             own = choice.data(), tuple(steps), tuple(rest)
             count, taken = play(streams, self.keys, first + done, limit, room, own, signals)
-            pieces.append(Steps._make(column[:taken] for column in steps))
+            pieces.append(StepColumns._make(column[:taken] for column in steps))
             done, enough = done + count, enough - taken
             self.budget.check_cut(int(rest.lengths[count - 1] * ~rest.ended[count - 1]))
-        whole = pieces[0] if len(pieces) == 1 else Steps(*map(np.concatenate, zip(*pieces, strict=True)))
-        return whole, Ends._make(column[:done] for column in ends)
+        whole = pieces[0] if len(pieces) == 1 else StepColumns(*map(np.concatenate, zip(*pieces, strict=True)))
+        return whole, EpisodeColumns._make(column[:done] for column in ends)
 
-    def _side_by_side(self, first: int, most: int, signals: Any) -> tuple[Steps, Ends]:
+    def _side_by_side(self, first: int, most: int, signals: Any) -> tuple[StepColumns, EpisodeColumns]:
         """Every batch has a row for each copy, even an idle one, so that rows keep their places and shapes repeat."""
         (rules, choice, _), policy, size = self._prepared, self.policy, min(most, COPIES)
         assert isinstance(policy, FunctionPolicy)
         advance, streams = loops.side_by_side(rules, choice), new_streams(2 * size, rules.is_compiled)
         states = np.zeros((size, len(parts_of(rules.state))), np.float64 if rules.is_continuous else self._seen_type)
         shown = np.zeros((size, rules.width), self._seen_type)
-        copies = Copies(states, shown, np.full(size, loops.IDLE), np.zeros(size, bool))
+        copies = CopyColumns(states, shown, np.full(size, loops.IDLE), np.zeros(size, bool))
         batch = shown if isinstance(rules.observation, tuple) else shown[:, 0]
         steps, ends = self._new_steps(min(most * self.budget.limit, 16 * CHUNK_STEPS) + size), self._new_ends(most)
         batch_type = shown.dtype if rules.is_continuous else np.int64
@@ -145,7 +145,7 @@ class Sampler:
                 break
             if taken + size > len(steps.rewards):
                 self.budget.check_cut(int((ends.lengths * ~ends.ended).max()))
-                steps = Steps._make(np.concatenate([column, np.empty_like(column)]) for column in steps)
+                steps = StepColumns._make(np.concatenate([column, np.empty_like(column)]) for column in steps)
             signals[loops.EPISODE] = _IN_THE_POLICY
             if policy.reset and copies.starting.any():
                 policy.reset(copies.starting.copy())
@@ -159,7 +159,7 @@ class Sampler:
             rows = loops.by_episode(steps.episodes, offsets.copy(), column[:taken].reshape(taken, -1))
             return rows.reshape(taken, *column.shape[1:])
 
-        return Steps(*map(ordered, steps[:-1]), steps.episodes[:0]), ends  # type: ignore[call-arg]
+        return StepColumns(*map(ordered, steps[:-1]), steps.episodes[:0]), ends  # type: ignore[call-arg]
 
     @property
     def _seen_type(self) -> Any:
@@ -168,18 +168,18 @@ class Sampler:
             return np.float32
         return np.int64 if self.rules.is_compiled and not self.rules.is_continuous else np.float64
 
-    def _new_steps(self, size: int) -> Steps:
+    def _new_steps(self, size: int) -> StepColumns:
         """Room that is never written to takes no memory."""
         acted, action = size * self.with_actions, parts_of(self.simulation.example_action)
         seen = np.empty((size * self.with_states, self.rules.width), self._seen_type)
         actions = np.empty((acted, len(action)), type(action[0]))
-        return Steps(np.empty(size), seen, actions, np.empty(acted), np.empty(size * self.is_batched, np.int32))
+        return StepColumns(np.empty(size), seen, actions, np.empty(acted), np.empty(size * self.is_batched, np.int32))
 
-    def _new_ends(self, size: int) -> Ends:
+    def _new_ends(self, size: int) -> EpisodeColumns:
         seen = np.empty((size * self.with_states, self.rules.width), self._seen_type)
-        return Ends(np.zeros(size, np.int64), np.zeros(size, bool), seen)
+        return EpisodeColumns(np.zeros(size, np.int64), np.zeros(size, bool), seen)
 
-    def _chunk(self, steps: Steps, ends: Ends, first: int) -> Episodes:
+    def _chunk(self, steps: StepColumns, ends: EpisodeColumns, first: int) -> Episodes:
         size, offsets = len(steps.rewards), np.append(0, ends.lengths.cumsum())
         if not np.isfinite(steps.rewards).all():
             t = np.isfinite(steps.rewards).argmin()

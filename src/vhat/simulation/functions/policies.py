@@ -37,7 +37,7 @@ def choice_of(policy: Policy | None, simulation: Simulation, rules: Rules) -> Ch
     if isinstance(policy, FunctionPolicy):
         return _compiled_function(policy, simulation, rules) if rules.is_compiled else _function(policy, simulation)
     found = _table(policy, simulation, rules) if isinstance(policy, TablePolicy) else _uniform(simulation)
-    return _ready(found, rules)
+    return _compiled_if_possible(found, rules)
 
 
 def choice_from_batch(policy: FunctionPolicy, simulation: Simulation, rules: Rules) -> Choice:
@@ -50,11 +50,13 @@ def choice_from_batch(policy: FunctionPolicy, simulation: Simulation, rules: Rul
     def by_chance(observation: Any, rng: Any, outputs: Any, copy: int) -> tuple[Any, float]:
         return _drawn(outputs[copy], rng)
 
-    return _ready(Choice(by_chance if policy.probabilities else given, ("batch", policy.probabilities)), rules)
+    return _compiled_if_possible(
+        Choice(by_chance if policy.probabilities else given, ("batch", policy.probabilities)), rules
+    )
 
 
 def checked_outputs(outputs: Any, size: int, policy: FunctionPolicy, simulation: Simulation) -> Floats:
-    """What a function gave for `size` observations, as rows of probabilities or of actions."""
+    """A policy function's outputs for `size` observations, checked, as rows of probabilities or of actions."""
     count = simulation.action_count
     if not isinstance(outputs, np.ndarray):
         outputs = without_tensor(outputs)
@@ -80,7 +82,7 @@ def checked_outputs(outputs: Any, size: int, policy: FunctionPolicy, simulation:
     return rows
 
 
-def _ready(choice: Choice, rules: Rules) -> Choice:
+def _compiled_if_possible(choice: Choice, rules: Rules) -> Choice:
     if not rules.is_compiled:
         return choice
     return choice._replace(choose=remembered((choice.key, rules.key), lambda: jitted(choice.choose)))
