@@ -194,3 +194,10 @@ def test_semi_gradient_sarsa_solves_mountain_car():
 def test_bad_input_is_named(source, arguments, words):
     with pytest.raises(InputError, match=words):
         vhat.evaluate(source, episodes=100, **arguments)
+
+
+def test_a_measurement_that_is_mostly_zero_keeps_its_own_range():
+    dose = np.repeat([0, 0.004, 0.006, 0.01], [1500, 100, 100, 100])
+    log = {"episode": np.arange(1800), "dose": dose, "id": np.arange(1800), "reward": 1.0 * (dose > 0.005)}
+    found = vhat.evaluate(vhat.read(log, state=["dose", "id"]), method=MC(), features=Aggregate(2))
+    assert found.predict([(0.004, 1550), (0.01, 1750)]) == pytest.approx([0, 1], abs=1e-6)

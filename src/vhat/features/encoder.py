@@ -31,7 +31,7 @@ class Encoder:
         if isinstance(features, Features):
             points = states.numbers
             low, high = (np.array([end(column) for column in points.T]) for end in (np.min, np.max))
-            are_whole = (points[:1000] % 1 == 0).all(axis=0)  # Whole numbers fill their last cell.
+            are_whole = np.array([_are_whole(column) for column in points.T])  # Whole numbers fill their last cell.
             features = features.spanning(low, high + are_whole)
         return cls(features, len(states.names), None if callable(features) else states)
 
@@ -81,6 +81,11 @@ class Encoder:
         if self.states is None or observations is self.states:
             return np.ones(len(observations), bool)
         return np.array([self.states.find(each) is not None for each in observations], bool)
+
+
+def _are_whole(column: Floats) -> bool:
+    """The first few rows rule out most measurements at little cost."""
+    return all(np.array_equal(part, np.floor(part)) for part in (column[:1000], column))
 
 
 def as_argument(label: Any) -> Any:
