@@ -154,7 +154,7 @@ class TablePolicy(Listed):
         return cls(states, actions, table)
 
     def over(self, states: Labels, actions: Labels) -> Floats:
-        """The probabilities, arranged by other labels. States that this table lacks get zeros."""
+        """The probabilities, arranged by other labels. A state that this table lacks gets `otherwise`, or zeros."""
         if states is self.states and actions is self.actions:
             return self.probabilities
         if 4 * len(states) < len(self.states):  # As for one group of a log.
@@ -164,6 +164,10 @@ class TablePolicy(Listed):
         table = np.zeros((len(states), len(actions)))
         for column in np.flatnonzero(self.probabilities.any(axis=0)):
             table[theirs, action_code(self.actions[column], actions)] += self.probabilities[own, column]
+        if self.otherwise is not None:
+            are_unlisted = np.ones(len(states), bool)
+            are_unlisted[theirs] = False
+            table[are_unlisted, action_code(self.otherwise, actions)] = 1
         return table
 
     def __call__(self, observation: Any) -> Any:

@@ -98,10 +98,9 @@ class LiveRun:
         if isinstance(self._policy, TablePolicy) and isinstance(self._numbered_states, OneState):
             return log
         if isinstance(self._policy, TablePolicy) and len(log.actions) > 1:
-            table = self._policy.over(self._policy.states, log.actions)
-            seen = np.flatnonzero(np.bincount(log.state_codes))
-            rows = np.zeros(len(log.states), np.uint32)
-            rows[seen] = [self._policy.states.code(log.states[code], "The policy") for code in seen]
+            are_visited = log.are_visited()
+            table = self._policy.over(log.states.taken(np.flatnonzero(are_visited).astype(np.uint32)), log.actions)
+            rows = are_visited.cumsum() - 1
             return replace(log, propensities=table[rows[log.state_codes], log.action_codes])
         count = member_count(self._numbered_actions.space) or 1
         if self._policy is None and 0 < 1 / count < 1:  # In a vast space the share rounds to 0.
