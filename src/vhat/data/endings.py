@@ -35,9 +35,10 @@ class Ending:
         return self.paid(log) if isinstance(log, Episodes) else _PaidStream(log, self)
 
     def paid(self, chunk: Episodes) -> Episodes:
+        """A chunk with this ending as its only reward."""
         outcomes = (chunk.ended & (chunk.final == self.code_among(chunk.states))).astype(float)
         rewards = np.zeros(chunk.steps)
-        rewards[chunk.offsets[1:] - 1] = outcomes
+        rewards[chunk.last_steps] = outcomes
         at_ends = None if chunk.durations is None else outcomes
         return replace(chunk, rewards=rewards, outcomes=at_ends, accrued=None, reward_unit=None)
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeAlias
 
-from vhat.data.episodes import Episodes, Onward
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.model import Model
+from vhat.data.onward import Onward
 from vhat.errors import InputError
 from vhat.runtime.threads import relay
 
@@ -44,7 +45,7 @@ class Experience(Protocol):
 Commit: TypeAlias = Callable[[], object]
 
 MOST_STEPS = 500_000_000
-"""That may be gathered in memory."""
+"""The most steps that may be gathered in memory."""
 _MOST_THREADS = 8
 
 

@@ -31,7 +31,7 @@ class Encoder:
         if isinstance(features, Features):
             points = states.numbers
             low, high = (np.array([end(column) for column in points.T]) for end in (np.min, np.max))
-            are_whole = (points[:1000] % 1 == 0).all(axis=0)  # Whole numbers fill their last cell.
+            are_whole = np.array([_are_whole(column) for column in points.T])  # Whole numbers fill their last cell.
             features = features.spanning(low, high + are_whole)
         return cls(features, len(states.names), None if callable(features) else states)
 
@@ -45,7 +45,7 @@ class Encoder:
                 )
             return self.features(points)
         if self.states is None:
-            given = [np.ravel(self.features(_as_given(each))) for each in observations]
+            given = [np.ravel(self.features(as_argument(each))) for each in observations]
             return _checked(numbers(given, "The features"), len(given))
         matrix = _checked(self.features, len(self.states))
         return matrix if observations is self.states else matrix[[self.states.find(each) or 0 for each in observations]]
@@ -55,7 +55,7 @@ class Encoder:
         return self.features.coder() if isinstance(self.features, Features) else None
 
     def of_one(self, example: Any) -> Callable[[Any], Any]:
-        """From an observation like `example` to the point that `coder` takes or, with no coder, to its features."""
+        """A fast function of one observation like `example`. It gives the point for `coder`, or else the features."""
         is_array = isinstance(example, np.ndarray)
         if self.coder():
             return np.ravel if is_array else lambda observation: np.ravel(plain(observation))
@@ -63,7 +63,7 @@ class Encoder:
             return lambda observation: self([plain(observation)])[0]
         if is_array and example.dtype.kind == "f" and example.size > 1:
             return lambda observation: np.ravel(self.features(np.array(observation, np.float64).ravel()))
-        return lambda observation: np.ravel(self.features(_as_given(plain(observation))))
+        return lambda observation: np.ravel(self.features(as_argument(plain(observation))))
 
     def weights_of_one(self, matrix: Any) -> Floats:
         """Weights that give every state the value 1, as nearly as the features in the rows of `matrix` tell."""
@@ -83,14 +83,21 @@ class Encoder:
         return np.array([self.states.find(each) is not None for each in observations], bool)
 
 
-def _as_given(label: Any) -> Any:
-    """A function of the state gets measurements as an array."""
+def _are_whole(column: Floats) -> bool:
+    """The first few rows rule out most measurements at little cost."""
+    return all(np.array_equal(part, np.floor(part)) for part in (column[:1000], column))
+
+
+def as_argument(label: Any) -> Any:
+    """A state as a user's function gets it: a tuple of floats becomes an array, and any other label is unchanged."""
     return np.array(label) if isinstance(label, tuple) and isinstance(label[0], float) else label
 
 
 def as_points(observations: Any, parts: int) -> Floats:
+    """Observations as an array of shape (n, parts)."""
     points = numbers(observations, "Observations")
-    if points.shape[1:] not in [(parts,)] + [()] * (parts == 1) or not np.isfinite(points).all():
+    fits = points.shape[1:] == (parts,) or (parts == 1 and points.ndim < 2)
+    if not fits or not np.isfinite(points).all():
         raise InputError(f"Observations must be finite, with shape (n, {parts}), not {points.shape}.")
     return points.reshape(-1, parts)
 

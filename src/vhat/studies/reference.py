@@ -14,6 +14,7 @@ from vhat.data.model import Model
 from vhat.data.probabilities import numbers
 from vhat.data.question import Question
 from vhat.errors import InputError
+from vhat.features.encoder import as_argument
 from vhat.inference.batch.solving import Usable
 from vhat.inference.stepwise.initial import initial_values
 from vhat.inference.visits import Rule
@@ -38,7 +39,7 @@ class Reference:
     def exact(cls, chain: Chain, question: Question) -> "Reference":
         """Every state that episodes can visit counts alike, as in the book."""
         model, values = chain.model, DP().solve(chain, question).values
-        counted = np.bincount(model.observed, chain.reachable, len(values)) > 0
+        counted = model.by_observation(chain.reachable) > 0
         return cls(
             model.states, np.where(counted, values, 0), np.zeros(len(values)), counted / counted.sum(), "exact DP"
         )
@@ -47,7 +48,7 @@ class Reference:
     def optimal(cls, model: Model, question: Question) -> "Reference":
         """q*, flattened. Every available action counts alike, in every state that some policy can visit."""
         q = optimal(DP(), model, question)[1].values
-        visited = np.bincount(model.observed, Chain(model, None).reachable & ~model.only_ends, len(q)) > 0
+        visited = model.by_observation(Chain(model, None).reachable & ~model.only_ends) > 0
         counted = (visited[:, None] & np.isfinite(q)).ravel()
         values = np.where(counted, q.ravel(), 0)
         return cls(
@@ -87,16 +88,20 @@ class Reference:
             return np.where(self.weights > 0, self.weights * (values - self.values) ** 2, 0).sum(axis=-1) - self.noise
 
     def figures(self, errors: Floats, values: Floats, overlap: float = 1) -> dict[str, float]:
-        """From each run's squared error and values, the root error with its interval, and its two parts."""
+        """The root-mean-square error with its interval, its bias and its variance, from each run's error and values.
+
+        `overlap` is the share of their full variance that the runs show, which is below 1 if they share episodes.
+        """
         with np.errstate(invalid="ignore", over="ignore"):
             scored = self.weights > 0
             weights, values = self.weights[scored], values[:, scored]
             mean, variance = errors.mean(), (weights * values.var(axis=0)).sum() / overlap
             gaps = values.mean(axis=0) - self.values[scored]
-            of_own = 4 * ((weights * gaps) ** 2 * self.variances[scored]).sum()
-            margin = 1.96 * np.sqrt(errors.var() / np.float64(len(errors) - 1) + of_own)
-            roots = np.sqrt(np.maximum([mean, mean - variance, mean - margin, mean + margin], 0)).tolist()
-        return {"rmse": roots[0], "bias": roots[1], "variance": float(variance), "low": roots[2], "high": roots[3]}
+            of_reference = 4 * ((weights * gaps) ** 2 * self.variances[scored]).sum()
+            margin = 1.96 * np.sqrt(errors.var() / np.float64(len(errors) - 1) + of_reference)
+            squares = [mean, mean - variance, mean - margin, mean + margin]
+            rmse, bias, low, high = np.sqrt(np.maximum(squares, 0)).tolist()
+        return {"rmse": rmse, "bias": bias, "variance": float(variance), "low": low, "high": high}
 
     def guess(self, method: object) -> Floats:
         """What a method is taken to say about a state that it has not seen."""
@@ -115,9 +120,6 @@ class Reference:
         if not callable(given):
             return initial_values(given, self.states, None)[:, 0]
         values, scored = np.zeros(len(self.states)), np.flatnonzero(self.weights)
-        states = (self.states[code] for code in scored)
-        seen = (
-            np.array(state) if isinstance(state, tuple) and isinstance(state[0], float) else state for state in states
-        )
+        seen = (as_argument(self.states[code]) for code in scored)
         values[scored] = numbers([np.ravel(given(each))[0] for each in seen], "A candidate's values")
         return values

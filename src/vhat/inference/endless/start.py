@@ -10,6 +10,7 @@ from vhat.data.experience import read_chunks
 from vhat.inference.fit import Fit
 from vhat.inference.task import Task
 from vhat.inference.visits import Layout
+from vhat.numerics.policy_tables import as_shares
 from vhat.runtime.kernels import Floats
 
 _LONG = 100
@@ -34,7 +35,7 @@ def with_start_of_long_runs(fit: Fit, task: Task) -> Fit:
 def _from_all_visits(fit: Fit, task: Task) -> Fit:
     counts, model = fit.counts, task.experience.model
     if model is not None:
-        return _mixed(fit, np.bincount(model.observed, model.start).astype(float)) if model.fully_observed else fit
+        return _mixed(fit, model.by_observation(model.start)) if model.fully_observed else fit
     if task.features or len(counts.states) == 1 or (fit.markov and fit.markov.p_value < _NOT_MARKOV):
         return fit
     if task.beginnings:
@@ -69,7 +70,7 @@ def _mixed(fit: Fit, shares: Floats, draws: int | None = None) -> Fit:
     from scipy.special import ndtri
 
     visits = fit.visits[:-1].reshape(len(shares), -1)
-    weights = (shares[:, None] * visits / np.maximum(visits.sum(axis=1, keepdims=True), 1e-300)).ravel()
+    weights = (shares[:, None] * as_shares(visits)).ravel()
     cells = np.flatnonzero((weights > 0) & np.isfinite(fit.values[:-1]))
     if not len(cells):
         return fit
@@ -91,9 +92,12 @@ def _mixed(fit: Fit, shares: Floats, draws: int | None = None) -> Fit:
         visited = np.flatnonzero(fit.visits[:-1] > 0)
         margins += unseen * np.array([value - np.nanmin(fit.low[visited]), np.nanmax(fit.high[visited]) - value])
 
-    figures = {"values": value, "low": value - margins[0], "high": value + margins[1]}
-    values, low, high = (np.append(getattr(fit, name)[:-1], figure) for name, figure in figures.items())
-    mixed = replace(fit, values=values, low=low, high=high)
+    mixed = replace(
+        fit,
+        values=np.append(fit.values[:-1], value),
+        low=np.append(fit.low[:-1], value - margins[0]),
+        high=np.append(fit.high[:-1], value + margins[1]),
+    )
     if influence is not None:
         mixed = replace(mixed, influence=influence, variance=np.append(fit.variance[:-1], influence @ influence))
     return replace(mixed, if_markov=fit.if_markov and mixed.start)

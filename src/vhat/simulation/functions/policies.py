@@ -13,8 +13,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from vhat.data.labels import Labels, plain
-from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry
-from vhat.data.probabilities import TOLERANCE, normalised, numbers
+from vhat.data.policy import FunctionPolicy, Policy, TablePolicy, action_code, missing_entry, wrong_row_count
+from vhat.data.probabilities import TOLERANCE, normalised, numbers, without_tensor
 from vhat.errors import InputError
 from vhat.runtime.kernels import Floats
 from vhat.runtime.user_functions import NotCompilable, compilable, fingerprint, jitted, remembered, specialised
@@ -37,7 +37,7 @@ def choice_of(policy: Policy | None, simulation: Simulation, rules: Rules) -> Ch
     if isinstance(policy, FunctionPolicy):
         return _compiled_function(policy, simulation, rules) if rules.is_compiled else _function(policy, simulation)
     found = _table(policy, simulation, rules) if isinstance(policy, TablePolicy) else _uniform(simulation)
-    return _ready(found, rules)
+    return _compiled_if_possible(found, rules)
 
 
 def choice_from_batch(policy: FunctionPolicy, simulation: Simulation, rules: Rules) -> Choice:
@@ -50,20 +50,22 @@ def choice_from_batch(policy: FunctionPolicy, simulation: Simulation, rules: Rul
     def by_chance(observation: Any, rng: Any, outputs: Any, copy: int) -> tuple[Any, float]:
         return _drawn(outputs[copy], rng)
 
-    return _ready(Choice(by_chance if policy.probabilities else given, ("batch", policy.probabilities)), rules)
+    return _compiled_if_possible(
+        Choice(by_chance if policy.probabilities else given, ("batch", policy.probabilities)), rules
+    )
 
 
 def checked_outputs(outputs: Any, size: int, policy: FunctionPolicy, simulation: Simulation) -> Floats:
-    """What a function gave for `size` observations, as rows of probabilities or of actions."""
+    """A policy function's outputs for `size` observations, checked, as rows of probabilities or of actions."""
     count = simulation.action_count
-    if not isinstance(outputs, np.ndarray) and hasattr(outputs, "tolist"):  # A tensor may refuse to be an array.
-        outputs = outputs.tolist()
+    if not isinstance(outputs, np.ndarray):
+        outputs = without_tensor(outputs)
     are_codes = isinstance(outputs, np.ndarray) and outputs.dtype.kind in "biu" and outputs.shape == (size,)
     if are_codes and not policy.probabilities and outputs.min() >= 0 and outputs.max() < count:
         return outputs.astype(np.float64).reshape(size, 1)
     rows = numbers(outputs, "A policy's probabilities" if policy.probabilities else "A policy's actions")
     if not rows.ndim or len(rows) != size:
-        raise InputError(f"A batched policy gave {len(rows) if rows.ndim else 'no'} rows for {size} observations.")
+        raise wrong_row_count(len(rows) if rows.ndim else 0, size)
     rows = np.array(rows.reshape(size, -1), order="C")
     if policy.probabilities:
         if rows.shape[1] != count:
@@ -80,7 +82,7 @@ def checked_outputs(outputs: Any, size: int, policy: FunctionPolicy, simulation:
     return rows
 
 
-def _ready(choice: Choice, rules: Rules) -> Choice:
+def _compiled_if_possible(choice: Choice, rules: Rules) -> Choice:
     if not rules.is_compiled:
         return choice
     return choice._replace(choose=remembered((choice.key, rules.key), lambda: jitted(choice.choose)))
@@ -169,7 +171,7 @@ def _function(policy: FunctionPolicy, simulation: Simulation) -> Choice:
         output = function(np.array(observation, np.float32) if sees_arrays else observation)
         if count and not policy.probabilities:
             return code_of(output if type(output) is int else plain(output)), 1.0
-        rows = checked_outputs([output.tolist() if hasattr(output, "tolist") else output], 1, policy, simulation)
+        rows = checked_outputs([without_tensor(output)], 1, policy, simulation)
         return _drawn(rows[0].tolist(), rng) if policy.probabilities else (fetched(rows, 0, example), 1.0)
 
     return Choice(choose, None)
