@@ -1,5 +1,9 @@
-"""Q-learning and Sarsa, with tables and with features, and planning on sparse models."""
+"""Q-learning and Sarsa, with tables and with features, and planning on sparse models.
 
+With the argument "learning" or "planning", only that part is run.
+"""
+
+import sys
 from functools import partial
 
 import gymnasium as gym
@@ -274,6 +278,17 @@ def slippery_grid(side):
     return [sparse.csr_array((chances, to, offsets), (side**2, side**2)) for to in targets], rewards
 
 
+def costly_grid(side, actions=4):
+    """Each move has a random cost, and goes its own way with chance 0.7, or else to another of the 8 neighbours."""
+    rows, columns = np.divmod(np.arange(side**2, dtype=np.int32), side)
+    ways = (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1)
+    to = np.column_stack([np.clip(rows + r, 0, side - 1) * side + np.clip(columns + c, 0, side - 1) for r, c in ways])
+    offsets = np.arange(side**2 + 1, dtype=np.int32) * 8
+    chances = (np.where(np.arange(8) == action * 8 // actions, 0.7, 0.3 / 7) for action in range(actions))
+    matrices = [sparse.csr_array((np.tile(each, side**2), to.ravel(), offsets), (side**2,) * 2) for each in chances]
+    return matrices, -np.random.default_rng(0).random((side**2, actions))
+
+
 def planned(transitions, rewards):
     return vhat.optimize(vhat.Model.from_arrays(transitions, rewards), method=vhat.DP(tolerance=1e-6), gamma=GAMMA)
 
@@ -298,16 +313,27 @@ def planning(name, arrays, solvers):
     row(name, figure(own), f"{figure(min(peers))} ({ratio(min(peers) / own)})", solvers[np.argmin(peers)])
 
 
-if __name__ == "__main__":
+def all_planning():
+    # Exact policy iteration is left out as far slower, and so is value iteration on all but the first.
+    header("100,000 states, γ = 0.99, to 10⁻⁶", "vhat, s", "QuantEcon's fastest", "its solver")
+    modified = ["modified_policy_iteration"]
+    planning("slippery grid", slippery_grid(316), [*modified, "value_iteration"])
+    planning("grid with random costs, 8 successors", costly_grid(316), modified)
+    planning("random MDP, 5 successors", random_mdp(100_000), modified)
+    planning("random MDP, 8 successors", random_mdp(100_000, successors=8), modified)
+    header("1 M states", "seconds", "peak MB")
+    for name, arrays in (("slippery grid", "slippery_grid(1000)"), ("random MDP", "random_mdp(10**6)")):
+        row(name, *map(figure, alone(f"from benchmarks.control import *; planned(*{arrays})")))
+
+
+def all_learning():
     header("M steps/s", "vhat", "fused Numba loop", "JAX `lax.scan`", "Gymnasium loop")
     for name, env in (("Taxi", gym.make("Taxi-v4")), ("128×128 lake", large_lake())):
         for method in (vhat.QLearning, vhat.Sarsa):
             learning(name, env, method)
     beyond_models()
-    # Exact policy iteration, and value iteration on the random MDP, are left out as far slower.
-    header("100,000 states, γ = 0.99, to 10⁻⁶", "vhat, s", "QuantEcon's fastest", "its solver")
-    planning("slippery grid", slippery_grid(316), ["modified_policy_iteration", "value_iteration"])
-    planning("random MDP", random_mdp(100_000), ["modified_policy_iteration"])
-    header("1 M states", "seconds", "peak MB")
-    for name, arrays in (("slippery grid", "slippery_grid(1000)"), ("random MDP", "random_mdp(10**6)")):
-        row(name, *map(figure, alone(f"from benchmarks.control import *; planned(*{arrays})")))
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["learning", "planning"]:
+        {"learning": all_learning, "planning": all_planning}[part]()

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vhat
-from benchmarks.control import random_mdp, slippery_grid
+from benchmarks.control import costly_grid, random_mdp, slippery_grid
 from tests.truth import book, seeds
 from vhat import DP, BatchTD, InputError, Model, Outcome
 
@@ -115,6 +115,33 @@ def test_on_a_large_model_the_error_is_within_its_bound(arrays):
     for tolerance in (1e-2, 1e-8):
         found = vhat.optimize(model, method=DP(tolerance=tolerance), gamma=0.99).estimate
         assert np.abs(found.values - exact.values).max() <= (found.high - found.values).max() + 1e-10 <= 1.1 * tolerance
+
+
+def shuffled(transitions, rewards):
+    order = np.random.default_rng(0).permutation(len(rewards))
+    return [matrix[order][:, order] for matrix in transitions], rewards[order]
+
+
+LARGE = {
+    "random costs": lambda: Model.from_arrays(*costly_grid(36, actions=8)),
+    "a far goal": lambda: Model.from_arrays(*shuffled(*slippery_grid(36))),
+    "no chance": lambda: Model.from_arrays(*random_mdp(1200, 3, 1)),
+    "rare ends": lambda: Model.from_arrays(*random_mdp(1200), terminal=[5, 700]),
+    "one action": lambda: Model.from_arrays(*costly_grid(36, actions=1)),
+}
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5, 0.99, 0.99999])
+@pytest.mark.parametrize("name", LARGE)
+def test_rough_solves_keep_the_bound_and_give_a_policy_that_earns_the_optimum(name, gamma):
+    model = LARGE[name]()
+    exact = vhat.optimize(model, method=DP(solver="policy-iteration"), gamma=gamma).estimate
+    solution = vhat.optimize(model, method=DP(tolerance=1e-4), gamma=gamma)
+    bound = np.nanmax(solution.estimate.high - solution.estimate.values)
+    rounding = np.nanmax(exact.high - exact.values) + 1e-12
+    assert np.nanmax(np.abs(solution.estimate.values - exact.values)) <= bound + rounding
+    assert bound <= max(1.01e-4, rounding)
+    assert earned(model, solution, gamma=gamma) == pytest.approx(exact.start.value, abs=2 * bound + rounding)
 
 
 def test_rewards_that_can_be_gained_for_ever_are_an_error():

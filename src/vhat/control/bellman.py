@@ -108,6 +108,10 @@ def _shares(backups: Backups) -> list[tuple[int, int]]:
 
 @kernel
 def _action_values(backups: Backups, values: Floats, q: Floats, first: int, stop: int) -> None:
+    if q.shape[1] == 1:  # A policy's own backups are swept most often, and go faster without the inner loop.
+        for state in range(max(first, 0), stop):
+            q[state, 0] = _backed_up(backups, values, state, 0)
+        return
     for state in range(max(first, 0), stop):
         for action in range(q.shape[1]):
             q[state, action] = _backed_up(backups, values, state, action)
@@ -136,6 +140,16 @@ def _improve(
             gain, kept, policy[state] = max(gain, best - kept), best, choice
         into[state] = kept
     return gain
+
+
+@kernel
+def sweep_both_ways(chain: Backups, values: Floats) -> None:
+    """Update the values of a model with one action in place, from the first state to the last and back."""
+    for state in range(len(values)):
+        values[state] = _backed_up(chain, values, np.uint64(state), 0)
+    for i in range(len(values)):
+        mirrored = np.uint64(len(values) - 1 - i)
+        values[mirrored] = _backed_up(chain, values, mirrored, 0)
 
 
 @kernel

@@ -1,16 +1,19 @@
 """The optimal values of a known model.
 
 No one solver wins. Where states mix fast, modified policy iteration with span bounds needs a few sweeps.
-On a grid, values must travel, and in-place sweeps in both directions carry them best. A small model, one that
-mixes fast but has ends, and a γ at or very near 1 call for policy iteration with exact solves.
+On a grid, values must travel, and in-place sweeps in both directions carry them best. Where they then settle
+slowly, a rough solve for the policy's values saves hundreds of sweeps. A small model, and a γ at or very near 1,
+call for policy iteration with exact solves.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from vhat.control import bellman
 from vhat.control.bellman import Backups
+from vhat.control.rough_values import rough_values
 from vhat.control.undiscounted import safe_start
 from vhat.data.model import Model
 from vhat.errors import InputError
@@ -19,10 +22,10 @@ from vhat.numerics.solver import Solver
 from vhat.runtime.kernels import Flags, Floats, Integers
 
 _SMALL = 1000
-_PARTIAL_SWEEPS = 6
+_MOST_PARTIAL_SWEEPS = 15
 _SWEEPS_BETWEEN_BOUNDS = 16
-_PATIENCE = 3000
-"""In-place sweeps before the automatic choice turns to policy iteration."""
+_MOST_SETBACKS = 40
+"""Rounds of rough solves that may fail to halve the bound, before exact solves take over."""
 
 
 class Plan(NamedTuple):
@@ -45,6 +48,10 @@ class Planner:
             np.zeros(model.size + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty((model.size, 1))
         )
 
+    @cached_property
+    def _without_loops(self) -> Backups:
+        return Backups.of(self.model, self.gamma, without_loops=True)
+
     def solve(self, solver: str, tolerance: float) -> Plan:
         sweeps = {"auto": 50, "value-iteration": 5000, "policy-iteration": 1}[solver]
         if self.gamma == 1:
@@ -52,13 +59,11 @@ class Planner:
             self._iterate_policies(sweeps)
             return self._plan(np.where(self.policy < 0, idle, self.policy), hopeless)
         if solver == "value-iteration":
-            self._iterate_values(tolerance, 10**9)
+            self._iterate_values(tolerance)
         elif solver == "auto" and self.model.size > _SMALL:
             self._iterate_partly(tolerance)
-            if self._within(tolerance) or self._mixes_fast():
-                sweeps = 3
-            else:
-                self._iterate_values(tolerance, _PATIENCE)
+            if not self._within(tolerance):
+                self._iterate_roughly(tolerance)
         if not self._within(tolerance):
             self._iterate_policies(sweeps)
         return self._plan(self.policy, np.zeros(self.model.size, bool))
@@ -86,35 +91,62 @@ class Planner:
 
     def _iterate_partly(self, tolerance: float) -> None:
         """Modified policy iteration, for as long as the bound falls fast."""
-        errors = [np.inf] * 4
+        errors, sweeps = [np.inf] * 2, 3
+        self.policy = np.where(self.model.terminal, -1, self.backups.rewards.argmax(axis=1))
         while True:
+            bellman.following(self.backups, self.policy, self._chain)
+            self._evaluate_partly(sweeps, tolerance)
             self._bounded_sweep()
-            if self._within(tolerance) or self.error > errors[-4] / 8:
+            if self._within(tolerance) or self.error > errors[-2] / 8:
                 return
             errors.append(self.error)
-            bellman.following(self.backups, self.policy, self._chain)
-            self.values = _swept(self._chain, self.values, _PARTIAL_SWEEPS)
+            sweeps = min(sweeps + 3, _MOST_PARTIAL_SWEEPS)  # Fewer actions change in each round.
 
-    def _mixes_fast(self) -> bool:
-        """Whether a few steps lead from much of the model to some few states. Solves then converge quickly."""
-        marked = np.zeros(self.model.size)
-        marked[:: self.model.size // 8] = 1
-        unpaid = self._chain._replace(rewards=np.zeros_like(self._chain.rewards))
-        return int(np.count_nonzero(_swept(unpaid, marked, 14))) > self.model.size / 4
-
-    def _iterate_values(self, tolerance: float, most_sweeps: int) -> None:
-        """Gauss–Seidel sweeps. From below, good news travels all the way in one; from above, bad news creeps."""
-        backups = Backups.of(self.model, self.gamma, without_loops=True)
-        worst = min(self.backups.rewards.max(axis=1)[~self.model.terminal].min(), 0) / (1 - self.gamma)
-        self.values = np.maximum(self.values - self.error, worst) * ~self.model.terminal
-        for _ in range(most_sweeps // _SWEEPS_BETWEEN_BOUNDS):
-            for sweep in range(_SWEEPS_BETWEEN_BOUNDS):
-                bellman.improve(backups, self.values, self.values, self.policy, 0.0, sweep % 2 == 1)
-            below = self.values
-            self._bounded_sweep()
-            if self._within(tolerance):
+    def _evaluate_partly(self, sweeps: int, tolerance: float) -> None:
+        """Synchronous sweeps under the policy. They stop early if the next bound may well be small enough."""
+        for sweep in range(1, sweeps + 1):
+            before, self.values = self.values, np.empty_like(self.values)
+            bellman.action_values(self._chain, before, self.values.reshape(-1, 1))
+            if sweep % 3 == 0 and np.ptp(self.values - before) < tolerance * (1 - self.gamma):
                 return
-            self.values = below
+
+    def _lower_bound(self) -> Floats:
+        """Where in-place sweeps start. From below, good news travels all the way in one; from above, bad news creeps."""
+        worst = min(self.backups.rewards.max(axis=1)[~self.model.terminal].min(), 0) / (1 - self.gamma)
+        return np.maximum(self.values - self.error, worst) * ~self.model.terminal
+
+    def _settles(self, values: Floats, sweeps: int, tolerance: float) -> bool:
+        """Sweep some values in place (Gauss–Seidel), and say whether they then fix v* to within the tolerance."""
+        for sweep in range(sweeps):
+            bellman.improve(self._without_loops, values, values, self.policy, 0.0, sweep % 2 == 1)
+        self.values = values
+        self._bounded_sweep()
+        return self._within(tolerance)
+
+    def _iterate_values(self, tolerance: float) -> None:
+        below = self._lower_bound()
+        while not self._settles(below, _SWEEPS_BETWEEN_BOUNDS, tolerance):
+            pass
+
+    def _iterate_roughly(self, tolerance: float) -> None:
+        """Inexact policy iteration, with value iteration from below as a safeguard.
+
+        While values are still travelling, a rough solve may overshoot and mislead the next policy. So whenever
+        a round fails to halve the bound, value iteration gets more sweeps, and may finish first.
+        """
+        below, least_error, setbacks = self._lower_bound(), np.inf, 0
+        values, sweeps = below.copy(), 2
+        while setbacks < _MOST_SETBACKS and not self._settles(values, sweeps, tolerance):
+            bellman.following(self._without_loops, self.policy, self._chain)
+            if self.error <= least_error / 2:
+                least_error, sweeps = self.error, 2
+            else:
+                setbacks, sweeps = setbacks + 1, sweeps + 2
+                if self._settles(below, 2 * setbacks, tolerance):
+                    return
+            if (solved := rough_values(self._chain, values)) is None:
+                return
+            values = np.maximum(solved, below)
 
     def _iterate_policies(self, sweeps: int) -> None:
         """Policy iteration, with some sweeps after each solve.
@@ -151,13 +183,6 @@ class Planner:
                 "gamma = 1 there is no best one. Use a gamma below 1, or a horizon."
             )
         return matrix
-
-
-def _swept(chain: Backups, values: Floats, sweeps: int) -> Floats:
-    for _ in range(sweeps):
-        before, values = values, np.empty_like(values)
-        bellman.action_values(chain, before, values.reshape(-1, 1))
-    return values
 
 
 def backwards(model: Model, gamma: float, horizon: int) -> tuple[Plan, Integers]:

@@ -184,6 +184,8 @@ class Model:
     @cached_property
     def only_ends(self) -> Flags:
         """States that are terminal, or that episodes reach only as they end, whatever their rows say."""
+        if not self.ends.any():
+            return self.terminal
         arrives = self.ends & (self.next_state >= 0) & (self.probability > 0)
         if not (arrives & ~self.terminal[self.next_state]).any():
             return self.terminal

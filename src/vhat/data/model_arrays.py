@@ -11,6 +11,7 @@ from scipy import sparse
 
 from vhat.data.probabilities import numbers
 from vhat.errors import InputError, plural
+from vhat.numerics.interleaving import interleaved
 from vhat.runtime.kernels import Flags, Floats, Integers
 
 
@@ -35,14 +36,13 @@ class Moves(NamedTuple):
     @classmethod
     def of(cls, given: Any, what: str) -> "Moves":
         """Where there are as many actions as states, the first axis is taken to be the action."""
-        matrix, shape = _stacked(given, what)
+        matrices, shape = _matrices(given, what)
         first, second, states = shape
         if second == states:
-            by_state = np.arange(first * states).reshape(first, states).T.ravel()
-            matrix = matrix[by_state]
-        elif first != states:
+            return cls(interleaved(matrices), shape)
+        if first != states:
             raise _misshapen(what, f"the shape {shape}")
-        return cls(matrix, shape)
+        return cls(sparse.vstack(matrices, format="csr").copy(), shape)
 
     @property
     def states(self) -> int:
@@ -58,37 +58,39 @@ def outcomes(transitions: Moves, rewards: Any, live: Flags) -> Outcomes:
     matrix = transitions.matrix
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    pairs = np.arange(matrix.shape[0]).repeat(np.diff(matrix.indptr))
-    reward = _reward_of_each_move(rewards, transitions, pairs)
+    lengths = np.diff(matrix.indptr)
+    reward = _reward_of_each_move(rewards, transitions, lengths)
 
     allowed = live.repeat(transitions.actions)
-    allowed[pairs[reward == -np.inf]] = False
-    counts = np.diff(matrix.indptr) * allowed
+    if (barred := reward == -np.inf).any():
+        allowed[np.arange(len(lengths)).repeat(lengths)[barred]] = False
+    counts = lengths * allowed
     has_an_action = counts.reshape(transitions.states, transitions.actions).any(axis=1)
     if len(stuck := np.flatnonzero(live & ~has_an_action)):
         raise InputError(
             f"Row {stuck[0]} of the transitions sums to 0, or has a reward of minus infinity, for every action. "
             f"So no action is available in the state {stuck[0]}. Give it one, or list it in terminal."
         )
-    kept = allowed[pairs]
+    kept = slice(None) if counts.sum() == len(reward) else allowed.repeat(lengths)
     return Outcomes(np.append(0, counts.cumsum()), matrix.data[kept], matrix.indices[kept], reward[kept])
 
 
-def _reward_of_each_move(rewards: Any, transitions: Moves, pairs: Integers) -> Floats:
-    """`pairs` has the row of each entry that the transitions store."""
+def _reward_of_each_move(rewards: Any, transitions: Moves, lengths: Integers) -> Floats:
+    """`lengths` has the number of entries that the transitions store in each row."""
     states, actions = transitions.states, transitions.actions
     if _has_three_axes(rewards):
         by_move = Moves.of(rewards, "The rewards")
         shape = by_move.shape
         if shape == transitions.shape:
+            pairs = np.arange(len(lengths)).repeat(lengths)
             return by_move.matrix[pairs, transitions.matrix.indices] if len(pairs) else np.zeros(0)
     else:
         table = numbers(rewards.toarray() if sparse.issparse(rewards) else rewards, "The rewards")
         shape = table.shape
         if shape == (states, actions):
-            return table.ravel()[pairs]
+            return table.repeat(lengths)
         if shape == (states,):
-            return table[pairs // actions]
+            return table.repeat(actions).repeat(lengths)
     raise InputError(
         f"The transitions have {plural(states, 'state')} and {plural(actions, 'action')}. Give rewards of shape "
         f"{(states, actions)} for each state and action, {(states,)} for each state, or {transitions.shape} "
@@ -106,20 +108,22 @@ def _has_three_axes(rewards: Any) -> bool:
     return len(rewards) > 0 and _matrix(rewards[0], "The rewards").ndim == 2
 
 
-def _stacked(given: Any, what: str) -> tuple[Any, tuple[int, ...]]:
-    """Some matrices, one below the other in a new sparse matrix, and the three sizes of what was given."""
+def _matrices(given: Any, what: str) -> tuple[list[Any], tuple[int, ...]]:
+    """A sparse matrix for each place on the first axis, and the three sizes of what was given."""
     if sparse.issparse(given):
         if given.ndim != 3 or not all(given.shape):
             raise _misshapen(what, f"one sparse matrix of shape {given.shape}")
-        return sparse.csr_array(given.reshape((-1, given.shape[2])), dtype=np.float64, copy=True), given.shape
+        stack, rows = sparse.csr_array(given.reshape((-1, given.shape[2])), dtype=np.float64), given.shape[1]
+        if rows != given.shape[2]:  # They are in order already, and may be very many.
+            return [stack], given.shape
+        return [stack[first : first + rows] for first in range(0, stack.shape[0], rows)], given.shape
     has_items = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
     matrices = [_matrix(item, what) for item in given] if has_items else []
     shapes = list(dict.fromkeys(matrix.shape for matrix in matrices))
     if len(shapes) != 1 or len(shapes[0]) != 2 or not all(shapes[0]):
         sizes = " and ".join(map(str, shapes[:3])) or "()"
         raise _misshapen(what, f"{plural(len(matrices), 'item')} of shape {sizes}")
-    stack = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
-    return stack.astype(np.float64, copy=len(matrices) == 1), (len(matrices), *shapes[0])
+    return [sparse.csr_array(matrix, dtype=np.float64) for matrix in matrices], (len(matrices), *shapes[0])
 
 
 def _matrix(item: Any, what: str) -> Any:
