@@ -82,6 +82,7 @@ class Listed(Policy, ABC):
     def table(self) -> pl.DataFrame: ...
 
     def action_columns(self, codes: Any) -> list[pl.Series]:
+        """The labels of some actions, as the column ``action`` or as one column for each of their parts."""
         chosen = self.actions.frame[codes].get_columns()
         return [column.alias("action" if len(chosen) == 1 else f"action.{column.name}") for column in chosen]
 
@@ -153,7 +154,7 @@ class TablePolicy(Listed):
         return cls(states, actions, table)
 
     def over(self, states: Labels, actions: Labels) -> Floats:
-        """The probabilities, arranged by other labels. States that this table lacks get zeros."""
+        """The probabilities, arranged by other labels. A state that this table lacks gets `otherwise`, or zeros."""
         if states is self.states and actions is self.actions:
             return self.probabilities
         if 4 * len(states) < len(self.states):  # As for one group of a log.
@@ -163,6 +164,10 @@ class TablePolicy(Listed):
         table = np.zeros((len(states), len(actions)))
         for column in np.flatnonzero(self.probabilities.any(axis=0)):
             table[theirs, action_code(self.actions[column], actions)] += self.probabilities[own, column]
+        if self.otherwise is not None:
+            are_unlisted = np.ones(len(states), bool)
+            are_unlisted[theirs] = False
+            table[are_unlisted, action_code(self.otherwise, actions)] = 1
         return table
 
     def __call__(self, observation: Any) -> Any:
@@ -218,3 +223,8 @@ def action_code(action: Any, actions: Labels) -> int:
 def missing_entry(state: Any) -> InputError:
     """The error for a policy that must act in a state for which it has no entry."""
     return InputError(f"The policy has no entry for the state {state!r}, where it must act. Add one.")
+
+
+def wrong_row_count(rows: int, observations: int) -> InputError:
+    """The error for a batched policy that does not answer each observation."""
+    return InputError(f"A batched policy gave {rows} rows for {observations} observations. Return a row for each.")

@@ -34,7 +34,7 @@ class Timing:
     words: str = ""
 
     def discounts(self, durations: Floats) -> Floats:
-        """None is quite 1, so that a loop of steps which take no time leaves a method's equations solvable."""
+        """Each step's discount. It is never quite 1, so that a loop of steps that take no time has finite values."""
         return np.minimum(np.exp(-self.rate * durations), 1 - 1e-10)
 
 
@@ -58,6 +58,7 @@ def rate_of(discount: Any) -> tuple[float, str]:
 
 
 def converted(amount: float, unit: str, into: str) -> float:
+    """An amount of time in another unit."""
     return amount * MICROS[unit] / MICROS[into]
 
 
@@ -80,7 +81,7 @@ def priced(timing: Timing | None, chunk: Episodes) -> Episodes:
     if chunk.accrued is not None and np.array_equal(chunk.accrued, chunk.rewards) and not rate:
         return chunk
     assert chunk.durations is not None
-    lasts, rewards = chunk.offsets[1:] - 1, lumps(chunk)
+    lasts, rewards = chunk.last_steps, lumps(chunk)
     outcomes = np.zeros(len(chunk)) if chunk.outcomes is None else chunk.outcomes
     if chunk.waiting is not None:
         outcomes = outcomes - rewards[lasts] * chunk.waiting
@@ -98,7 +99,7 @@ def lumps(chunk: Episodes) -> Floats:
     """The part of each reward that came as its step began."""
     found = chunk.rewards - (0.0 if chunk.accrued is None else chunk.accrued)
     if chunk.outcomes is not None:
-        lasts = chunk.offsets[1:] - 1
+        lasts = chunk.last_steps
         left = found[lasts] - chunk.outcomes
         rounding = 1e-14 * (np.abs(chunk.rewards[lasts]) + np.abs(chunk.outcomes))
         found[lasts] = left * (np.abs(left) > rounding)

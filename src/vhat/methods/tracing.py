@@ -46,7 +46,7 @@ class Tracer(Predictor):
         if journal.size[0] > len(journal.steps):
             run, journal = _journaled(method, task, basis, int(journal.size[0]))
         fit = run.fit()
-        values_at = partial(_values_at, method, task, basis, fit.counts.only_ends(_visited(log)))
+        values_at = partial(_values_at, method, task, basis, fit.counts.only_ends(log.are_visited()))
         self._parts = {
             "initial": values_at(0)[0],
             "updates": _updates(journal, log, method),
@@ -63,10 +63,6 @@ class Tracer(Predictor):
         return Trace(method=self.method, estimate=estimate, **self._parts)
 
 
-def _visited(log: Episodes) -> Any:
-    return np.bincount(log.state_codes, minlength=len(log.states)) > 0
-
-
 def _journaled(method: Stepwise, task: Task, basis: Basis | None, room: int) -> tuple[Run, Journal]:
     if room > MOST_UPDATES:
         raise too_many_updates()
@@ -80,6 +76,7 @@ def _journaled(method: Stepwise, task: Task, basis: Basis | None, room: int) -> 
 
 
 def _values_at(method: Stepwise, task: Task, basis: Basis | None, are_ends: Any, n: int) -> tuple[Floats, Any]:
+    """The values after the first `n` episodes and, with features, the function that gives them."""
     run = Run(method, task, method.init, basis)
     run.learn(task.log[:n])
     values = run.table.reshape(task.cells.states, -1).copy()
@@ -88,7 +85,11 @@ def _values_at(method: Stepwise, task: Task, basis: Basis | None, are_ends: Any,
 
 
 def _updates(journal: Journal, log: Episodes, method: Stepwise) -> Updates:
-    """An own rule's update that shows no step is filed under −1 less its episode's first step."""
+    """The journal's updates, each with its episode and step.
+
+    A `Custom` rule's update may have no known step. The journal then has ``-1 - first``, where `first` is the first
+    step of its episode.
+    """
     size, counted = int(journal.size[0]), method.counted(replace(log, first=0))
     steps = journal.steps[:size]
     is_known = steps >= 0

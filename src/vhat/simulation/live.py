@@ -98,10 +98,9 @@ class LiveRun:
         if isinstance(self._policy, TablePolicy) and isinstance(self._numbered_states, OneState):
             return log
         if isinstance(self._policy, TablePolicy) and len(log.actions) > 1:
-            table = self._policy.over(self._policy.states, log.actions)
-            seen = np.flatnonzero(np.bincount(log.state_codes))
-            rows = np.zeros(len(log.states), np.uint32)
-            rows[seen] = [self._policy.states.code(log.states[code], "The policy") for code in seen]
+            are_visited = log.are_visited()
+            table = self._policy.over(log.states.taken(np.flatnonzero(are_visited).astype(np.uint32)), log.actions)
+            rows = are_visited.cumsum() - 1
             return replace(log, propensities=table[rows[log.state_codes], log.action_codes])
         count = member_count(self._numbered_actions.space) or 1
         if self._policy is None and 0 < 1 / count < 1:  # In a vast space the share rounds to 0.
@@ -109,15 +108,13 @@ class LiveRun:
         return log
 
     def seen_only(self) -> Self:
-        """The same without the states that its space lists and its episodes never met, if those are most."""
+        """The run with only the states that its episodes met, if its space lists far more."""
         if self.model is not None or len(self.states) < 10_000 + 2 * len(self._state_codes):
             return self
         own = copy(self)
         seen, codes = np.unique(self._state_codes, return_inverse=True)
-        own.states, own._state_codes = (
-            Labels(self.states.names, [self.states[code] for code in seen]),
-            codes.astype(np.uint32),
-        )
+        own.states = Labels(self.states.names, [self.states[code] for code in seen])
+        own._state_codes = codes.astype(np.uint32)
         return own
 
     def parts(self) -> Iterator[Callable[[], Episodes]]:

@@ -5,12 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, Onward
+from vhat.data.episodes import Episodes
+from vhat.data.onward import Onward
 from vhat.data.question import Question
 from vhat.inference import links
 from vhat.inference.passes import Addition
 from vhat.inference.visits import Layout
 from vhat.numerics.graph import Sparse
+from vhat.numerics.policy_tables import mixing
 from vhat.numerics.sparse_sum import SparseSum
 from vhat.runtime.kernels import Codes, Floats, frozen, kernel
 
@@ -29,7 +31,10 @@ class PairCounts:
 
     def __add__(self, other: "PairCounts") -> "PairCounts":
         return PairCounts(
-            *(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True))
+            self.taken + other.taken,
+            self.rewards + other.rewards,
+            self.propensities + other.propensities,
+            self.onward + other.onward,
         )
 
     def under(self, policy: Floats) -> Sparse:
@@ -39,16 +44,6 @@ class PairCounts:
     def backed_up(self, values: Floats, gamma: float) -> Floats:
         """Action values from the next states' values; 0 for an action that was never taken."""
         return (self.rewards + gamma * (self.onward @ values).reshape(self.taken.shape)) / np.maximum(self.taken, 1)
-
-
-def mixing(policy: Floats) -> Sparse:
-    """A (states, actions) table as a matrix from each state to its own pairs."""
-    from scipy import sparse
-
-    size, width = policy.shape
-    matrix = sparse.csr_array((policy.flatten(), np.arange(size * width), np.arange(size + 1) * width))
-    matrix.eliminate_zeros()
-    return matrix
 
 
 def folds_of(chunk: Episodes) -> Codes:
