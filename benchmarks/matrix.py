@@ -1,7 +1,8 @@
-"""Every method on every kind of source, at three sizes, from Python and from the shell.
+"""Every method on every kind of source, and every kind of question, small and large, from Python and from the shell.
 
-No other benchmark uses these inputs. All the times go to docs/matrix.csv, and the largest size's are printed.
-With the argument "python", the shell is left out and nothing is saved.
+Run as ``python -m benchmarks.matrix [SECTION ...] [python]``. No other benchmark uses these inputs.
+The times of the sections that were run replace theirs in docs/matrix.csv. With "python", the shell is left out and
+nothing is saved. The shell adds much the same for every method, so it runs only the first on each source.
 """
 
 import subprocess
@@ -16,10 +17,13 @@ import numpy as np
 import polars as pl
 
 import vhat
+from benchmarks.matrix_questions import SECTIONS, Command
 from benchmarks.measure import figure, header, row, seconds
 from vhat.cli import parsing
 
-FAST, STEPPED = (1000, 200_000, 2_000_000), (1000, 5000, 50_000)
+FAST, STEPPED = (1000, 2_000_000), (1000, 20_000)
+SAVED = Path(__file__).parents[1] / "docs/matrix.csv"
+COLUMNS = {"family": str, "source": str, "method": str, "steps": int, "python": float, "shell": float}
 STEPWISE = ["mc:alpha=0.01", "td", "n-step-td:n=8", "td-lambda:lam=0.8"]
 BATCH = ["auto", "mc", "batch-td", "batch-td:lam=0.8"]
 REWEIGHTED = ["importance-sampling", "importance-sampling:per_decision=true", "doubly-robust"]
@@ -72,7 +76,7 @@ FAMILIES = {
         ["auto", "batch-td", *REWEIGHTED, "td", "n-step-td:n=8"],
         {"problem": (WALK, FAST), "compiled env": (CLIFF, FAST), "stepped env": (FICKLE, STEPPED)},
     ),
-    "off-policy, logged": (
+    "off-policy-logged": (
         "evaluate",
         {"policy": "uniform"},
         ["auto", "batch-td", *REWEIGHTED, "td", "n-step-td:n=8"],
@@ -106,11 +110,11 @@ FAMILIES = {
             "Parquet": ((tabular_log, "parquet"), FAST),
         },
     ),
-    "control with features": (
+    "control-with-features": (
         "optimize",
         {"features": "tiles:tilings=4,tiles=4"},
         ["sarsa"],
-        {"problem": (GRID, STEPPED), "stepped env": (CAR, STEPPED)},
+        {"problem": (GRID, FAST), "stepped env": (CAR, STEPPED)},
     ),
 }
 
@@ -129,11 +133,19 @@ def prepared(source, steps, folder):
     return path, str(path), {}
 
 
-def in_the_shell(verb, source, arguments):
-    flags = [word for name, value in arguments.items() for word in (f"--{name}", str(value))]
+def flags_of(arguments):
+    return [word for name, value in arguments.items() for word in (f"--{name}", str(value))]
+
+
+def in_the_shell(*words):
     began = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "vhat", verb, source, *flags], check=True, capture_output=True)
+    subprocess.run([sys.executable, "-m", "vhat", *words], check=True, capture_output=True)
     return time.perf_counter() - began
+
+
+def in_python(job, is_small):
+    """The small size comes first, and warms up the large."""
+    return seconds(job, repeats=2 if is_small else 1, warm=is_small)[0]
 
 
 def measured(family, folder, with_shell):
@@ -145,38 +157,79 @@ def measured(family, folder, with_shell):
                 arguments = {"method": method, "gamma": 0.95, "seed": 1} | extras | size
                 parsed = {"method": parsing.method(method), "features": parsing.features(extras.get("features"))}
                 job = partial(getattr(vhat, verb), given, *policy, **arguments | parsed)
-                (python,) = seconds(job, repeats=2 if steps == sizes[0] else 1, warm=steps == sizes[0])
-                shell = in_the_shell(verb, word, arguments) if with_shell and word and not policy else None
+                python, has_shell = in_python(job, steps == sizes[0]), word and not policy and method == methods[0]
+                shell = in_the_shell(verb, word, *flags_of(arguments)) if with_shell and has_shell else None
                 yield family, name, method, steps, python, shell
 
 
 def planned(with_shell):
     """DP takes no steps, so its sizes are those of the model."""
     for verb in ("evaluate", "optimize"):
-        for states in (21, 10_001, 100_001):
+        for states in (21, 100_001):
             word, model = f"random-walk:states={states}", vhat.problems.random_walk(states)
             (python,) = seconds(partial(getattr(vhat, verb), model, method=vhat.DP(), gamma=0.95), repeats=1)
-            shell = in_the_shell(verb, word, {"method": "dp", "gamma": 0.95}) if with_shell else None
-            yield "planning, by states", verb, "dp", states, python, shell
+            shell = in_the_shell(verb, word, "--method", "dp", "--gamma", "0.95") if with_shell else None
+            yield "planning", verb, "dp", states, python, shell
 
 
-def shown(times):
+def asked(section, folder, with_shell):
+    for name, sizes, line in SECTIONS[section]:
+        for size in sizes:
+            command = Command.of(line, size, folder)
+            python = in_python(command.in_python, size == sizes[0])
+            yield section, name, "default", size, python, in_the_shell(*command.words) if with_shell else None
+
+
+def show_questions(times):
+    sizes = "small, ms", "small, shell, s", "large: rows or steps", "large, s", "large, shell, s"
+    header(times["family"][0], *sizes)
+    for name, steps, python, shell in (
+        times.group_by("source", maintain_order=True).agg("steps", "python", "shell").rows()
+    ):
+        cells = 1000 * python[0], shell[0], steps[1], python[1], shell[1]
+        row(name, *("–" if cell is None else figure(cell) for cell in cells))
+
+
+def show_methods(times):
     largest = times.filter(pl.col("steps") == pl.col("steps").max().over("source"))
     table = largest.with_columns(cost=1e9 * pl.col("python") / pl.col("steps")).pivot(
         "source", index="method", values="cost"
     )
-    header(f"{times['family'][0]}, ns a step", *table.columns[1:])
+    unit = "state" if times["family"][0] == "planning" else "step"
+    header(f"{times['family'][0]}, ns a {unit}", *table.columns[1:])
     for method, *costs in table.rows():
         row(f"`{method}`", *map(figure, costs))
+
+
+def run(section, folder, with_shell):
+    if section in SECTIONS:
+        cells, show = asked(section, folder, with_shell), show_questions
+    else:
+        cells = planned(with_shell) if section == "planning" else measured(section, folder, with_shell)
+        show = show_methods
+    times = pl.DataFrame(list(cells), COLUMNS, orient="row")
+    show(times)
     return times
 
 
+def save(times, sections):
+    """In place of that section's earlier times. Sections that no longer exist are dropped."""
+    earlier = pl.read_csv(SAVED, schema=times.schema).filter(pl.col("family") != times["family"][0])
+    rows = pl.concat([earlier, times])
+    pl.concat(rows.filter(family=section) for section in sections).write_csv(SAVED, float_precision=5)
+
+
+def main(words):
+    sections, with_shell = [*FAMILIES, "planning", *SECTIONS], "python" not in words
+    chosen = [word for word in words if word != "python"] or sections
+    if unknown := set(chosen) - set(sections):
+        sys.exit(f"There is no section {min(unknown)!r}. The sections are {', '.join(sections)}.")
+    with tempfile.TemporaryDirectory() as folder:
+        for section in chosen:
+            times = run(section, Path(folder), with_shell)
+            if with_shell:
+                save(times, sections)
+
+
 if __name__ == "__main__":
-    with_shell, columns = "python" not in sys.argv, ["family", "source", "method", "steps", "python", "shell"]
-    with tempfile.TemporaryDirectory() as name:
-        families = [*(measured(family, Path(name), with_shell) for family in FAMILIES), planned(with_shell)]
-        found = [shown(pl.DataFrame(list(each), columns, orient="row")) for each in families]
-    if with_shell:
-        pl.concat(found, how="vertical_relaxed").write_csv(
-            Path(__file__).parents[1] / "docs/matrix.csv", float_precision=5
-        )
+    main(sys.argv[1:])

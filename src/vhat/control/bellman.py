@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vhat.data.model import Model
-from vhat.runtime.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel, span
+from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Index, Integers, inlined, kernel, prefetch, span
 from vhat.runtime.threads import cores, together
 
 
@@ -157,6 +157,10 @@ def following(backups: Backups, policy: Integers, chain: Backups) -> None:
     """Copy out the backups of a policy's own actions, as those of a model with one action."""
     used = np.uint32(0)
     for state in range(len(policy)):
+        ahead = min(state + AHEAD, len(policy) - 1)
+        first_ahead = backups.offsets[ahead * backups.rewards.shape[1] + max(policy[ahead], 0)]
+        prefetch(backups.states, first_ahead)
+        prefetch(backups.weights, first_ahead)
         chain.rewards[state, 0] = 0.0
         if policy[state] >= 0:
             pair = np.uint64(state * backups.rewards.shape[1] + policy[state])

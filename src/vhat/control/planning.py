@@ -111,7 +111,10 @@ class Planner:
                 return
 
     def _lower_bound(self) -> Floats:
-        """Where in-place sweeps start. From below, good news travels all the way in one; from above, bad news creeps."""
+        """A start for in-place sweeps.
+
+        From below, good news travels all the way in one; from above, bad news creeps.
+        """
         worst = min(self.backups.rewards.max(axis=1)[~self.model.terminal].min(), 0) / (1 - self.gamma)
         return np.maximum(self.values - self.error, worst) * ~self.model.terminal
 
