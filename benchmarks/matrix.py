@@ -15,6 +15,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import polars as pl
+from numba.core import event
 
 import vhat
 from benchmarks.matrix_questions import SECTIONS, Command
@@ -144,8 +145,10 @@ def in_the_shell(*words):
 
 
 def in_python(job, is_small):
-    """The small size comes first, and warms up the large."""
-    return seconds(job, repeats=2 if is_small else 1, warm=is_small)[0]
+    """The small size comes first, and warms up the large. If that still had to compile, it is timed again."""
+    with event.install_recorder("numba:compile") as compiles:
+        (taken,) = seconds(job, repeats=2 if is_small else 1, warm=is_small)
+    return seconds(job, repeats=1, warm=False)[0] if compiles.buffer and not is_small else taken
 
 
 def measured(family, folder, with_shell):
