@@ -111,7 +111,7 @@ def test_no_policy_beats_the_plan_even_among_loops_and_ties(seed, gamma, method)
 @pytest.mark.parametrize("arrays", [random_mdp(3000), slippery_grid(60)], ids=["random", "grid"])
 def test_on_a_large_model_the_error_is_within_its_bound(arrays):
     model = Model.from_arrays(*arrays)
-    exact = vhat.optimize(model, method=DP(solver="policy-iteration"), gamma=0.99).estimate
+    exact = vhat.optimize(model, method=DP(solver="value-iteration", tolerance=1e-12), gamma=0.99).estimate
     for tolerance in (1e-2, 1e-8):
         found = vhat.optimize(model, method=DP(tolerance=tolerance), gamma=0.99).estimate
         assert np.abs(found.values - exact.values).max() <= (found.high - found.values).max() + 1e-10 <= 1.1 * tolerance

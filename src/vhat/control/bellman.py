@@ -102,7 +102,7 @@ def improve(backups: Backups, values: Floats, into: Floats, policy: Integers, ma
 
 def _shares(backups: Backups) -> list[tuple[int, int]]:
     """Ranges of states for threads to sweep, each worth starting one for."""
-    states, threads = len(backups.rewards), min(cores(), 1 + int(backups.offsets[-1]) // 200_000)
+    states, threads = len(backups.rewards), min(cores(), 1 + int(backups.offsets[-1]) // 1_000_000)
     return list(pairwise(states * i // threads for i in range(threads + 1)))
 
 

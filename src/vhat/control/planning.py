@@ -7,9 +7,10 @@ call for policy iteration with exact solves.
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vhat.control import bellman
 from vhat.control.bellman import Backups
@@ -103,12 +104,20 @@ class Planner:
             sweeps = min(sweeps + 3, _MOST_PARTIAL_SWEEPS)  # Fewer actions change in each round.
 
     def _evaluate_partly(self, sweeps: int, tolerance: float) -> None:
-        """Synchronous sweeps under the policy. They stop early if the next bound may well be small enough."""
-        for sweep in range(1, sweeps + 1):
-            before, self.values = self.values, np.empty_like(self.values)
-            bellman.action_values(self._chain, before, self.values.reshape(-1, 1))
-            if sweep % 3 == 0 and np.ptp(self.values - before) < tolerance * (1 - self.gamma):
-                return
+        """Synchronous sweeps under the policy. They stop early if the next bound may well be small enough.
+
+        After the first, they work on the change alone. That needs only single precision, and so half the memory.
+        """
+        change = _swept(self._chain, self.values) - self.values
+        scale = float(np.abs(change).max()) or 1.0
+        first = step = (change / scale).astype(np.float32)
+        weights = self._chain.weights[: self._chain.offsets[-1]].astype(np.float32)
+        chain = Backups(self._chain.offsets, self._chain.states, weights, first[:, None])  # type: ignore[arg-type]
+        for _ in range(sweeps - 1):
+            before, step = step, _swept(chain, step)
+            if scale * float(np.ptp(step - before)) < tolerance * (1 - self.gamma):
+                break
+        self.values = self.values + scale * step.astype(np.float64)
 
     def _lower_bound(self) -> Floats:
         """A start for in-place sweeps.
@@ -186,6 +195,12 @@ class Planner:
                 "gamma = 1 there is no best one. Use a gamma below 1, or a horizon."
             )
         return matrix
+
+
+def _swept(chain: Backups, values: NDArray[Any]) -> NDArray[Any]:
+    result = np.empty_like(values)
+    bellman.action_values(chain, values, result.reshape(-1, 1))
+    return result
 
 
 def backwards(model: Model, gamma: float, horizon: int) -> tuple[Plan, Integers]:
