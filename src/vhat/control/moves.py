@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 
 from vhat.errors import InputError
+from vhat.runtime.kernel_cache import kept
 from vhat.runtime.kernels import Floats, Integers
 from vhat.runtime.user_functions import NotCompilable, compilable, fingerprint, jitted, remembered, specialised
 from vhat.simulation.functions.rows import converted, fetched, parts_of, put
@@ -89,7 +90,8 @@ def _compiled(rules: Rules, features: Any, width: int) -> Any:
             describe(state, numba.carray(point_address, (1, width), np.float64))
         return reward, ended
 
-    compiled = numba.njit(nogil=True)(move)  # Unlike `jitted`, this gives it an address.
+    name = f"{rules.name}_{width}" if rules.name and features is None else None
+    compiled = kept(numba.njit(nogil=True)(move), name)  # Unlike `jitted`, this gives it an address.
     compiled.compile(_SIGNATURE)
     return compiled
 

@@ -34,10 +34,13 @@ def normalised(probability: Floats, offsets: Integers, place: Callable[[int], st
         row = int(offsets.searchsorted(bad[0], "right")) - 1
         raise InputError(f"A probability in {place(row)} is {probability[bad[0]]:g}. Make it 0 or more.")
     sums = np.add.reduceat(probability, offsets[rows])
-    if len(bad := np.flatnonzero(np.abs(sums - 1) > TOLERANCE)):
+    misses = np.abs(sums - 1)
+    if len(bad := np.flatnonzero(misses > TOLERANCE)):
         raise InputError(
             f"The probabilities in {place(int(rows[bad[0]]))} sum to {sums[bad[0]]:.7g}, not 1. Rescale them."
         )
+    if misses.max(initial=0) < 1e-15:  # Dividing would leave as much rounding error.
+        return probability.astype(np.float64, copy=False)
     return probability / np.repeat(sums, lengths[rows])
 
 

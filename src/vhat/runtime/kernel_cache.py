@@ -17,8 +17,8 @@ on_first_compile: list[Callable[[], object]] = []
 class KernelCache:
     """Where nothing can be written, as on a full disk or in a read-only home, each process compiles for itself."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], is_known_by_name: bool = False) -> None:
+        self._function, self._is_known_by_name = function, is_known_by_name
 
     @cached_property
     def _on_disk(self) -> Any:
@@ -26,7 +26,9 @@ class KernelCache:
             found = FunctionCache(self._function)
         except RuntimeError:
             return None
-        found._cache_file._source_stamp = _stamp()
+        found._cache_file._source_stamp = _stamp(self._is_known_by_name)
+        if self._is_known_by_name:  # Numba's own key for a closure differs from one process to the next.
+            found._index_key = lambda signature, codegen: (signature, codegen.magic_tuple())
         return found
 
     @property
@@ -53,10 +55,18 @@ class KernelCache:
                 self._on_disk.save_overload(signature, compiled)
 
 
+def kept(compiled: Any, name: str | None) -> Any:
+    """Keep a compiled closure on disk, under a name that fixes all that it encloses, none of it a user's."""
+    if name:
+        compiled.py_func.__qualname__ = f"{compiled.py_func.__name__}_{name}"
+        compiled._cache = KernelCache(compiled.py_func, is_known_by_name=True)
+    return compiled
+
+
 @cache
-def _stamp() -> tuple[str, bool]:
+def _stamp(of_every_file: bool = False) -> tuple[str, bool]:
     """Numba would look only at a kernel's own file, and miss a change in another that it calls."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     marks = b"\n@kernel", b"\n@inlined", b"\n@updates"
-    compiled = b"".join(text for text in sources if any(mark in text for mark in marks))
+    compiled = b"".join(text for text in sources if of_every_file or any(mark in text for mark in marks))
     return hashlib.sha256(compiled).hexdigest(), bool(numba.config.BOUNDSCHECK)

@@ -29,7 +29,7 @@ from vhat.simulation.spaces import Members, OneState, Vectors, is_vector, listed
 
 Run: TypeAlias = CompiledRun | KeptRun | LiveRun
 
-_SHORT_RUN = 200_000
+_SHORT_RUN = 20_000
 
 
 @dataclass(frozen=True)

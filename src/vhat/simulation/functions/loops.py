@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vhat.runtime.kernel_cache import kept
 from vhat.runtime.kernels import Flags, Floats, Integers, kernel
 from vhat.runtime.user_functions import jitted, remembered
 from vhat.simulation.functions.policies import Choice
@@ -128,7 +129,8 @@ def side_by_side(rules: Rules, choice: Choice) -> Callable[..., Any]:
 def _compiled_if_possible(loop: Callable[..., Any], rules: Rules, choice: Choice) -> Callable[..., Any]:
     if not rules.is_compiled:
         return loop
-    return remembered((loop.__name__, rules.key, choice.key), lambda: jitted(loop, checks_indices=False))
+    name = f"{rules.name}_{choice.name}" if rules.name and choice.name else None
+    return remembered((loop.__name__, rules.key, choice.key), lambda: kept(jitted(loop, checks_indices=False), name))
 
 
 @kernel

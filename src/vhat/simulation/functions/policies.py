@@ -25,11 +25,15 @@ from vhat.simulation.functions.simulation import ObservedSimulation, Simulation
 
 
 class Choice(NamedTuple):
-    """`key` identifies the code of `choose`, and `data` makes its third argument, anew for each thread."""
+    """`key` identifies the code of `choose`, and `data` makes its third argument, anew for each thread.
+
+    It has a `name` too, if that code is vhat's own and may be kept on disk.
+    """
 
     choose: Callable[..., tuple[Any, float]]
     key: Hashable
     data: Callable[[], Any] = lambda: 0
+    name: str | None = None
 
 
 def choice_of(policy: Policy | None, simulation: Simulation, rules: Rules) -> Choice:
@@ -50,9 +54,8 @@ def choice_from_batch(policy: FunctionPolicy, simulation: Simulation, rules: Rul
     def by_chance(observation: Any, rng: Any, outputs: Any, copy: int) -> tuple[Any, float]:
         return _drawn(outputs[copy], rng)
 
-    return _compiled_if_possible(
-        Choice(by_chance if policy.probabilities else given, ("batch", policy.probabilities)), rules
-    )
+    choose = by_chance if policy.probabilities else given
+    return _compiled_if_possible(Choice(choose, ("batch", policy.probabilities), name=choose.__name__), rules)
 
 
 def checked_outputs(outputs: Any, size: int, policy: FunctionPolicy, simulation: Simulation) -> Floats:
@@ -117,11 +120,12 @@ def _uniform(simulation: Simulation) -> Choice:
         return fetched(box, 2, example), 1.0
 
     if count:
-        return Choice(listed, "uniform", lambda: count)
+        return Choice(listed, "uniform", lambda: count, "uniform")
     space = simulation.actions
     if not space.is_bounded():
         raise InputError(f"Actions from {space} have no bounds to be uniform within. Give a policy.")
-    return Choice(in_a_box, "uniform", lambda: np.array([space.low, space.high, space.low], float).reshape(3, -1))
+    box = np.array([space.low, space.high, space.low], float).reshape(3, -1)
+    return Choice(in_a_box, "uniform", box.copy, "uniform")
 
 
 def _table(policy: TablePolicy, simulation: Simulation, rules: Rules) -> Choice:

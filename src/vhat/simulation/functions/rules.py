@@ -24,6 +24,7 @@ import numba
 import numpy as np
 
 from vhat.errors import InputError
+from vhat.runtime.kernel_cache import kept
 from vhat.runtime.user_functions import NotCompilable, compilable, fingerprint, jitted, remembered, specialised
 from vhat.simulation.functions.rows import converted, parts_of
 from vhat.simulation.functions.simulation import ObservedSimulation, Simulation
@@ -41,6 +42,7 @@ class Rules:
         state, observation: examples, in which each part is 0 or 0.0 by its type.
         key: identifies the compiled functions. It is None for Python's.
         fault: why the functions could not be compiled, if they could not.
+        name: for one of vhat's own simulations, the name under which compiled code is `kept` on disk.
     """
 
     reset: Callable[..., Any]
@@ -50,6 +52,7 @@ class Rules:
     observation: Any
     key: Hashable = None
     fault: str | None = None
+    name: str | None = None
 
     @property
     def is_compiled(self) -> bool:
@@ -93,8 +96,8 @@ def _compiled_or_fault(simulation: Simulation, key: Hashable) -> Rules | str:
         return str(fault)
 
 
-def _compiled(simulation: Simulation, key: Hashable) -> Rules:
-    own_reset, own_step = compilable(simulation.reset), compilable(simulation.step)
+def _state_by_types(simulation: Simulation, own_reset: Any, own_step: Any) -> Any:
+    """An example of a state, in which a part is a float if the compiler finds that it can become one."""
     example, action_type = _example_of_type(specialised(own_reset, GENERATOR)), numba.typeof(simulation.example_action)
     while True:  # A part that starts as an integer may turn into a float, and then turn others.
         outcome = specialised(own_step, numba.typeof(example), action_type, GENERATOR)
@@ -103,7 +106,15 @@ def _compiled(simulation: Simulation, key: Hashable) -> Rules:
         _example_of_type(numba.types.Tuple(tuple(outcome)[1:]))
         narrower, example = example, _widened(example, _example_of_type(outcome[0]))
         if repr(narrower) == repr(example):
-            break
+            return example
+
+
+def _compiled(simulation: Simulation, key: Hashable) -> Rules:
+    own_reset, own_step = compilable(simulation.reset), compilable(simulation.step)
+    if isinstance(simulation, ObservedSimulation):  # Its states are all floats, so nothing need be compiled yet.
+        example = _in_python(simulation).state
+    else:
+        example = _state_by_types(simulation, own_reset, own_step)
 
     def reset(rng: Any) -> Any:
         return converted(own_reset(rng), example)
@@ -113,8 +124,9 @@ def _compiled(simulation: Simulation, key: Hashable) -> Rules:
         return converted(following, example), np.float64(reward), bool(ended)
 
     if isinstance(simulation, ObservedSimulation):
-        observe, observation = compilable(simulation.observe), _example(simulation.observe(example))
-        return Rules(jitted(reset), jitted(step), observe, example, observation, key)
+        name, observation = simulation.step.__name__.strip("_"), _example(simulation.observe(example))
+        observe = kept(compilable(simulation.observe), name)
+        return Rules(kept(jitted(reset), name), jitted(step), observe, example, observation, key, name=name)
     return Rules(jitted(reset), jitted(step), jitted(_itself), example, example, key)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
@@ -20,6 +21,12 @@ _MASK = (1 << 64) - 1
 
 GENERATOR = numba.typeof(np.random.default_rng(0))
 """Numba's type for a generator."""
+
+# Compiled code finds NumPy's functions by name. It may be kept on disk, and their addresses differ in each process.
+_DRAWS = "next_uint64", "next_uint32", "next_double"
+for _name in _DRAWS:
+    _address = ctypes.cast(getattr(np.random.SFC64(0).ctypes, _name), ctypes.c_void_p).value
+    binding.add_symbol(f"vhat_sfc64_{_name}", _address)
 
 
 def new_streams(count: int, compiled: bool) -> Any:
@@ -76,10 +83,11 @@ def _generator_at(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = cgutils.create_struct_proxy(numba.types.NumPyRandomBitGeneratorType("bits"))(context, builder)
         bits.state = bits.state_address = arguments[0]
-        interface = np.random.SFC64(0).ctypes
-        for name in ("next_uint64", "next_uint32", "next_double"):
-            pointer = ctypes.cast(getattr(interface, name), ctypes.c_void_p).value
-            setattr(bits, f"fnptr_{name}", context.get_constant(numba.uintp, pointer))
+        for name in _DRAWS:
+            draw = cgutils.get_or_insert_function(
+                builder.module, ir.FunctionType(ir.VoidType(), []), f"vhat_sfc64_{name}"
+            )
+            setattr(bits, f"fnptr_{name}", builder.ptrtoint(draw, cgutils.intp_t))
         rng = cgutils.create_struct_proxy(GENERATOR)(context, builder)
         rng.bit_generator = bits._getvalue()
         return rng._getvalue()
