@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vhat.data.model import Model
-from vhat.runtime.kernels import Codes, Flags, Floats, Index, Integers, inlined, kernel, span
+from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Index, Integers, inlined, kernel, prefetch, span
 from vhat.runtime.threads import cores, together
 
 
@@ -102,12 +102,16 @@ def improve(backups: Backups, values: Floats, into: Floats, policy: Integers, ma
 
 def _shares(backups: Backups) -> list[tuple[int, int]]:
     """Ranges of states for threads to sweep, each worth starting one for."""
-    states, threads = len(backups.rewards), min(cores(), 1 + int(backups.offsets[-1]) // 200_000)
+    states, threads = len(backups.rewards), min(cores(), 1 + int(backups.offsets[-1]) // 1_000_000)
     return list(pairwise(states * i // threads for i in range(threads + 1)))
 
 
 @kernel
 def _action_values(backups: Backups, values: Floats, q: Floats, first: int, stop: int) -> None:
+    if q.shape[1] == 1:  # A policy's own backups are swept most often, and go faster without the inner loop.
+        for state in range(max(first, 0), stop):
+            q[state, 0] = _backed_up(backups, values, state, 0)
+        return
     for state in range(max(first, 0), stop):
         for action in range(q.shape[1]):
             q[state, action] = _backed_up(backups, values, state, action)
@@ -139,10 +143,24 @@ def _improve(
 
 
 @kernel
+def sweep_both_ways(chain: Backups, values: Floats) -> None:
+    """Update the values of a model with one action in place, from the first state to the last and back."""
+    for state in range(len(values)):
+        values[state] = _backed_up(chain, values, np.uint64(state), 0)
+    for i in range(len(values)):
+        mirrored = np.uint64(len(values) - 1 - i)
+        values[mirrored] = _backed_up(chain, values, mirrored, 0)
+
+
+@kernel
 def following(backups: Backups, policy: Integers, chain: Backups) -> None:
     """Copy out the backups of a policy's own actions, as those of a model with one action."""
     used = np.uint32(0)
     for state in range(len(policy)):
+        ahead = min(state + AHEAD, len(policy) - 1)
+        first_ahead = backups.offsets[ahead * backups.rewards.shape[1] + max(policy[ahead], 0)]
+        prefetch(backups.states, first_ahead)
+        prefetch(backups.weights, first_ahead)
         chain.rewards[state, 0] = 0.0
         if policy[state] >= 0:
             pair = np.uint64(state * backups.rewards.shape[1] + policy[state])
