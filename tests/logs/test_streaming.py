@@ -17,7 +17,7 @@ from vhat import LargeLog
 from vhat.data.episodes import Episodes
 from vhat.data.groups import split
 from vhat.logs.formats.table import Table
-from vhat.logs.large import pieces, scratch, streaming
+from vhat.logs.large import pieces, regrouping, scratch, streaming
 from vhat.verbs.sources import as_log
 
 
@@ -122,22 +122,56 @@ def test_episodes_that_span_files_are_joined(saved, never_loaded, layout):
     assert large.stream().in_order
 
 
+def by_time(frame):
+    """A few episodes are under way at a time, and two last for most of the log."""
+    step = pl.int_range(pl.len()).over("episode")
+    return frame.sort(pl.col("episode") + step * pl.when(pl.col("episode").is_in([1, 30])).then(25).otherwise(2))
+
+
+@pytest.mark.parametrize("arrange", [interleaved, by_time])
 @pytest.mark.parametrize("layout", ["plain", "unseen finals", "two id columns", "where", "elapsed", "late text"])
-def test_interleaved_episodes_are_regrouped(saved, layout):
-    """They then come in another order, on which the values of a batch method do not depend."""
+def test_interleaved_episodes_stream_in_the_order_of_the_loaded_log(saved, never_loaded, layout, arrange):
     change, columns = LAYOUTS[layout]
-    frame = change(interleaved(walks()))
+    frame = change(arrange(walks()))
     large, whole = vhat.read(saved(frame), **columns), vhat.read(frame, **columns)
-    for method in (vhat.MC(), vhat.BatchTD()):
-        found, expected = (vhat.evaluate(log, method=method) for log in (large, whole))
-        assert (found.states, found.episode_count, set(found.notes)) == (
-            expected.states,
-            len(whole),
-            set(expected.notes),
-        )
-        assert found.values == pytest.approx(expected.values, nan_ok=True)
-    assert not large.stream().in_order
-    same_estimates(*(vhat.evaluate(log, method=vhat.TD()) for log in (large, whole)))
+    assert (len(large), set(large.notes)) == (len(whole), set(whole.notes))
+    for method in (vhat.Auto(), vhat.TD()):
+        same_estimates(*(vhat.evaluate(log, method=method) for log in (large, whole)))
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        lambda ids, _: ids.hash(),
+        lambda ids, _: ids + 2**62,
+        lambda ids, _: pl.format("u{}", ids.hash()),
+        lambda ids, _: pl.format("{}e400", ids),
+        lambda ids, odd: pl.when(odd).then(pl.format(" {}.0", ids)).otherwise(ids.cast(str)),
+        lambda ids, odd: pl.when(odd).then(pl.format("{}.50", ids)).otherwise(pl.format("{}.5", ids)),
+        lambda ids, _: pl.when(ids > 59).then(pl.format("00{}", ids - 60)).otherwise(pl.format("0{}", ids)),
+        lambda ids, _: ids.cast(str).cast(pl.Categorical),
+        lambda ids, _: ids.cast(pl.Date),
+    ],
+)
+def test_ids_of_any_kind_keep_their_order(saved, spelled):
+    frame = by_time(walks()).with_columns(episode=spelled(pl.col("episode"), pl.int_range(pl.len()) % 2 == 1))
+    assert steps_of(vhat.read(saved(frame)).stream()).equals(steps_of(vhat.read(frame)))
+
+
+@pytest.mark.parametrize("users", [12, 300, 3000])
+def test_the_pieces_of_a_shuffled_log_stay_small(saved, users):
+    ids = np.random.default_rng(0).integers(users, size=1500)
+    large = vhat.read(saved(pl.DataFrame({"episode": ids, "state": 0, "reward": 1})))
+    sizes = [piece.steps for piece in large.pieces()]
+    assert sum(sizes) == 1500
+    assert max(sizes) <= 1.5 * pieces.PIECE_ROWS + np.bincount(ids).max()
+
+
+def test_few_rows_of_a_log_that_is_sorted_by_time_are_copied(saved, monkeypatch):
+    copied, packed = [], regrouping._packed
+    monkeypatch.setattr(regrouping, "_packed", lambda frame: copied.append(len(frame)) or packed(frame))
+    large = vhat.read(saved(by_time(walks())))
+    assert large.steps / 3 > sum(copied) > 0
 
 
 @pytest.mark.parametrize("arrange", [lambda frame: frame, interleaved])
@@ -246,8 +280,17 @@ def test_a_slice_reads_only_the_piece_that_holds_it(saved, never_loaded, rows_re
     assert 0 < sum(rows_read) <= pieces.PIECE_ROWS
 
 
-def test_a_slice_of_an_interleaved_log_follows_the_order_of_the_file(saved):
-    assert vhat.read(saved(interleaved(walks())))[5:9] == vhat.read(interleaved(walks()))[5:9]
+@pytest.mark.parametrize("arrange", [interleaved, by_time])
+def test_a_slice_of_an_interleaved_log_leads_back_to_its_rows(saved, never_loaded, arrange):
+    large = vhat.read(folder := saved(arrange(walks())))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streaming, "MOST_ROWS_LOADED", 10**6)
+        whole = vhat.read(folder)
+    estimate = vhat.evaluate(whole)
+    for some in (slice(5, 9), slice(20, 100)):
+        assert large[some] == whole[some]
+        assert estimate.steps(large[some]).equals(estimate.steps(whole[some]))
+        same_groups(split(large[some], "noise"), split(whole[some], "noise"))
 
 
 def teams(frame):
@@ -333,7 +376,7 @@ def test_only_a_group_that_is_too_large_to_hold_streams(saved, arrange):
     groups = split(large, "team", streams=True)
     parts = zip(groups.labels, groups.parts(), strict=True)
     streamed = {group: part for group, part in parts if not isinstance(part, Episodes)}
-    assert (list(streamed), streamed[4].in_order) == ([4], arrange is not interleaved)
+    assert (list(streamed), streamed[4].in_order) == ([4], True)
     assert all(isinstance(part, Episodes) for part in split(large, "team").parts())
 
 

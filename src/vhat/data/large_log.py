@@ -73,8 +73,7 @@ class LargeLog(ABC):
     def __getitem__(self, episodes: slice) -> Episodes:
         """Consecutive episodes, in memory.
 
-        Only the pieces that hold them are read, unless episodes are interleaved or the log runs newest first.
-        Then the whole log is loaded.
+        Only the pieces that hold them are read, unless the log runs newest first. Then the whole log is loaded.
         """
 
     @abstractmethod

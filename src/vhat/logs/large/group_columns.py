@@ -62,9 +62,9 @@ class GroupedPart:
         reading = self.part.reading
         assert reading.whole_log is not None
         ids = reading.settings.roles.of("episode")
-        codes, labels = labelled(*Rows.load(self.piece(), ids, labels=ids).distinct(ids), in_order=False)
+        codes, labels = labelled(*Rows.load(self.part.piece(), ids, labels=ids).distinct(ids), in_order=False)
         codes = np.minimum(codes, len(labels))  # Rows without an id share one more code.
-        met_at = _in_reading_order(self.piece.positions(), files, reading.whole_log)
+        met_at = _in_reading_order(self.part.piece.positions(), files, reading.whole_log)
         firsts = np.full(len(labels) + 1, met_at.max())
         np.minimum.at(firsts, codes, met_at)
         return firsts[codes[rows]]
@@ -86,8 +86,8 @@ def grouped_parts(survey: Survey, columns: list[str], executor: Executor | None,
     """The survey's parts with their group columns. For an interleaved log, those are regrouped into `folder`."""
     schema = common_schema(survey.tables, columns)
     found: Sequence[Piece] = [part.piece for part in survey.parts]
-    if survey.is_regrouped:
-        found = pieces.regrouped(survey.tables, survey.roles.of("episode"), columns, executor, folder)
+    if survey.regrouping:
+        found = survey.regrouping.pieces(columns, executor, folder)
     beside = zip(survey.parts, found, survey.sizes.counts, strict=True)
     return [GroupedPart(part, piece, schema, count > 0) for part, piece, count in beside]
 
@@ -111,11 +111,11 @@ def _joined(column: Sequence[Cells]) -> Cells:
 
 def _in_reading_order(positions: Integers, files: Files, found: Findings) -> Integers:
     """How many rows are read before those at some positions. A file that runs newest first is read from the bottom."""
-    sizes = np.array([rows for _, rows in files])
+    sizes = np.array([file.rows for file in files])
     stops = sizes.cumsum()
     file = stops.searchsorted(positions, "right")
     within = positions - (stops - sizes)[file]
     newest_first = found.newest_first()
-    is_reversed = np.array([name in newest_first for name, _ in files])
+    is_reversed = np.array([file.name in newest_first for file in files])
     before = stops[-1] - stops if found.files_run_backwards() else stops - sizes
     return before[file] + np.where(is_reversed[file], sizes[file] - 1 - within, within)

@@ -1,30 +1,23 @@
 """A large log in pieces that fit in memory, each with whole episodes.
 
-Where episodes follow one another, a piece is a range of rows. Otherwise the rows are first regrouped by their
-episode's id, into temporary files.
+Where episodes follow one another, a piece is a range of rows. For other logs, see `regrouping`.
 """
 
-import io
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from vhat.data.shards import shard_bounds
-from vhat.errors import InputError
-from vhat.logs.cells.rows import all_blank
 from vhat.logs.episodes.reading import Reading
-from vhat.logs.formats.table import Table, common_schema, explained
-from vhat.logs.spellings.labelling import BLANK, distinct, labelled, parts, stripped
-from vhat.numerics.arrays import counted, grouped
+from vhat.logs.formats.table import Table, explained
+from vhat.logs.spellings.labelling import BLANK, distinct, labelled, parts
 from vhat.runtime.executors import spread_out
 from vhat.runtime.kernels import Integers
 from vhat.runtime.threads import Result, together
@@ -32,10 +25,17 @@ from vhat.runtime.threads import Result, together
 PIECE_ROWS = 2_000_000
 _GLANCE = 10_000
 """The rows in which to look for the end of an episode, before looking through a whole piece."""
-_POSITION = "\0position"
 
-Files: TypeAlias = Sequence[tuple[str, int]]
-"""The name and the number of rows of each of a log's files."""
+
+class File(NamedTuple):
+    """One of a log's files. See `Table.first_row`."""
+
+    name: str
+    rows: int
+    first_row: int
+
+
+Files: TypeAlias = Sequence[File]
 
 
 class Piece(Protocol):
@@ -65,45 +65,39 @@ class _Range:
 
 def ranges(tables: Sequence[Table], reading: Reading, executor: Executor | None) -> list[Piece] | None:
     """Ranges of rows that begin and end with an episode, or None if an id may have rows in two of them."""
-    bounds, ids = _even_bounds(tables), reading.settings.roles.of("episode")
+    bounds, ids = even_bounds(tables), reading.settings.roles.of("episode")
     if not ids:
-        looks = [partial(_first_stop, _sliced(tables, *each), reading) for each in pairwise(bounds[1:])]
+        looks = [partial(_first_stop, sliced(tables, *each), reading) for each in pairwise(bounds[1:])]
         found = each_of(looks, executor, "Dividing the log")
-        cuts = [0, *(first + skip for first, skip in zip(bounds[1:], found, strict=False) if skip is not None)]
+        cuts = [first + skip for first, skip in zip(bounds[1:], found, strict=False) if skip is not None]
     else:
-        jobs = [partial(_new_ids, _sliced(tables, max(a - 1, 0), b), ids, a > 0) for a, b in pairwise(bounds)]
-        blocks = zip(bounds, each_of(jobs, executor, "Dividing the log"), strict=False)
-        fresh = {first + own.skip: own for first, own in blocks if own}
-        if len({own.types for own in fresh.values()}) > 1:
+        middle = bounds[-1] // 2
+        glance = sliced(tables, middle, middle + 3 * _GLANCE)  # It spares most interleaved logs a pass.
+        if _cuts_between_ids(glance, even_bounds(glance, _GLANCE), ids, executor) is None:
             return None
-        if any(a.most >= b.least for a, b in pairwise(sorted(fresh.values(), key=lambda own: own.least))):
+        if (between := _cuts_between_ids(tables, bounds, ids, executor)) is None:
             return None
-        cuts = [0, *list(fresh)[1:]]
-    return [_Range(_sliced(tables, a, b), a, b) for a, b in pairwise([*cuts, bounds[-1]]) if a < b]
+        cuts = between
+    return [_Range(sliced(tables, a, b), a, b) for a, b in pairwise([0, *cuts, bounds[-1]]) if a < b]
 
 
-def regrouped(
-    tables: Sequence[Table], ids: list[str], columns: Sequence[str], executor: Executor | None, folder: Path
-) -> list[Piece]:
-    """Each block of rows is dealt out by a hash of the id, and a piece is one hand from every block.
+def blocks(tables: Sequence[Table]) -> list[list[Table]]:
+    """The log in even stretches of rows, which may divide episodes."""
+    return [sliced(tables, *each) for each in pairwise(even_bounds(tables))]
 
-    The pieces have the `ids` and the other `columns`. Their rows are the same whichever columns those are.
-    """
-    schema = common_schema(tables, [*ids, *columns])
-    blocks = list(pairwise(_even_bounds(tables)))
-    paths = [folder / str(i) for i in range(len(blocks))]
-    jobs = [
-        partial(_deal, _sliced(tables, *block), block[0], ids, schema, len(blocks), path)
-        for block, path in zip(blocks, paths, strict=True)
-    ]
-    places = np.array(list(each_of(jobs, executor, "Regrouping the log")))
-    files = files_of(tables)
-    return [_Hand(paths, places[:, i : i + 2].tolist(), files) for i in range(len(blocks))]
+
+def collected(tables: Sequence[Table], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Some columns of some tables, in memory and in the given types."""
+    frames = []
+    for table in tables:
+        with explained(table.name):
+            frames.append(typed_as(table, schema).collect())
+    return pl.concat(frames)
 
 
 def files_of(tables: Sequence[Table]) -> Files:
-    """The name and the number of rows of each table."""
-    return [(table.name, table.expected_rows) for table in tables]
+    """The file of each table."""
+    return [File(table.name, table.expected_rows, table.first_row) for table in tables]
 
 
 def typed_as(table: Table, schema: Mapping[str, pl.DataType]) -> pl.LazyFrame:
@@ -117,13 +111,15 @@ def each_of(jobs: Sequence[Callable[[], Result]], executor: Executor | None, act
     return chain.from_iterable(spread_out(batches, executor, activity))
 
 
-def _even_bounds(tables: Sequence[Table]) -> list[int]:
+def even_bounds(tables: Sequence[Table], most: int | None = None) -> list[int]:
+    """The bounds of blocks with at most so many rows, or else with as many as a piece."""
     rows = sum(table.expected_rows for table in tables)
-    blocks = math.ceil(rows / PIECE_ROWS)
-    return [rows * i // blocks for i in range(blocks + 1)]
+    count = math.ceil(rows / (most or PIECE_ROWS))
+    return [rows * i // count for i in range(count + 1)]
 
 
-def _sliced(tables: Sequence[Table], first: int, stop: int) -> list[Table]:
+def sliced(tables: Sequence[Table], first: int, stop: int) -> list[Table]:
+    """The rows of some tables from position `first` up to `stop`."""
     found = []
     for table in tables:
         skip, rows = max(first, 0), min(stop, table.expected_rows) - max(first, 0)
@@ -137,7 +133,21 @@ def _sliced(tables: Sequence[Table], first: int, stop: int) -> list[Table]:
 
 
 def _first_stop(tables: Sequence[Table], reading: Reading) -> int | None:
-    return reading.first_stop(_sliced(tables, 0, _GLANCE)) or reading.first_stop(tables)
+    return reading.first_stop(sliced(tables, 0, _GLANCE)) or reading.first_stop(tables)
+
+
+def _cuts_between_ids(
+    tables: Sequence[Table], bounds: Sequence[int], ids: list[str], executor: Executor | None
+) -> list[int] | None:
+    """The first new id's row in each later block, or None unless the blocks' ranges of ids are apart."""
+    jobs = [partial(_new_ids, sliced(tables, max(a - 1, 0), b), ids, a > 0) for a, b in pairwise(bounds)]
+    found = zip(bounds, each_of(jobs, executor, "Dividing the log"), strict=False)
+    fresh = {first + own.skip: own for first, own in found if own}
+    if len({own.types for own in fresh.values()}) > 1:
+        return None
+    if any(a.most >= b.least for a, b in pairwise(sorted(fresh.values(), key=lambda own: own.least))):
+        return None
+    return list(fresh)[1:]
 
 
 class _NewIds(NamedTuple):
@@ -168,88 +178,3 @@ def _new_ids(tables: Sequence[Table], columns: list[str], follows: bool) -> _New
         return None
     ids = ids.sort(ids.columns)
     return _NewIds(int(heads[first]) - follows, ids.row(0), ids.row(-1), tuple(ids.dtypes))
-
-
-def _deal(
-    tables: Sequence[Table], first: int, ids: list[str], schema: Mapping[str, pl.DataType], hands: int, path: Path
-) -> list[int]:
-    """Write the hands of the block from row `first` one after another, and give their bounds in the file."""
-    frames = []
-    for table in tables:
-        with explained(table.name):
-            frame = typed_as(table, schema).collect()
-            frame = frame.with_columns(pl.Series(_POSITION, np.arange(first, first + len(frame))))
-            first += len(frame)
-            if frame[ids].select(all_blank(frame[ids].schema).any()).item():
-                frame = frame.filter(~table.frame.select(all_blank(table.frame.collect_schema())).collect().to_series())
-        frames.append(frame)
-    block = pl.concat(frames, how="vertical_relaxed", rechunk=True)
-    keys: Any = sum(_key(block[name]).to_numpy() >> np.uint64(32 + i) for i, name in enumerate(ids))
-    hand = (keys % np.uint64(hands)).astype(np.uint32)
-    block, bounds = block if (order := grouped(hand, hands)) is None else block[order], [0]
-    with _temporary(path), path.open("wb") as file:
-        for start, stop in pairwise([0, *counted(hand, hands).cumsum().tolist()]):
-            bounds.append(bounds[-1] + file.write(block[start:stop].write_ipc(None, compression="lz4").getbuffer()))
-    return bounds
-
-
-def _key(ids: pl.Series) -> pl.Series:
-    """A hash that is the same for an id in any file, whether that has it as a number or as text."""
-    if ids.dtype.is_nested() or ids.dtype.is_temporal():
-        return (ids.dt.epoch() if ids.dtype == pl.Datetime else ids).hash()
-    tidy = stripped(ids)
-    numbers = tidy.cast(pl.Float64, strict=False)
-    return numbers.hash().zip_with(numbers.is_not_null(), tidy.hash()) if numbers.has_nulls() else numbers.hash()
-
-
-@dataclass(frozen=True)
-class _HandTable(Table):
-    """Regrouped rows, which know the file and the row that they came from."""
-
-    sources: Files = ()
-
-    def files(self, rows: int) -> list[tuple[str, int]]:
-        positions = self.frame.select(_POSITION).collect().to_series().to_numpy()
-        stops = positions.searchsorted(np.cumsum([count for _, count in self.sources]))
-        return [(name, int(stop)) for (name, _), stop in zip(self.sources, stops, strict=True)]
-
-    def place(self, row: int) -> str:
-        position = self.frame.select(_POSITION).collect().item(row, 0)
-        starts = np.cumsum([0, *(rows for _, rows in self.sources)])
-        file = starts.searchsorted(position, "right") - 1
-        return f"{self.sources[file][0]}, row {position - starts[file] + 1}"
-
-
-@dataclass(frozen=True)
-class _Hand:
-    """A piece whose rows lie in several temporary files, in each between the two bytes in `places`."""
-
-    paths: Sequence[Path]
-    places: Sequence[Sequence[int]]
-    files: Files
-
-    def __call__(self) -> Sequence[Table]:
-        frame, name = self._frame(), self.files[0][0]
-        return [_HandTable(name, frame.lazy(), frame.columns[:-1], 1, frame.height, is_piece=True, sources=self.files)]
-
-    def positions(self) -> Integers:
-        return self._frame()[_POSITION].to_numpy()
-
-    def _frame(self) -> pl.DataFrame:
-        frames = []
-        for path, (first, stop) in zip(self.paths, self.places, strict=True):
-            with _temporary(path), path.open("rb") as file:
-                file.seek(first)
-                frames.append(pl.read_ipc(io.BytesIO(file.read(stop - first))))
-        return pl.concat(frames, how="vertical_relaxed")
-
-
-@contextmanager
-def _temporary(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"The log's episodes are interleaved, and regrouping them in {path.parent} failed: {error.strerror}. "
-            "Set TMPDIR to a folder that has room for a copy of the log, and that any workers share."
-        ) from None

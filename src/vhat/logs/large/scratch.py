@@ -1,26 +1,25 @@
-"""Temporary files that spare a large log from being read again. Without room for them, it is read again."""
+"""The temporary files of a large log. Most only spare it from being read again, and are left out for lack of room."""
 
 import pickle
 import shutil
-import tempfile
-import weakref
+import uuid
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vhat.errors import InputError
 from vhat.output.files import replacing
+from vhat.runtime.temporary import TemporaryFolder, needing_room
 
 _ROOM_FOR_A_ROW = 100
 """The free bytes for each row of a log, several times what is used, below which its episodes are not kept."""
 
 
-class Scratch:
-    """A temporary folder, which is removed when nothing refers to this object any more."""
-
-    def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="vhat-"))
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+class Scratch(TemporaryFolder):
+    """A folder for the temporary files of a large log."""
 
     def paths(self, pieces: int, rows: int) -> list[Path | None]:
         """A path for each piece's episodes, or None for each if there is no room for this many rows in all."""
@@ -38,9 +37,39 @@ class Kept(NamedTuple):
         return self.path.exists()
 
     def load(self) -> Any:
-        with self.path.open("rb") as file:
+        with needing_room(self.path.parent), self.path.open("rb") as file:
             file.seek(self.offset)
             return pickle.load(file)
+
+
+class KeptArray(NamedTuple):
+    """Where an array was saved, in such a way that a part of it can be read."""
+
+    path: Path
+    offset: int
+    dtype: str
+    size: int
+
+    def load(self, first: int = 0, stop: int | None = None) -> NDArray[Any]:
+        """The items from `first` up to `stop`."""
+        items = np.empty((self.size if stop is None else stop) - first, self.dtype)
+        with needing_room(self.path.parent), self.path.open("rb") as file:
+            file.seek(self.offset + first * items.itemsize)
+            file.readinto(items.data)
+        return items
+
+
+def keep_arrays(arrays: Iterable[NDArray[Any]], path: Path) -> list[KeptArray]:
+    """Save arrays that cannot be done without, one after another in one file, and say where each is."""
+    places = []
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}")  # An executor may run a job twice at once.
+    with needing_room(path.parent):
+        with draft.open("wb") as file:
+            for each in arrays:
+                places.append(KeptArray(path, file.tell(), each.dtype.str, len(each)))
+                file.write(each.data)
+        draft.replace(path)
+    return places
 
 
 def keep(objects: Iterable[object], path: Path | None) -> list[Kept] | None:

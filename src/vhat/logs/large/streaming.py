@@ -17,9 +17,11 @@ from vhat.logs.episodes.origin import LogOrigin
 from vhat.logs.episodes.reading import Reading
 from vhat.logs.formats.table import Table
 from vhat.logs.large.partition import Partition
+from vhat.logs.large.pieces import sliced
 from vhat.logs.large.survey import Survey
 from vhat.logs.sql import conditions
 from vhat.runtime.forks import require_polars
+from vhat.runtime.kernels import Integers
 
 MOST_ROWS_LOADED = 20_000_000
 
@@ -111,5 +113,18 @@ class ParquetLog(LargeLog):
         own = survey.coding.applied(parts[0].in_whole_log(parts[0].reading.episodes(tables, Findings())))
         if own.began is None and survey.sizes.hides_beginnings:
             own = replace(own, began=np.ones(len(own), bool))
+        if survey.regrouping:
+            own = _traced_back(own, np.concatenate([part.piece.positions() for part in parts]), survey.tables)
         assert isinstance(own.origin, LogOrigin)
         return replace(own, origin=replace(own.origin, names_files=len(self._tables) > 1), notes=self.notes)
+
+
+def _traced_back(own: Episodes, positions: Integers, tables: Sequence[Table]) -> Episodes:
+    """Episodes that were read from regrouped rows, with the stretch of the log that has those rows as their origin."""
+    assert isinstance(own.origin, LogOrigin)
+    assert own.rows is not None
+    stretch = sliced(tables, int(positions.min()), int(positions.max()) + 1)
+    rows = (positions - positions.min()).astype(np.uint32)
+    origin = replace(own.origin, tables=stretch, ends=np.cumsum([table.expected_rows for table in stretch]))
+    newcomers = own.newcomers and own.newcomers._replace(rows=rows[own.newcomers.rows])
+    return replace(own, origin=origin, rows=rows[np.asarray(own.rows)], newcomers=newcomers)

@@ -26,6 +26,7 @@ from vhat.logs.formats.table import Table, common_schema
 from vhat.logs.large import pieces
 from vhat.logs.large.pieces import Piece, each_of
 from vhat.logs.large.piecewise import PiecewiseStream
+from vhat.logs.large.regrouping import Regrouping
 from vhat.logs.large.scratch import Kept, Scratch, keep
 from vhat.logs.spellings.labelling import distinct, union
 from vhat.runtime.kernels import Codes
@@ -176,7 +177,7 @@ class Survey:
 
     Attributes:
         parts: one for each piece, even a piece without episodes.
-        is_regrouped: whether episodes are interleaved, so that the pieces are temporary files.
+        regrouping: which rows make each piece, if episodes are interleaved.
         sizes: how much the parts hold.
     """
 
@@ -187,10 +188,13 @@ class Survey:
         self.rows = sum(table.expected_rows for table in tables)
         self._scratch = scratch = Scratch()
 
-        ranges = pieces.ranges(tables, replace(reading, whole_log=Findings()), executor)
-        self.is_regrouped = ranges is None
-        found = ranges or pieces.regrouped(tables, roles.of("episode"), roles.used, executor, scratch.folder)
-        parts, self.contents = _read_until_agreed(found, scratch.paths(len(found), self.rows), reading, executor)
+        self.regrouping: Regrouping | None = None
+        found = pieces.ranges(tables, replace(reading, whole_log=Findings()), executor)
+        if found is None:
+            self.regrouping = Regrouping(tables, roles.of("episode"), executor, scratch.folder)
+            found = self.regrouping.pieces(roles.used, executor, scratch.folder)
+        known, paths = _known_at_first(tables, reading, executor), scratch.paths(len(found), self.rows)
+        parts, self.contents = _read_until_agreed(found, paths, reading, known, executor)
         self.coding = _checked(self.contents, reading, tables[0].name)
         self.parts, self.sizes = _informed(parts, self.contents), self.contents.sizes
         self._stream: PiecewiseStream | None = None
@@ -222,7 +226,7 @@ class Survey:
             actions=coding.actions,
             steps=sizes.steps,
             notes=self._reading.notes(self.tables, findings, coding.states, coding.actions, self.contents.sizes.steps),
-            in_order=not self.is_regrouped and not findings.newest_first(),
+            in_order=not findings.newest_first(),
             episode_columns=tuple(self.roles.of("episode")),
             time_unit=self.contents.time_unit,
             sharing=sizes.sharing if filled[0].first_cluster is not None else replace(sizes.sharing, clusters=0),
@@ -240,13 +244,9 @@ def _informed(parts: Sequence[Part], contents: Contents) -> list[Part]:
 
 
 def _read_until_agreed(
-    found: Sequence[Piece], paths: Sequence[Path | None], reading: Reading, executor: Executor | None
+    found: Sequence[Piece], paths: Sequence[Path | None], reading: Reading, known: Findings, executor: Executor | None
 ) -> tuple[list[Part], Contents]:
     """Read every piece, and again if together they lead to other conclusions than they went by."""
-    known = Findings()
-    if _may_have_clock(found[0](), reading):
-        latest = _latest_time(found, reading, executor)
-        known.latest = None if reading.settings.has_as_of else latest
     while True:
         informed = replace(reading, whole_log=known)
         parts = [Part(piece, informed, path) for piece, path in zip(found, paths, strict=True)]
@@ -272,6 +272,14 @@ def _checked(contents: Contents, reading: Reading, name: str) -> Coding:
     return Coding(contents.states, contents.actions)
 
 
+def _known_at_first(tables: Sequence[Table], reading: Reading, executor: Executor | None) -> Findings:
+    known = Findings()
+    if _may_have_clock(tables, reading):
+        latest = _latest_time(tables, reading, executor)
+        known.latest = None if reading.settings.has_as_of else latest
+    return known
+
+
 def _may_have_clock(tables: Sequence[Table], reading: Reading) -> bool:
     """Whether a pass for the latest time is likely to spare a second reading of the whole log."""
     settings = reading.settings
@@ -281,17 +289,13 @@ def _may_have_clock(tables: Sequence[Table], reading: Reading) -> bool:
     return bool(settings.time_unit) or (not settings.has_as_of and not are_numbers)
 
 
-def _latest_time(found: Sequence[Piece], reading: Reading, executor: Executor | None) -> Fraction | None:
-    jobs = [partial(_time_in, piece, reading) for piece in found]
+def _latest_time(tables: Sequence[Table], reading: Reading, executor: Executor | None) -> Fraction | None:
+    jobs = [partial(reading.latest_time, block) for block in pieces.blocks(tables)]
     times = list(filter(None, each_of(jobs, executor, "Reading the times")))
     if len({unit for _, unit in times}) > 1:
         column = reading.settings.roles["order"]
         raise InputError(f'Only some numbers in "{column}" look like Unix times. Save them as dates.')
     return max((time for time, _ in times), default=None)
-
-
-def _time_in(piece: Piece, reading: Reading) -> tuple[Fraction, int | None] | None:
-    return reading.latest_time(piece())
 
 
 def _codes(some: Labels, among: Labels) -> Codes:
