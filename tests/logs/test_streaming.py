@@ -38,7 +38,7 @@ def saved(monkeypatch, tmp_path):
 
 @pytest.fixture
 def never_loaded(monkeypatch):
-    monkeypatch.setattr(streaming.ParquetLog, "load", lambda _: pytest.fail("The whole log was loaded."))
+    monkeypatch.setattr(streaming.StreamedLog, "load", lambda _: pytest.fail("The whole log was loaded."))
 
 
 @pytest.fixture
@@ -257,7 +257,7 @@ def test_a_large_log_does_not_hold_on_to_what_it_loaded(saved):
 def test_a_large_log_is_written_as_the_loaded_one(saved, tmp_path_factory):
     path = tmp_path_factory.mktemp("written") / "log.csv"
     vhat.read(saved(walks())).write(path)
-    assert vhat.read(path) == vhat.read(walks())
+    assert vhat.read(path).load() == vhat.read(walks())
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -494,11 +494,8 @@ def test_a_formula_sees_the_whole_log(saved, formula, value, streams):
     assert (vhat.evaluate(log)[0], isinstance(log, LargeLog)) == (pytest.approx(value), streams)
 
 
-def test_a_piece_does_not_guess_how_numbers_are_written(saved):
-    folder = saved(priced())
-    with pytest.raises(vhat.InputError, match="decimal"):
-        vhat.evaluate(vhat.read(folder, reward="1 * price"))
-    assert vhat.evaluate(vhat.read(folder, reward="1 * price", decimal=","))[0] == pytest.approx(600.75)
+def test_a_piece_reads_numbers_as_the_whole_log_writes_them(saved):
+    assert vhat.evaluate(vhat.read(saved(priced()), reward="1 * price"))[0] == pytest.approx(600.75)
 
 
 def dated(log):

@@ -43,7 +43,7 @@ class Stream(Experience, Protocol):
 
 
 class LargeLog(ABC):
-    """A log that stays in its files. `vhat.read` gives one for Parquet of over 20 million rows.
+    """A log that stays in its files. `vhat.read` gives one for Parquet or CSV of over 20 million rows.
 
     Pass it to `evaluate` as you would `Episodes`, and it is read a piece at a time where the method allows.
     `len`, `states`, `actions`, `steps` and `notes` come from a survey, which reads through the log once, on first

@@ -17,7 +17,7 @@ from vhat.logs.episodes.settings import Settings
 from vhat.logs.formats import names, own_files
 from vhat.logs.formats.sources import implied_roles, open_tables
 from vhat.logs.formats.table import Table
-from vhat.logs.large.streaming import ParquetLog, can_stream
+from vhat.logs.large.streaming import StreamedLog, can_stream
 from vhat.logs.spellings.labelling import differ_in_precision
 from vhat.logs.spellings.settings import Spelling
 from vhat.runtime.recording import recorded
@@ -54,7 +54,7 @@ def read(
 
     A column called `episode`, `state`, `action`, `reward`, `next_state`, `terminated`, `truncated` or `propensity`
     is used without being named.
-    The result is `Episodes`, except that Parquet of over 20 million rows stays in its files, as a `LargeLog`.
+    The result is `Episodes`, except that Parquet or CSV of over 20 million rows stays in its files, as a `LargeLog`.
 
     Args:
         source: a file, a glob, a folder, a data frame, a dict of columns, a list of episodes, or a Minari
@@ -115,7 +115,7 @@ def read(
     terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
     settings = Settings(roles, terminal, bool(elapsed), unit, as_of, Spelling(decimal, day_first), saved)
     reading = Reading(settings, remarks=tuple(unused_arguments.notes(tables, settings, encoding, separator)))
-    return ParquetLog(tables, reading) if can_stream(tables, reading) else reading.whole(tables)
+    return StreamedLog(tables, reading) if can_stream(tables, reading) else reading.whole(tables)
 
 
 def _still_valid(

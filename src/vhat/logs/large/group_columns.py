@@ -87,7 +87,7 @@ def grouped_parts(survey: Survey, columns: list[str], executor: Executor | None,
     schema = common_schema(survey.tables, columns)
     found: Sequence[Piece] = [part.piece for part in survey.parts]
     if survey.regrouping:
-        found = survey.regrouping.pieces(columns, executor, folder)
+        found = survey.regrouping.pieces(survey.tables, columns, executor, folder)
     beside = zip(survey.parts, found, survey.sizes.counts, strict=True)
     return [GroupedPart(part, piece, schema, count > 0) for part, piece, count in beside]
 

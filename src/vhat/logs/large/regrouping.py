@@ -17,37 +17,51 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from vhat.logs.cells.rows import all_blank
+from vhat.logs.formats import names
 from vhat.logs.formats.table import Table, common_schema
 from vhat.logs.large.first_sight import Share, shares_of
 from vhat.logs.large.pieces import Files, Piece, blocks, collected, each_of, even_bounds, files_of, sliced
 from vhat.logs.large.scratch import KeptArray, keep_arrays
 from vhat.runtime.kernels import Integers
 
+DIGEST = "\0digest"
+
 
 class Regrouping:
     """Which rows make each piece. That is saved in `folder`."""
 
     def __init__(self, tables: Sequence[Table], ids: list[str], executor: Executor | None, folder: Path) -> None:
-        self._tables, self._bounds = tables, even_bounds(tables)
-        self._blocks = blocks(tables)
-        self._shares = shares_of(self._blocks, ids, executor, folder)
+        self._bounds = even_bounds(tables)
+        self._shares = shares_of(blocks(tables), ids, executor, folder)
 
-    def pieces(self, columns: Sequence[str], executor: Executor | None, folder: Path) -> list[Piece]:
-        """The pieces, with only these columns. The rows that must be copied go to `folder`."""
-        schema = common_schema(self._tables, columns)
+    def pieces(
+        self, tables: Sequence[Table], columns: Sequence[str], executor: Executor | None, folder: Path
+    ) -> list[Piece]:
+        """The pieces, with only these columns of the log's tables. The rows that must be copied go to `folder`."""
+        schema, stretches = common_schema(tables, columns), blocks(tables)
         moved = [
             [share for share in shares if 2 * share.count <= stop - first]
             for shares, (first, stop) in zip(self._shares, pairwise(self._bounds), strict=True)
         ]
-        jobs = [partial(_copied, block, moved[i], schema, folder / f"{i}.copy") for i, block in enumerate(self._blocks)]
+        jobs = [partial(_copied, block, moved[i], schema, folder / f"{i}.copy") for i, block in enumerate(stretches)]
         parts = defaultdict(list)
         for i, copies in enumerate(each_of(jobs, executor, "Regrouping the log")):
             for share in self._shares[i]:
-                source = copies.get(share.piece) or sliced(self._blocks[i], share.first, share.stop)
+                source = copies.get(share.piece) or sliced(stretches[i], share.first, share.stop)
                 parts[share.piece].append(_Part(self._bounds[i], share, source))
-        files, first = files_of(self._tables), self._tables[0]
+        files, first = files_of(tables), tables[0]
         blank = replace(first, frame=pl.LazyFrame(), is_piece=True)
         return [_Regrouped(parts[piece], schema, blank, files) for piece in sorted(parts)]
+
+
+def with_digest(table: Table, used: Sequence[str]) -> Table:
+    """The table with the column `DIGEST`: a hash of the cells that are not `used`, which is blank in an empty row."""
+    places = {names.require(name, table.header, table.name) for name in used}
+    others = [pl.nth(i) for i in range(len(table.header)) if i not in places]
+    digest = pl.when(~all_blank(table.frame.collect_schema())).then(pl.struct(others).hash() if others else 0)
+    frame = table.frame.select(pl.nth(range(len(table.header))), digest.cast(pl.UInt64).alias(DIGEST))
+    return replace(table, frame=frame, header=[*table.header, DIGEST])
 
 
 def _copied(

@@ -3,7 +3,8 @@
 import pickle
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,14 +63,20 @@ class KeptArray(NamedTuple):
 def keep_arrays(arrays: Iterable[NDArray[Any]], path: Path) -> list[KeptArray]:
     """Save arrays that cannot be done without, one after another in one file, and say where each is."""
     places = []
-    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}")  # An executor may run a job twice at once.
-    with needing_room(path.parent):
-        with draft.open("wb") as file:
-            for each in arrays:
-                places.append(KeptArray(path, file.tell(), each.dtype.str, len(each)))
-                file.write(each.data)
-        draft.replace(path)
+    with drafted(path) as draft, draft.open("wb") as file:
+        for each in arrays:
+            places.append(KeptArray(path, file.tell(), each.dtype.str, len(each)))
+            file.write(each.data)
     return places
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Where to write a temporary file. It gets its name once it is whole, since an executor may run a job twice."""
+    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}")
+    with needing_room(path.parent):
+        yield draft
+        draft.replace(path)
 
 
 def keep(objects: Iterable[object], path: Path | None) -> list[Kept] | None:

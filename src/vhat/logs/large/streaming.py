@@ -1,4 +1,4 @@
-"""A Parquet log that is too large for memory, and so is read a piece at a time."""
+"""A log that is too large for memory, and so is read a piece at a time."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from vhat.data.episodes import Episodes
 from vhat.data.groups import Groups
@@ -16,6 +15,7 @@ from vhat.logs.episodes.findings import Findings
 from vhat.logs.episodes.origin import LogOrigin
 from vhat.logs.episodes.reading import Reading
 from vhat.logs.formats.table import Table
+from vhat.logs.large.from_text import have_more_rows
 from vhat.logs.large.partition import Partition
 from vhat.logs.large.pieces import sliced
 from vhat.logs.large.survey import Survey
@@ -27,26 +27,19 @@ MOST_ROWS_LOADED = 20_000_000
 
 
 def can_stream(tables: Sequence[Table], reading: Reading) -> bool:
-    """Numbers in text are told from the whole column, and with no ids, `order` sorts the whole log.
-
-    The episodes of a cluster that `cluster` names may lie in any pieces.
-    """
+    """With no ids, `order` sorts the whole log. The episodes of a cluster that `cluster` names may lie anywhere."""
     roles = reading.settings.roles
-    if not all(table.is_parquet for table in tables) or sum(each.expected_rows for each in tables) <= MOST_ROWS_LOADED:
+    if not all(table.is_parquet or table.separator for table in tables):
         return False
-    numbers = set(roles.of("reward", "rate", "duration", "propensity", "outcome"))
-    types = [
-        dtype for table in tables for dtype in table.frame.select(map(table.column, numbers)).collect_schema().dtypes()
-    ]
-    are_numbers = all(dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration) for dtype in types)
     are_local = all(map(conditions.looks_at_one_row, roles.conditions.values()))
-    return are_numbers and are_local and "cluster" not in roles and ("episode" in roles or "order" not in roles)
+    is_divisible = are_local and "cluster" not in roles and ("episode" in roles or "order" not in roles)
+    return is_divisible and have_more_rows(tables, MOST_ROWS_LOADED)
 
 
-class ParquetLog(LargeLog):
+class StreamedLog(LargeLog):
     """The `LargeLog` that `vhat.read` makes. It keeps its survey, but never its episodes."""
 
-    def __init__(self, tables: Sequence[Table], reading: Reading, with_waits: "ParquetLog | None" = None) -> None:
+    def __init__(self, tables: Sequence[Table], reading: Reading, with_waits: "StreamedLog | None" = None) -> None:
         """Given the same log `with_waits`, this is what `by_steps` makes of it."""
         self._tables, self._reading, self._with_waits = tables, reading, with_waits
         self._survey: Survey | None = None
@@ -55,7 +48,7 @@ class ParquetLog(LargeLog):
     def by_steps(self) -> LargeLog:
         if self._with_waits is not None or self._reading.settings.counts_waits:
             return self
-        other = ParquetLog(self._tables, self._reading, self)
+        other = StreamedLog(self._tables, self._reading, self)
         other.call = self.call
         return other
 
@@ -92,11 +85,13 @@ class ParquetLog(LargeLog):
         return self._read(survey, slice(first_part, last_part + 1))[first - before : stop - before]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ParquetLog, (self._tables, self._reading, self._with_waits)
+        return StreamedLog, (self._tables, self._reading, self._with_waits)
 
     def __repr__(self) -> str:
-        rows = sum(table.expected_rows for table in self._tables)
-        return f"A log of {plural(rows, 'row')} in {plural(len(self._tables), 'file')}, read a piece at a time"
+        tables = self._survey.tables if self._survey else self._tables
+        rows, files = sum(table.expected_rows for table in tables), plural(len(tables), "file")
+        size = f"of {plural(rows, 'row')} " if all(table.is_parquet for table in tables) else ""
+        return f"A log {size}in {files}, read a piece at a time"
 
     def _surveyed(self, executor: Executor | None) -> Survey:
         require_polars()

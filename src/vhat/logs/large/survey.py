@@ -24,9 +24,11 @@ from vhat.logs.episodes.follow_up import ask_if_on_study_time
 from vhat.logs.episodes.reading import Reading
 from vhat.logs.formats.table import Table, common_schema
 from vhat.logs.large import pieces
+from vhat.logs.large.from_text import as_parquet
+from vhat.logs.large.notation import with_notation
 from vhat.logs.large.pieces import Piece, each_of
 from vhat.logs.large.piecewise import PiecewiseStream
-from vhat.logs.large.regrouping import Regrouping
+from vhat.logs.large.regrouping import DIGEST, Regrouping, with_digest
 from vhat.logs.large.scratch import Kept, Scratch, keep
 from vhat.logs.spellings.labelling import distinct, union
 from vhat.runtime.kernels import Codes
@@ -176,6 +178,7 @@ class Survey:
     """A large log, checked and divided into parts.
 
     Attributes:
+        tables: the log's files, with a copy in place of each CSV file.
         parts: one for each piece, even a piece without episodes.
         regrouping: which rows make each piece, if episodes are interleaved.
         sizes: how much the parts hold.
@@ -184,6 +187,7 @@ class Survey:
     def __init__(self, tables: Sequence[Table], reading: Reading, executor: Executor | None) -> None:
         roles = reading.settings.roles
         common_schema(tables, roles.used)  # Refuses files whose types disagree, which no one piece could see.
+        tables, reading = with_notation(as_parquet(tables, executor), reading)
         self.tables, self.roles, self._reading = tables, roles, reading
         self.rows = sum(table.expected_rows for table in tables)
         self._scratch = scratch = Scratch()
@@ -192,9 +196,13 @@ class Survey:
         found = pieces.ranges(tables, replace(reading, whole_log=Findings()), executor)
         if found is None:
             self.regrouping = Regrouping(tables, roles.of("episode"), executor, scratch.folder)
-            found = self.regrouping.pieces(roles.used, executor, scratch.folder)
+            found = self.regrouping.pieces(tables, roles.used, executor, scratch.folder)
         known, paths = _known_at_first(tables, reading, executor), scratch.paths(len(found), self.rows)
         parts, self.contents = _read_until_agreed(found, paths, reading, known, executor)
+        if self.regrouping and _needs_other_columns(tables, roles.used, self.contents.findings):
+            digested = [with_digest(table, roles.used) for table in tables]
+            found = self.regrouping.pieces(digested, [*roles.used, DIGEST], executor, scratch.folder)
+            parts, self.contents = _read_until_agreed(found, paths, reading, self.contents.findings, executor)
         self.coding = _checked(self.contents, reading, tables[0].name)
         self.parts, self.sizes = _informed(parts, self.contents), self.contents.sizes
         self._stream: PiecewiseStream | None = None
@@ -231,6 +239,12 @@ class Survey:
             time_unit=self.contents.time_unit,
             sharing=sizes.sharing if filled[0].first_cluster is not None else replace(sizes.sharing, clusters=0),
         )
+
+
+def _needs_other_columns(tables: Sequence[Table], used: Sequence[str], found: Findings) -> bool:
+    """Rows that are empty or are duplicates in the columns in use may not be so in the others."""
+    has_others = any(len(table.header) > len(set(used)) for table in tables)
+    return has_others and bool(found.counts["empty_rows"] or found.counts["duplicates"])
 
 
 def _informed(parts: Sequence[Part], contents: Contents) -> list[Part]:
