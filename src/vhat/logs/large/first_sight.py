@@ -33,10 +33,10 @@ _WITH_DECIMALS = r"^-?(0|[1-9]\d*)(,0|\.\d*|(\.\d*)?[eE][+-]\d+)$"
 
 
 class Share(NamedTuple):
-    """The `count` rows of a block that belong to one piece. They lie from row `first` of the block up to `stop`."""
+    """The `size` rows of a block that belong to one piece. They lie from row `first` of the block up to `stop`."""
 
     piece: int
-    count: int
+    size: int
     first: int
     stop: int
     rows: KeptArray

@@ -41,7 +41,7 @@ class Regrouping:
         """The pieces, with only these columns of the log's tables. The rows that must be copied go to `folder`."""
         schema, stretches = common_schema(tables, columns), blocks(tables)
         moved = [
-            [share for share in shares if 2 * share.count <= stop - first]
+            [share for share in shares if 2 * share.size <= stop - first]
             for shares, (first, stop) in zip(self._shares, pairwise(self._bounds), strict=True)
         ]
         jobs = [partial(_copied, block, moved[i], schema, folder / f"{i}.copy") for i, block in enumerate(stretches)]
@@ -51,8 +51,7 @@ class Regrouping:
                 source = copies.get(share.piece) or sliced(stretches[i], share.first, share.stop)
                 parts[share.piece].append(_Part(self._bounds[i], share, source))
         files, first = files_of(tables), tables[0]
-        blank = replace(first, frame=pl.LazyFrame(), is_piece=True)
-        return [_Regrouped(parts[piece], schema, blank, files) for piece in sorted(parts)]
+        return [_Regrouped(parts[piece], schema, first.separator, first.decimals, files) for piece in sorted(parts)]
 
 
 def with_digest(table: Table, used: Sequence[str]) -> Table:
@@ -97,7 +96,7 @@ class _Part:
         if isinstance(self.source, KeptArray):
             return pl.read_parquet(self.source.load().tobytes())
         frame = collected(self.source, schema)
-        if len(frame) == self.share.count:
+        if len(frame) == self.share.size:
             return frame
         is_own = np.zeros(len(frame), bool)
         is_own[self.share.rows.load() - self.share.first] = True
@@ -106,17 +105,18 @@ class _Part:
 
 @dataclass(frozen=True)
 class _Regrouped:
-    """A piece whose rows keep the order of the log. `blank` is a table that is written as the log is."""
+    """A piece whose rows keep the order of the log. See `Table` for `separator` and `decimals`."""
 
     parts: Sequence[_Part]
     schema: Mapping[str, pl.DataType]
-    blank: Table
+    separator: str | None
+    decimals: Mapping[str, str]
     files: Files
 
     def __call__(self) -> Sequence[Table]:
         frame = pl.concat([part.frame(self.schema) for part in self.parts])
-        own = {"frame": frame.lazy(), "header": frame.columns, "expected_rows": frame.height}
-        return [_RegroupedTable(**vars(self.blank) | own, piece=self)]
+        table = _RegroupedTable(self.files[0].name, frame.lazy(), frame.columns, 1, frame.height, piece=self)
+        return [replace(table, separator=self.separator, decimals=self.decimals, is_piece=True)]
 
     def positions(self) -> Integers:
         return np.concatenate([part.positions() for part in self.parts])
