@@ -175,7 +175,7 @@ def test_a_streamed_log_has_the_intervals_of_a_loaded_one(shared, words, by, mon
     loaded = estimate()
     monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 0)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 300)
-    monkeypatch.setattr(streaming.ParquetLog, "load", lambda _: pytest.fail("The whole log was loaded."))
+    monkeypatch.setattr(streaming.StreamedLog, "load", lambda _: pytest.fail("The whole log was loaded."))
     streamed = estimate()
     np.testing.assert_allclose([streamed.low, streamed.high], [loaded.low, loaded.high])
     assert says(loaded, words)

@@ -28,6 +28,7 @@ def point_is_plain(rows: Rows, decimal: str | None) -> bool:
 def numbers(rows: Rows, column: str, decimal: str | None) -> Floats:
     """A column as numbers, with NaN for whatever is not one. The caller knows which rows need one."""
     held = rows.columns[column]
+    decimal = decimal or rows.tables[0].decimals.get(column)
     is_plain = point_is_plain(rows, decimal)
     if isinstance(held, Parsed) and held.plain and is_plain:
         return held.numbers

@@ -184,6 +184,7 @@ class Reader:
         if keys:
             loaded = [each for each in (self.fields.state, self.fields.reward) if each is not None]
             repeats = duplicates.count(self.rows, ids, keys, loaded)
+            self.own.counts["duplicates"] += repeats
             remedy = "They were kept: if they are not real, remove them."
             self.notes.add("Exact duplicates of other rows: ", repeats, "row", f". {remedy}")
 

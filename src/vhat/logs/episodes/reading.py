@@ -127,5 +127,6 @@ class Reading:
         if fault and filled is rows and not are_totals.any():
             raise fault
         found.clear()
+        found.counts["empty_rows"] += len(rows) - len(filled)
         found.notes.add("Left out: ", int(are_totals.sum()), "row", " of totals.")
         return use(Reader(filled.where(~are_totals), self.settings, found, self.whole_log))

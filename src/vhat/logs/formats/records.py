@@ -5,16 +5,17 @@ field from an absent one. So the bytes are checked first. The few files that fai
 slow and lenient reader, which mends what is harmless and shows the row of what is not.
 """
 
+import codecs
 import csv
 import io
 import mmap
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from itertools import islice, pairwise, tee
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,13 +24,14 @@ from vhat.errors import InputError
 from vhat.numerics import bits
 from vhat.numerics.bits import BLOCK
 from vhat.runtime.kernels import inlined, kernel
-from vhat.runtime.threads import cores, together
+from vhat.runtime.threads import Result, together
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 _QUOTE, _RETURN, _SPACE = b'"\r '
-_WORTH_THREADS = 4 << 20
+_PART = 4 << 20
+"""The bytes that are looked at in one go."""
 
 
 class Form(Enum):
@@ -67,33 +69,52 @@ def too_many_fields(place: str, width: int, separator: str) -> InputError:
 
 def form(content: bytes | mmap.mmap, start: int, layout: Layout) -> Form:
     """How far Polars can be trusted with the rows from byte `start` on."""
-    text = np.frombuffer(content, np.uint8)[start:]
-    marks = np.uint8(ord(layout.separator)), np.uint8(ord(layout.line_end))
-    parts = _whole_lines(text, marks[1])
-    threaded = len(parts) > 1
-    if not any(together([partial(_has_quote_or_empty_field, part, *marks) for part in parts], threaded=threaded)):
+    text, line_end = np.frombuffer(content, np.uint8), layout.line_end.encode()
+
+    def in_parts(look: Callable[..., Result], bounds: Iterable[int], *more: int) -> list[Result]:
+        def in_part(first: int, stop: int) -> Result:
+            found = look(text[first:stop], np.uint8(ord(layout.separator)), np.uint8(ord(line_end)), *more)
+            release(content, first, stop)
+            return found
+
+        return together([partial(in_part, *each) for each in pairwise(bounds)])
+
+    bounds = list(_part_bounds(content, start, line_end, heeds_quotes=False))
+    if not any(in_parts(_has_quote_or_empty_field, bounds)):
         return Form.STRICT
-    counts = together([partial(_field_counts, part, *marks, layout.width) for part in parts], threaded=threaded)
-    if threaded and min(counts)[0] < 0:  # A part may have begun within a value of several lines.
-        counts = [_field_counts(text, *marks, layout.width)]
+    counts = in_parts(_field_counts, bounds, layout.width)
+    if len(counts) > 1 and min(counts)[0] < 0:  # A part may have begun within a value of several lines.
+        counts = in_parts(_field_counts, _part_bounds(content, start, line_end, heeds_quotes=True), layout.width)
     fewest, most = min(counts)[0], max(most for _, most in counts)
     if fewest >= 0 and most <= layout.width:
         return Form.FITTING
     return Form.STRICT if fewest == most == layout.width + 1 else Form.DOUBTFUL
 
 
-def as_strict(content: bytes, layout: Layout) -> bytes:
-    """The rows after the header, as strict CSV with line feeds."""
+def release(content: bytes | mmap.mmap, first: int, stop: int) -> None:
+    """Give back the memory of some bytes of a mapped file, which would else count as the process's own."""
+    if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED") and first < stop:
+        first -= first % mmap.PAGESIZE
+        content.madvise(mmap.MADV_DONTNEED, first, stop - first)
+
+
+def as_strict(file: IO[bytes], layout: Layout) -> Iterator[bytes]:
+    """The rows after the header, as strict CSV with line feeds, some at a time."""
     strict = io.StringIO()
     writer = csv.writer(strict, delimiter=layout.separator, lineterminator="\n")
     lengths = _RowLengths(layout)
-    rows = _rows(content.decode("latin-1").removeprefix("\xef\xbb\xbf"), layout)  # Latin-1 leaves each byte as it is.
-    next(rows)
-    for row, cells in rows:
-        lengths.add(row, cells)
-        writer.writerow(cells[: layout.width])
+    if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+        file.seek(0)
+    with io.TextIOWrapper(file, "latin-1") as lines:  # Latin-1 leaves each byte as it is.
+        for row, cells in islice(_rows(lines, layout), 1, None):
+            lengths.add(row, cells)
+            writer.writerow(cells[: layout.width])
+            if strict.tell() > _PART:
+                yield strict.getvalue().encode("latin-1")
+                strict.seek(0)
+                strict.truncate()
     lengths.check()
-    return strict.getvalue().encode("latin-1")
+    yield strict.getvalue().encode("latin-1")
 
 
 def reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
@@ -101,13 +122,13 @@ def reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reade
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 
-def _rows(text: str, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: Iterable[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """The number and the cells of each row, from the header on."""
-    lines = io.StringIO(text, newline=None).readlines()[layout.title_lines :]
+    lines, again = tee(islice(text, layout.title_lines, None))
     rows, first, row = reader(lines, layout.separator), 0, layout.title_rows + 1
     try:
         for cells in rows:
-            own = lines[first : rows.line_num]
+            own = list(islice(again, rows.line_num - first))
             if len(own) > 1 or len(cells) < layout.width:
                 _check_quotes(own, layout)
             yield row, cells
@@ -170,19 +191,22 @@ class _RowLengths:
             raise self._layout.too_many_fields(min(longer))
 
 
-def _whole_lines(text: NDArray[np.uint8], line_end: np.uint8) -> list[NDArray[np.uint8]]:
-    """The text in a part for each core."""
-    count = cores() if len(text) > _WORTH_THREADS else 1
-    middles = (len(text) * i // count for i in range(1, count))
-    return np.split(text, [middle + _line_length(text[middle:], line_end) for middle in middles])
+def _part_bounds(content: bytes | mmap.mmap, start: int, line_end: bytes, heeds_quotes: bool) -> Iterator[int]:
+    """Divide the text at line ends. With `heeds_quotes`, those are outside quotes, unless a value seems endless."""
 
+    def end_of_line(place: int) -> int:
+        return content.find(line_end, place) + 1 or len(content)
 
-@kernel
-def _line_length(text: NDArray[np.uint8], line_end: np.uint8) -> int:
-    for i in range(len(text)):
-        if text[i] == line_end:
-            return i + 1
-    return len(text)
+    yield start
+    while (stop := end_of_line(start + _PART)) < len(content):
+        quotes = content[start:stop].count(b'"') if heeds_quotes else 0
+        while quotes % 2 and stop < min(start + 2 * _PART, len(content)):
+            line, stop = stop, end_of_line(stop)
+            quotes += content[line:stop].count(b'"')
+        release(content, start, stop)
+        if (start := stop) < len(content):
+            yield start
+    yield len(content)
 
 
 @kernel

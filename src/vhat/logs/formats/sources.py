@@ -16,6 +16,7 @@ from vhat.logs.formats import episode_list, minari_dataset, minari_store, own_fi
 from vhat.logs.formats.frames import as_frame
 from vhat.logs.formats.json_lines import open_json
 from vhat.logs.formats.offset_zones import allowing_offset_zones
+from vhat.logs.formats.spool import Spool
 from vhat.logs.formats.table import Table, explained
 from vhat.logs.formats.text import COMPRESSED, open_text
 from vhat.runtime.forks import require_polars
@@ -40,7 +41,8 @@ def open_tables(source: Any, wanted: Collection[str], encoding: str | None, sepa
     if folder := minari_store.folder_of(name):
         with explained(name):
             return [_as_table(name, minari_dataset.frame_of(minari_store.load(folder)))]
-    return [_open_file(path, wanted, encoding, separator) for path in paths(name)]
+    spool = Spool()
+    return [_open_file(path, wanted, encoding, separator, spool) for path in paths(name)]
 
 
 def _frame_of(source: Any) -> pl.DataFrame | pl.LazyFrame:
@@ -97,12 +99,14 @@ def _ending(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).suffix.lower()
 
 
-def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
+def _open_file(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None, spool: Spool) -> Table:
     with explained(str(path)):
-        return own_files.restored(_open_by_ending(path, wanted, encoding, separator))
+        return own_files.restored(_open_by_ending(path, wanted, encoding, separator, spool))
 
 
-def _open_by_ending(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
+def _open_by_ending(
+    path: Path, wanted: Collection[str], encoding: str | None, separator: str | None, spool: Spool
+) -> Table:
     if _ending(path) in _PARQUET:
         return _open_parquet(path)
     if _ending(path) in _WORKBOOKS:
@@ -115,7 +119,7 @@ def _open_by_ending(path: Path, wanted: Collection[str], encoding: str | None, s
         return open_json(path, encoding)
     if _ending(path) == _XES:
         return xes.open_xes(path, encoding)
-    return open_text(path, wanted, encoding, separator)
+    return open_text(path, wanted, encoding, separator, spool)
 
 
 def _open_parquet(path: Path) -> Table:

@@ -1,8 +1,8 @@
 """One file, sheet or frame, opened but not yet loaded."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -44,6 +44,10 @@ class Table:
     """Whether `SURPLUS` has to be read, since nothing has yet counted the fields of each row."""
     source: str | None = None
     """The folder or the glob that the user gave, if that has several files."""
+    decimals: Mapping[str, str] = field(default_factory=dict)
+    """The decimal mark that a whole large log shows for some columns of text, which a piece might not."""
+    owner: object = None
+    """What must stay alive for the table's temporary file to stay."""
 
     def place(self, row: int) -> str:
         """Such as ``plays.csv, row 1204``."""

@@ -4,9 +4,9 @@ import codecs
 import io
 import mmap
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +16,7 @@ from xopen import xopen
 
 from vhat.errors import InputError
 from vhat.logs.formats import records
+from vhat.logs.formats.spool import Spool
 from vhat.logs.formats.table import HEADER_ROWS, SURPLUS, Table, best_header
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -26,7 +27,9 @@ LONGEST_LINE = 16 << 20
 """In bytes. A parser must hold a line whole, several times over."""
 
 
-def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[str, ...]]:
+def as_utf8(
+    path: Path, encoding: str | None, store: Callable[[Iterable[bytes]], Path | bytes] = b"".join
+) -> tuple[Path | bytes, str, tuple[str, ...]]:
     """The content in a form that Polars reads, the text of its head, and any note on its encoding."""
     with _opened(path) as file:
         head = file.read(_HEAD)
@@ -38,23 +41,24 @@ def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[
         codec = _codec(name)
         is_utf8, has_lines = codec in ("ascii", "utf-8", "utf-8-sig"), ".json" not in map(str.lower, path.suffixes)
         if is_utf8 and path.suffix.lower() not in COMPRESSED:
-            _check_lines(path, _mapped(path), 0, has_lines)
+            if has_lines:
+                _check_lines(path, _mapped(path))
             return path.absolute(), head.decode("utf-8-sig", "replace"), ()
-        content, checked = bytearray(head), 0
-        while block := file.read(LONGEST_LINE):
-            content += block
-            checked = _check_lines(path, content, checked, has_lines)
-    if is_utf8:
-        return bytes(content), head.decode("utf-8-sig", "replace"), ()
-    text = content.decode(codec).removeprefix("\ufeff")
+        blocks: Iterable[bytes] = chain([head], iter(partial(file.read, LONGEST_LINE), b""))
+        blocks = _with_checked_lines(path, blocks) if has_lines else blocks
+        if is_utf8:
+            return store(blocks), head.decode("utf-8-sig", "replace"), ()
+        texts = codecs.iterdecode(blocks, codec)
+        text = (next(texts, "") + next(texts, "")).removeprefix("\ufeff")
+        content = store(map(str.encode, chain([text], texts)))
     guessed = not encoding and not codec.startswith("utf")
     note = f"{path} was read as {codec}; if letters look wrong, give its encoding."
-    return text.encode(), text[:_HEAD], (note,) * guessed
+    return content, text[:_HEAD], (note,) * guessed
 
 
-def open_text(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:
+def open_text(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None, spool: Spool) -> Table:
     """The header is the first row that holds the wanted columns, and that also tells the separator."""
-    content, head, notes = as_utf8(path, encoding)
+    content, head, notes = as_utf8(path, encoding, spool.stored)
     candidates: list[tuple[list[str], records.Layout, int]] = []
     for option in separator or _SEPARATORS:
         candidates += _first_rows(str(path), head, option)
@@ -62,7 +66,8 @@ def open_text(path: Path, wanted: Collection[str], encoding: str | None, separat
     separator, line_end = layout.separator, layout.line_end
     form = _form(content, lines, layout)
     if form is records.Form.DOUBTFUL:
-        content = records.as_strict(content.read_bytes() if isinstance(content, Path) else content, layout)
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+            content = spool.stored(records.as_strict(file, layout))
         lines, line_end = 0, "\n"
     scan = partial(
         pl.scan_csv,
@@ -82,7 +87,18 @@ def open_text(path: Path, wanted: Collection[str], encoding: str | None, separat
     expected = int(1.5 * size * len(head.splitlines()) / len(head))
     header = [cell.strip() for cell in cells]
     first_row, is_unchecked = layout.title_rows + 2, form is records.Form.STRICT
-    return Table(str(path), frame, header, first_row, expected, separator, notes, scan, may_have_surplus=is_unchecked)
+    return Table(
+        str(path),
+        frame,
+        header,
+        first_row,
+        expected,
+        separator,
+        notes,
+        scan,
+        may_have_surplus=is_unchecked,
+        owner=spool,
+    )
 
 
 def _first_rows(name: str, head: str, separator: str) -> Iterator[tuple[list[str], records.Layout, int]]:
@@ -110,16 +126,30 @@ def _mapped(path: Path) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def _check_lines(path: Path, content: mmap.mmap | bytearray, start: int, has_lines: bool) -> int:
-    """Leap from line end to line end, as far at a time as the limit allows. Returns where to go on from."""
-    while has_lines and (stop := start + LONGEST_LINE) < len(content):
+def _with_checked_lines(path: Path, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    unchecked, before = b"", 0
+    for block in blocks:
+        unchecked += block
+        checked = _check_lines(path, unchecked, before)
+        unchecked, before = unchecked[checked:], before + checked
+        yield block
+
+
+def _check_lines(path: Path, content: mmap.mmap | bytes, before: int = 0) -> int:
+    """Leap from line end to line end, as far at a time as the limit allows. Returns where to go on from.
+
+    `before` is the number of the file's bytes that come before the content.
+    """
+    start = 0
+    while (stop := start + LONGEST_LINE) < len(content):
         end = content.rfind(b"\n", start, stop + 1)
         end = content.rfind(b"\r", start, stop + 1) if end < 0 else end
         if end < 0:
             raise InputError(
-                f"{path} has a line of over {LONGEST_LINE >> 20} MB, from byte {start:,}. Check that it is a table "
-                "with a row on each line, or save it as Parquet."
+                f"{path} has a line of over {LONGEST_LINE >> 20} MB, from byte {before + start:,}. Check that it is "
+                "a table with a row on each line, or save it as Parquet."
             )
+        records.release(content, start, stop)
         start = end + 1
     return start
 
