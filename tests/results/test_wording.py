@@ -35,9 +35,10 @@ def test_a_time_is_told_in_the_logs_words_and_the_method_comes_below_the_table()
     page, text = estimate.page(), str(estimate)
     assert page.lead[0] == "A new ticket takes 100.0 hours to reach Closed, on average (95% interval 98.0 to 102.0)."
     assert not any(term in " ".join(page.lead) for term in ("γ", "MC", "TD", "Auto", "episode", "return"))
-    assert text.index("visits\n") < text.index("γ = 1")
+    assert text.index("visits\n") < text.index("Auto()")
     assert estimate.summary() == [*page.lead, *page.method]
-    assert estimate.verdict in page.method
+    assert not any(term in " ".join(page.method) for term in ("γ", "MC", "TD", "episode"))
+    assert estimate.verdict in estimate.notes
 
 
 def test_a_horizon_and_a_discount_are_named():
@@ -147,7 +148,7 @@ def test_notes_take_the_logs_word_outside_quotes():
 def test_a_result_prints_on_any_console_and_labels_stay_distinct(encoding, label, monkeypatch):
     estimate = vhat.evaluate(tickets(("新", "Gelöst")))
     monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), encoding))
-    print(estimate, flush=True)
+    print(estimate, vhat.evaluate("random-walk", method=vhat.DP()), flush=True)
     text = console.buffer.getvalue().decode(encoding)
     assert f"to reach {label}" in text
     assert all(part in text for part in (("新", "γ = 1") if encoding == "utf-8" else (r"\u65b0", "gamma = 1")))

@@ -58,7 +58,7 @@ def evaluate(
         str | None, flags.flag("N|TIME", 'Count only this many rewards, or those within a time such as "12 months".')
     ] = None,
     discount: Annotated[str | None, flags.flag("RATE", "A discount on the log's clock, such as 10%/year.")] = None,
-    average: Annotated[bool, typer.Option("--average", help="The reward per step, if the task never ends.")] = False,
+    average: flags.Average = False,
     quantiles: flags.Quantiles = None,
     of: Annotated[
         Literal["states", "actions", "endings"], typer.Option(help="Estimate v, q, or the chance of each ending.")
@@ -122,6 +122,7 @@ def difference(
     start: flags.Start = None,
     max_steps: flags.MaxSteps = None,
     horizon: flags.Horizon = None,
+    average: flags.Average = False,
     behavior: flags.Behavior = None,
     level: flags.Level = 0.95,
     seed: flags.Seed = None,
@@ -152,6 +153,7 @@ def rank(
     start: flags.Start = None,
     max_steps: flags.MaxSteps = None,
     horizon: flags.Horizon = None,
+    average: flags.Average = False,
     behavior: flags.Behavior = None,
     level: flags.Level = 0.95,
     seed: flags.Seed = None,
@@ -183,7 +185,7 @@ def optimize(
     max_steps: flags.MaxSteps = None,
     horizon: flags.Horizon = None,
     features: flags.Features = None,
-    average: Annotated[bool, typer.Option("--average", help="The reward per step, if the task never ends.")] = False,
+    average: flags.Average = False,
     mask: Annotated[Literal["info"] | None, typer.Option(help="Heed the environment's action mask.")] = None,
     seed: flags.Seed = None,
     format: flags.Format = "table",

@@ -41,6 +41,7 @@ Steps = Annotated[int | None, counted("Steps to simulate.")]
 Start = Annotated[str | None, flag("STATE", "Where episodes begin, such as 13,2,1. It needs a model.")]
 MaxSteps = Annotated[int | None, counted("Cut episodes at this length, without ending them.")]
 Horizon = Annotated[int | None, counted("Count only this many rewards.")]
+Average = Annotated[bool, Option("--average", help="The reward per step, if the task never ends.")]
 Quantiles = Annotated[str | None, flag("X,...", "Quantiles of the return too, such as 0.5,0.9.")]
 Seed = Annotated[int | None, flag("N", "Makes the run repeatable.")]
 Format = Annotated[Literal["table", "csv", "json"], Option(help="How to print the result.")]
@@ -68,7 +69,7 @@ def _log_flags(
     as_of: Annotated[
         str | None, flag("TIME|COLUMN|last", "When open episodes were last seen. Default: the latest time.")
     ] = None,
-    outcome: Annotated[str | None, flag("COLUMN", "Paid once, at the episode's end.")] = None,
+    outcome: Annotated[str | None, flag("COLUMN|SQL", "Paid once, at the episode's end.")] = None,
     propensity: Annotated[str | None, flag("COLUMN", "The probability of the logged action.")] = None,
     cluster: Annotated[str | None, flag("COLUMNS", "Episodes that share these are not independent.")] = None,
     where: Annotated[str | None, flag("SQL", "A condition that rows must meet.")] = None,

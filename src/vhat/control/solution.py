@@ -19,6 +19,7 @@ from vhat.errors import InputError, plural
 from vhat.methods.dp import DP
 from vhat.output import export, printing
 from vhat.output.files import PathLike
+from vhat.results import sentences
 from vhat.results.estimate import Estimate
 from vhat.results.intervals import Interval
 from vhat.results.result import Result
@@ -26,6 +27,8 @@ from vhat.runtime.kernels import Floats
 
 if TYPE_CHECKING:
     import polars as pl
+
+_FOR_LESS_TIME = 'read the log with rate="-1" and a time_unit, in place of elapsed.'
 
 
 class Worth(NamedTuple):
@@ -131,23 +134,42 @@ class Solution(Result):
         return self.estimate.facts() | {"value": asdict(self.value), "gap": self.gap, "notes": self.notes}
 
     def page(self) -> printing.Page:
-        estimate, table = self.estimate, self.table()
+        estimate, table, words = self.estimate, self._shown_table(), self.estimate.wording
         earns = f"earns {self.value.describe(estimate.question.level)} from the start"
         if estimate.question.average:
             earns = f"earns {self.value.describe(estimate.question.level)} per step"
         lead = [f"The best policy by {estimate.method} ({estimate.meaning}) {earns}."]
         if not self.is_optimal:
-            basis = f"{plural(estimate.episode_count, 'episode')} ({plural(estimate.step_count, 'step')})"
+            basis = f"{words.counted(estimate.episode_count)} ({plural(estimate.step_count, 'step')})"
             origin = f"learned it from {basis}" if estimate.episode_count else "planned it"
             is_known = not math.isnan(self.value.value)
+            worth, meaning = f"The policy {earns}", f" ({estimate.meaning})"
+            if words.is_plain:
+                worth, meaning = f"Under this policy, {words.finding(self.value)}", ""
             lead = [
-                f"The policy {earns}, {self._worth.basis}." if is_known else "What the policy earns is not known.",
-                f"{estimate.method} {origin} ({estimate.meaning}).",
+                f"{worth}, {words.reworded(self._worth.basis)}." if is_known else "What the policy earns is not known.",
+                f"{estimate.method} {origin}{meaning}.",
             ]
+            if words.kind == "time":
+                lead.append(f"The policy seeks the most {words.unit}. For the fewest, {_FOR_LESS_TIME}")
             if self.gap is not None:
                 finding = "it is optimal" if self.gap < 1e-9 else f"it earns {self.gap:.4g} less than the best policy"
                 lead.append(f"By the model, {'it may never reach an end' if self.gap == math.inf else finding}.")
-        return printing.Page(lead, table, self.notes, figures=["value"] * ("value" in table.columns))
+        notes = list(map(words.reworded, self.notes))
+        figures = ["value"] * ("value" in table.columns)
+        if "probability" in table.columns:
+            table = table.with_columns(table["probability"].round_sig_figs(3))
+        return printing.Page(lead, table, notes, figures=figures, percentages=figures * (words.kind == "chance"))
+
+    def _shown_table(self) -> pl.DataFrame:
+        """`table` without the states in which episodes end, where no action is ever taken."""
+        table, model = self.table(), self.model
+        if not isinstance(self.policy, TablePolicy):
+            return table
+        ends = sentences.are_ends(self.estimate)
+        if model is not None:
+            ends = np.bincount(model.observed[~model.only_ends], minlength=len(model.states)) == 0
+        return table.filter(~ends[np.nonzero(self.policy.probabilities)[0]])
 
 
 def exact_worth(model: Model, policy: TablePolicy, question: Question) -> Worth:

@@ -15,7 +15,7 @@ from vhat.logs.cells import values
 from vhat.logs.cells.rows import Rows
 from vhat.logs.episodes.fields import labels_of, refuse_blank
 from vhat.logs.episodes.roles import Roles
-from vhat.logs.formats import names
+from vhat.logs.formats import code_pages, names
 from vhat.logs.formats.own_files import without_guard
 from vhat.logs.formats.sources import open_tables
 from vhat.logs.formats.table import Table
@@ -32,6 +32,7 @@ def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> T
     state_names = states.names if states else ()
     tables = open_tables(source, {"state", "action", "probability", *map(names.folded, state_names)}, None, None)
     policy = _from_tables(tables, state_names)
+    _refuse_a_wrong_code_page(tables, policy, states, actions)
     # A solution in the first format has the formula guard, and no version to say so.
     if (unknown := _unknown_guarded_labels(policy, states, actions)) and not any(table.is_parquet for table in tables):
         with suppress(InputError):  # Without their apostrophes, two states may be one.
@@ -39,6 +40,19 @@ def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> T
             if _unknown_guarded_labels(bare, states, actions) < unknown:
                 return bare
     return policy
+
+
+def _refuse_a_wrong_code_page(
+    tables: Sequence[Table], policy: TablePolicy | TimedPolicy, states: Labels | None, actions: Labels | None
+) -> None:
+    if not any(map(code_pages.guess_of, tables)):
+        return
+    for own, known in ((policy.states, states), (policy.actions, actions)):
+        if unknown := [label for label in own if known and not str(label).isascii() and known.find(label) is None]:
+            raise InputError(
+                f"{tables[0].name} is not UTF-8, and under the encoding that was guessed it names {listing(unknown)}, "
+                "which the source does not have. Save it as UTF-8."
+            )
 
 
 def _unknown_guarded_labels(policy: TablePolicy | TimedPolicy, states: Labels | None, actions: Labels | None) -> int:

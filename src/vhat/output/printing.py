@@ -164,6 +164,13 @@ def number(value: float, places: int) -> str:
     return f"{value:z,.{places}f}" if places <= 9 and abs(value) < 1e15 else f"{value:z.4g}"
 
 
+def signed(value: float, places: int) -> str:
+    """A rounded figure that keeps one digit rather than pass for 0, where its sign is the finding."""
+    if value and math.isfinite(value) and not round(value, places):
+        places = _first_digit(value)
+    return number(value, places)
+
+
 def _cell(value: Any) -> str:
     text = "" if value is None else str(value)
     if isinstance(value, float) and len(text) > 15:  # Such as a continuous state.

@@ -43,8 +43,8 @@ class Comparison(Result):
 
         require_polars()
         table = pl.DataFrame([{"method": record.name, **record.figures} for record in self.records])
-        merit = -pl.col("return") if "return" in table.columns else pl.col("rmse")
-        return table.with_columns(rank=merit.rank("min"))
+        loss = -table["return"].to_numpy() if "return" in table.columns else table["rmse"].to_numpy()
+        return table.with_columns(rank=pl.Series(_with_ties(loss)).rank("min"))
 
     def curves(self) -> pl.DataFrame:
         """A row per method and number of episodes, with the `mean` over runs and its 95% interval."""
@@ -65,8 +65,18 @@ class Comparison(Result):
         return {"runs": len(self.records[0].curve), "basis": self.basis, "notes": self.notes}
 
     def page(self) -> printing.Page:
-        table = self.table().sort("rank")
+        table = self.table().sort("rank", maintain_order=True)
         merit = "earned most while learning" if "return" in table.columns else "came closest"
         runs = plural(len(self.records[0].curve), "run")
-        lead = [f"{table['method'][0]} {merit}, over {runs}. Errors are against {self.basis}."]
+        best, *equals = table.filter(table["rank"] == 1)["method"]
+        if equals:
+            best = f"{best} and {equals[0] if len(equals) == 1 else f'{len(equals)} other methods'} tied and"
+        lead = [f"{best} {merit}, over {runs}. Errors are against {self.basis}."]
         return printing.Page(lead, table, self.notes, figures=table.columns[1:-1])
+
+
+def _with_ties(losses: Floats) -> Floats:
+    """Two methods that make the same updates in another order differ only by rounding. Each gets the lower loss."""
+    sizes = np.abs(losses[np.isfinite(losses)])
+    are_equal = np.isclose(losses[:, None], losses, rtol=1e-9, atol=1e-12 * np.median(sizes) if len(sizes) else 0)
+    return np.where(are_equal.any(axis=1), np.where(are_equal, losses, np.inf).min(axis=1), losses)

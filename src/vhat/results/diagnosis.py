@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from vhat.errors import listing
 from vhat.output import printing
 from vhat.results.result import Result
+from vhat.results.wording import reworded
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,6 +63,7 @@ class Diagnosis(Result):
         state: the log's columns that make up the state now.
         left_out: the columns that were not ranked, each with the reason.
         basis: what was predicted, and from how many episodes, in a sentence.
+        noun: what the log calls an episode.
     """
 
     candidates: Sequence[Candidate]
@@ -70,6 +72,7 @@ class Diagnosis(Result):
     basis: str
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    noun: str = "episode"
 
     @property
     def helpful(self) -> list[Candidate]:
@@ -109,8 +112,9 @@ class Diagnosis(Result):
             for each in self.candidates
             if each.doubt
         ]
-        lead = [self._finding(), *self._advice(), self.basis]
-        notes, shares = (*doubts, *left_out, *self.notes), ("gain", "low", "high")
+        lead = [reworded(line, self.noun) for line in (self._finding(), *self._advice(), self.basis)]
+        notes = [*doubts, *left_out, *(reworded(note, self.noun) for note in self.notes)]
+        shares = ("gain", "low", "high")
         return printing.Page(lead, self.table(), notes, figures=shares, percentages=shares)
 
     def _finding(self) -> str:

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from vhat.output import printing
+from vhat.results import sentences
 from vhat.results.estimate import Estimate
 from vhat.results.intervals import Interval
 from vhat.results.result import Result
-from vhat.results.wording import Wording
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-def gap_in_words(wording: Wording, gap: Interval) -> str:
-    """Such as "61 days (95% interval 23 to 99)". Chances differ by percentage points."""
-    if wording.kind != "chance":
-        return wording.interval(gap)
-    points = Interval(100 * gap.value, 100 * gap.low, 100 * gap.high)
-    return replace(wording, kind="time", unit="percentage points").interval(points)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,20 +58,30 @@ class Difference(Result):
     def page(self) -> printing.Page:
         if self.groups:
             return self._page_on_groups(*self.groups)
+        words, gap = self.policy.wording, Interval(self.value, self.low, self.high)
+        method = list(map(str, filter(None, [self.policy.verdict, self.policy.support])))
+        notes, figures = sentences.notes(self.policy), ("value", "low", "high")
+        if words.is_plain:  # More is not always better in a log, as with the time that a case takes.
+            finding = "higher" if self.low > 0 else "lower" if self.high < 0 else "not clearly different"
+            lead = (
+                f"For a new {words.noun}, the {words.what} is {finding} under the policy than under the baseline: "
+                f"the difference is {words.gap(gap)}."
+            )
+            shares = figures if words.kind == "chance" else ()
+            return printing.Page([lead], self.table(), notes, figures=figures, percentages=shares, method=method)
         finding = "is better than" if self.low > 0 else "is worse than" if self.high < 0 else "cannot be told from"
-        gap = Interval(self.value, self.low, self.high).describe(self.policy.question.level)
-        lead = [
-            f"The policy {finding} the baseline: the difference is {gap}.",
-            *map(str, filter(None, [self.policy.verdict, self.policy.support])),
-        ]
-        notes = [note for note in self.policy.notes if note != self.policy.verdict]
-        return printing.Page(lead, self.table(), notes, figures=("value", "low", "high"))
+        what = "difference in the reward per step" if words.question.average else "difference"
+        lead = f"The policy {finding} the baseline: the {what} is {gap.describe(words.question.level)}."
+        return printing.Page([lead, *method], self.table(), notes, figures=figures)
 
     def _page_on_groups(self, a: Any, b: Any) -> printing.Page:
         finding = "is higher than" if self.low > 0 else "is lower than" if self.high < 0 else "cannot be told from"
-        gap = gap_in_words(self.policy.wording, Interval(self.value, self.low, self.high))
+        words = self.policy.wording
+        gap = words.gap(Interval(self.value, self.low, self.high))
         lead = [f"{a!r} {finding} {b!r}: the difference is {gap}."]
         if any(each.followed and each.followed.falls_short for each in (self.policy, self.baseline)):
-            lead.append("Too many episodes are still open for a close comparison. Give a horizon that both reach.")
+            lead.append(
+                f"Too many {words.nouns} are still open for a close comparison. Give a horizon that both reach."
+            )
         notes = [note for note in self.policy.notes if note in self.baseline.notes and note != self.policy.verdict]
-        return printing.Page(lead, self.table(), notes, figures=("value", "low", "high"))
+        return printing.Page(lead, self.table(), list(map(words.reworded, notes)), figures=("value", "low", "high"))

@@ -65,7 +65,9 @@ class Endings(Estimates):
         seen = [(ending, each, each.followed) for ending, each in self.items() if each.followed]
         if any(measured.falls_short for _, _, measured in seen):
             reach = f"{printing.number(seen[0][2].horizon or 0, 1)} {seen[0][2].unit}"
-            lines.append(f"Many episodes were still open after the longest follow-up, {reach}. Measured up to then:")
+            lines.append(
+                f"Many {self._worded.nouns} were still open after the longest follow-up, {reach}. Measured up to then:"
+            )
             lines += [
                 f"  {ending!r}: {each.wording.interval(measured)}" for ending, each, measured in seen[:MOST_LISTED]
             ]

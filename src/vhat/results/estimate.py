@@ -159,11 +159,12 @@ class Estimate(Result):
         """What the values are called, and how they are written."""
         terms, question = self.log_terms or LogTerms(), self.question
         is_discounted = question.gamma < 1 or bool(question.timing and question.timing.rate)
+        is_named = self.unit is not None or terms.noun != "episode"
         kind: Kind = "amount" if self.log_terms else "return"
         if self.ending is None and self.unit is not None and self.unit == terms.time_unit:
             kind = "time"
         elif self.ending is not None or (
-            self.log_terms and self.pays_one_at_most and not (is_discounted or question.average)
+            self.log_terms and self.pays_one_at_most and is_named and not (is_discounted or question.average)
         ):
             kind = "chance"
         are_ends = ((self.visits == 0) & (self.values == 0)).all(axis=tuple(range(1, self.values.ndim)))
@@ -340,7 +341,7 @@ class Estimate(Result):
         return [*sentences.answer(self), *sentences.method(self)]
 
     def page(self) -> printing.Page:
-        table, words = self.table(), self.wording
+        table, words = sentences.shown_table(self), self.wording
         if self.is_only_a_score:
             table = table.clear()
         if not self.episode_count or not (self.low < self.high).any():

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, replace
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,8 @@ from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog, in_memory
 from vhat.errors import listing
 from vhat.output import printing
-from vhat.results.difference import Difference, gap_in_words
+from vhat.results import sentences
+from vhat.results.difference import Difference
 from vhat.results.estimate import Estimate, UnknownLabel
 from vhat.results.findings import Findings, Gap
 from vhat.results.intervals import Interval
@@ -151,7 +151,7 @@ class Estimates(Result, Mapping[Any, Estimate]):
 
     def on_differences(self, families: int = 1) -> list[str]:
         """Which groups differ, in sentences."""
-        lines = self.findings(families).sentences(partial(gap_in_words, self._worded))
+        lines = self.findings(families).sentences(self._worded.gap)
         if not (lines and self.within_reach):
             return lines
         words = self.within_reach._worded
@@ -166,13 +166,16 @@ class Estimates(Result, Mapping[Any, Estimate]):
         notes += [f"{group!r}: {note}" for group, each in shown for note in each.notes if note not in notes]
         verdicts = {text for group, each in shown for text in (each.verdict, f"{group!r}: {each.verdict}")}
         are_chances = all(each.wording.kind == "chance" for _, each in shown)
+        method = [note for note in notes if note in verdicts]
+        if words.is_plain and not (first.support or first.function):
+            method = sentences.on_groups(self)
         return printing.Page(
             self.summary(),
-            self.table(),
+            self._stacked([sentences.shown_table(each) for each in self._estimates], self.groups),
             [words.reworded(note) for note in notes if note not in verdicts],
             figures=("value", "low", "high", *map(quantile_name, first.quantiles)),
             percentages=("value", "low", "high") if are_chances else (),
-            method=[note for note in notes if note in verdicts],
+            method=method,
         )
 
     def _stacked(self, tables: list[pl.DataFrame], groups: Labels) -> pl.DataFrame:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from vhat.output import printing
 
+_ROUNDING = 1e-9
+"""An interval this narrow, as a share of its value, shows only the error of the arithmetic."""
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -24,10 +27,12 @@ class Interval:
     def describe(self, level: float) -> str:
         """The value and its interval in words."""
         places = printing.decimals([self.value])
+        if 0 < self.high - self.low <= _ROUNDING * abs(self.value):
+            return printing.number(self.value, places)
         if 0 < self.high - self.low < math.inf:
             places = max(places, printing.decimals([self.high - self.low]) - 2)
-        value, low, high = (printing.number(x, places) for x in (self.value, self.low, self.high))
-        return value + self.limits(level, low, high)
+        low, high = (printing.signed(end, places) for end in (self.low, self.high))
+        return printing.number(self.value, places) + self.limits(level, low, high)
 
     def limits(self, level: float, low: str, high: str) -> str:
         """The interval in brackets after a space, given its ends as text. An infinite end is put in words."""

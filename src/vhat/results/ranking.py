@@ -62,11 +62,16 @@ class Ranking(Result):
         if rivals := [name for name in self.may_be_best if name != best]:
             finding += f" These data cannot rule out that the best is {listing(rivals, 10)} instead."
         elif others:
-            finding += " It is better than each of the others, allowing for their number."
+            finding += f" It is {'higher' if words else 'better'} than each of the others, allowing for their number."
         figures = ("value", "low", "high")
         if not words:
             return printing.Page([finding, self.basis], self.table(), self.notes, figures=figures)
         notes, percentages = [words.reworded(note) for note in self.notes], figures * (words.kind == "chance")
         return printing.Page(
-            [finding], self.table(), notes, figures=figures, percentages=percentages, method=[self.basis]
+            [finding],
+            self.table(),
+            notes,
+            figures=figures,
+            percentages=percentages,
+            method=[words.reworded(self.basis)],
         )

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from vhat.errors import plural
+import numpy as np
+
+from vhat.errors import listing, plural
 from vhat.output import printing
 from vhat.results.intervals import Interval, Measured
 from vhat.results.wording import Wording
+from vhat.runtime.kernels import Flags
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from vhat.results.estimate import Estimate
+
+_NEGLIGIBLE = 1e-3
+"""A time limit is not worth a sentence if the discount leaves less than this weight on all that comes after it."""
 
 
 def answer(estimate: Estimate) -> list[str]:
@@ -34,7 +43,10 @@ def answer(estimate: Estimate) -> list[str]:
 
 def method(estimate: Estimate) -> list[str]:
     """Which values these are, by what method, and why that one."""
-    basis = f"{plural(estimate.episode_count, 'episode')} ({plural(estimate.step_count, 'step')})"
+    words = estimate.wording
+    if words.is_plain and not (estimate.support or estimate.function):
+        return _plain_method(estimate, words)
+    basis = f"{words.counted(estimate.episode_count)} ({plural(estimate.step_count, 'step')})"
     kind = "Returns" if estimate.is_only_a_score else "Action values" if estimate.action_labels else "State values"
     is_exact = not estimate.episode_count and estimate.method.startswith("DP")
     lines = [f"{kind} ({estimate.meaning}) by {estimate.method}, from {'the model' if is_exact else basis}."]
@@ -42,15 +54,59 @@ def method(estimate: Estimate) -> list[str]:
         lines.append(estimate.verdict)
     if support := estimate.support:
         if support.model_free and (if_markov := estimate.if_markov) and if_markov.low < if_markov.high:
-            lines.append(f"If the states are Markov, the start is {estimate.wording.interval(if_markov)}.")
+            lines.append(f"If the states are Markov, the start is {words.interval(if_markov)}.")
         lines.append(str(support))
     return lines
+
+
+def on_groups(groups: Mapping[Any, Estimate]) -> list[str]:
+    """What the Markov test found in the groups of a log, in plain words, allowing for their number."""
+    words = next(iter(groups.values())).wording
+    tests = {name: each.markov for name, each in groups.items() if each.markov}
+    if failed := [
+        name for name, test in tests.items() if replace(test, p_value=test.p_value * len(tests)).finds_history
+    ]:
+        return [
+            f"For {listing(failed, 12)}, what happens next depends on more than the {words.state_name} (Markov test). "
+            "The values allow for that. Run diagnose on this log to see what else matters."
+        ]
+    return [f"{_no_history(words)} (Markov test)."] if tests else []
+
+
+def shown_table(estimate: Estimate) -> pl.DataFrame:
+    """The table for a person to read. A log's terminal states are left out, since nothing comes after them."""
+    table = estimate.table()
+    if not estimate.wording.is_log:
+        return table
+    return table.filter(~are_ends(estimate).repeat(table.height // len(estimate.state_labels)))
+
+
+def are_ends(estimate: Estimate) -> Flags:
+    """Which states have a value without a visit because episodes end there: 0, or 1 as the chance of that ending."""
+    is_settled = (estimate.values == 0) | ((estimate.values == 1) & (estimate.ending is not None))
+    return np.asarray((is_settled & (estimate.visits == 0)).reshape(len(estimate.state_labels), -1).all(axis=1))
 
 
 def notes(estimate: Estimate) -> list[str]:
     """The notes beside the verdict, with episodes called what the log calls them."""
     words = estimate.wording
     return [words.reworded(note) for note in estimate.notes if note != estimate.verdict]
+
+
+def _plain_method(estimate: Estimate, words: Wording) -> list[str]:
+    """The verdict's reasons are left to `Estimate.verdict`."""
+    lines = [f"The method is {estimate.method}, on {plural(estimate.step_count, 'step')}."]
+    if estimate.verdict and estimate.visits.sum() > estimate.episode_count and estimate.visits.any():
+        lines[0] += f" Each visit counts, so one {words.noun} can count several times."
+    if test := estimate.markov:
+        p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.2g}"
+        finding = f"The values allow for the {words.noun}'s past" if test.finds_history else _no_history(words)
+        lines.append(f"{finding} (Markov test, {p}).")
+    return lines
+
+
+def _no_history(words: Wording) -> str:
+    return f"There is no clear sign that the {words.noun}'s past matters beyond the {words.state_name}"
 
 
 def _in_the_logs_terms(estimate: Estimate, words: Wording) -> list[str]:
@@ -90,13 +146,17 @@ def _in_the_fields_terms(estimate: Estimate, words: Wording) -> list[str]:
         return [f"The {words.what} is {start}."]
     if estimate.question.average:
         return [f"Reward per step in the long run{unit}: {start}."]
+    whole = f"Expected return from the start{unit}: {start}."
     if estimate.late_score and (score := estimate.late_score.get()).horizon:
+        if estimate.question.gamma**score.horizon < _NEGLIGIBLE and math.isfinite(
+            estimate.start.high - estimate.start.low
+        ):
+            return [whole]
         limit = plural(int(score.horizon), "step")
         unlimited = f"Without that limit, the expected return from the start is {start}."
         if estimate.is_only_a_score and math.isinf(estimate.start.high - estimate.start.low):
             unlimited = "These episodes cannot say what they would have earned without that limit."
         return [f"Mean return of an episode, under the time limit of {limit}: {words.interval(score)}.", unlimited]
-    whole = f"Expected return from the start{unit}: {start}."
     if not (seen and seen.falls_short and seen.horizon):
         return [whole]
     length, extrapolated = _length(seen), _on_the_extrapolated(estimate.start, seen)

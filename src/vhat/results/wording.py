@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from vhat.data.question import Question
@@ -14,7 +14,9 @@ from vhat.results.intervals import Interval
 Kind = Literal["time", "chance", "amount", "return"]
 
 # In the singular, the word often names an argument of `read`.
-_QUOTES_AND_EPISODES = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")|\bepisodes\b|((?<=open )|(?<=\d ))episode\b""")
+_QUOTES_AND_EPISODES = re.compile(
+    r"""(?<!\w)('[^']*'|"[^"]*")|\b[Ee]pisodes\b|((?<=open )|(?<=\d )|(?<=No ))episode\b|\bepisode(?='s)"""
+)
 
 
 def quantile_name(share: float) -> str:
@@ -24,7 +26,7 @@ def quantile_name(share: float) -> str:
 
 def reworded(text: str, noun: str) -> str:
     """A text with "episodes" called by another noun. What it quotes stays as it is."""
-    names = {"episode": noun, "episodes": _plural_of(noun)}
+    names = {"episode": noun, "episodes": _plural_of(noun), "Episodes": _plural_of(noun).capitalize()}
     return _QUOTES_AND_EPISODES.sub(lambda found: names.get(found[0], found[0]), text)
 
 
@@ -66,6 +68,11 @@ class Wording:
     ends: tuple[Any, ...]
     ending: Any
     question: Question
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the log has words of its own. One that has only episodes and rewards is a student's or an agent's."""
+        return self.is_log and (self.noun != "episode" or self.unit is not None)
 
     @property
     def nouns(self) -> str:
@@ -200,6 +207,17 @@ class Wording:
         """Such as " (95% interval 79 to 103)", with its space, or nothing where there is no interval."""
         low, high = (self.number(end, interval) for end in (interval.low, interval.high))
         return interval.limits(self.question.level, low, high)
+
+    def gap(self, gap: Interval) -> str:
+        """A difference, such as "61 days (95% interval 23 to 99)". Chances differ by percentage points."""
+        if self.kind == "chance":
+            points = Interval(100 * gap.value, 100 * gap.low, 100 * gap.high)
+            return replace(self, kind="time", unit="percentage points").gap(points)
+        if math.isnan(gap.value) or not self.is_log:
+            return self.interval(gap)
+        places = printing.justified(gap.value, gap.low, gap.high)
+        low, high = (printing.signed(end, places) for end in (gap.low, gap.high))
+        return self.amount(gap) + gap.limits(self.question.level, low, high)
 
     def interval(self, interval: Interval) -> str:
         """Such as "92 hours (95% interval 79 to 103)"."""

@@ -20,6 +20,7 @@ from vhat.inference.lacking.outcomes import Outcomes
 from vhat.logs.episodes.origin import LogOrigin
 from vhat.logs.episodes.other_columns import OtherColumns
 from vhat.results.diagnosis import Candidate, Diagnosis, Kind
+from vhat.results.source import LogTerms
 from vhat.runtime.kernels import Integers
 from vhat.runtime.recording import recorded
 from vhat.verbs.questions import question_of
@@ -79,6 +80,7 @@ def diagnose(
         basis=_basis(outcomes.question, some),
         left_out=columns.left_out,
         notes=(*_notes(whole, some, baseline, outcomes.question != question), *whole.notes),
+        noun=LogTerms.of(whole).noun,
     )
 
 

@@ -29,6 +29,7 @@ def difference(
     start: Any = None,
     max_steps: int | None = None,
     horizon: int | None = None,
+    average: bool = False,
     behavior: Any = None,
     level: float = 0.95,
     seed: int | None = None,
@@ -41,10 +42,12 @@ def difference(
     `behavior`, both are judged on its episodes instead. The other arguments are those of `evaluate`.
     """
     require_predictor(method)
-    question, budget = Question(horizon=horizon, level=level), Budget(episodes, steps, max_steps)
+    question, budget = Question(horizon=horizon, level=level, average=average), Budget(episodes, steps, max_steps)
     with stepping_workers(workers) as pool:
         request = Request(method, question, behavior=behavior, workers=pool, is_paired=True)
         found = side_by_side(source, [policy, baseline], request, gamma, budget, start, seed)
     gap = paired_difference(found.fits[0], found.fits[1])
     new, old = (make().noting(*found.notes) for make in found.estimates)
+    if found.log is not None:
+        new, old = new.with_source(found.log), old.with_source(found.log)
     return Difference(gap.value, gap.low, gap.high, new, old, found.by_scores)

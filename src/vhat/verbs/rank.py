@@ -36,6 +36,7 @@ def rank(
     start: Any = None,
     max_steps: int | None = None,
     horizon: int | None = None,
+    average: bool = False,
     behavior: Any = None,
     level: float = 0.95,
     seed: int | None = None,
@@ -51,24 +52,32 @@ def rank(
     check_executor(executor)
     if not isinstance(policies, Mapping) or not 0 < len(policies) <= MOST_CANDIDATES:
         raise InputError(f'rank needs 1 to {MOST_CANDIDATES:,} policies by name, as in {{"old": None, "new": policy}}.')
-    question, budget = Question(horizon=horizon, level=level), Budget(episodes, steps, max_steps)
+    question, budget = Question(horizon=horizon, level=level, average=average), Budget(episodes, steps, max_steps)
     with stepping_workers(workers, executor) as pool:
         request = Request(method, question, None, behavior, None, executor, pool, is_paired=True, is_start_only=True)
         found = side_by_side(source, list(policies.values()), request, gamma, budget, start, seed)
 
     names, fits = list(policies), found.fits
     order = np.argsort([-fit.start.value for fit in fits], kind="stable").tolist()
-    unbeaten, counts = may_be_best(fits), fits[0].counts
-    size = plural(counts.episodes, "episode")
+    unbeaten = may_be_best(fits)
     return Ranking(
         starts={names[i]: fits[i].start for i in order},
         may_be_best=[names[i] for i in order if unbeaten[i]],
         support={name: fit.support for name, fit in zip(names, fits, strict=True) if fit.support},
         level=level,
-        basis=f"Values from the start ({counts.question.words}) by {method}, from {size}.",
+        basis=_basis(found, method),
         notes=(*_notes(names, found), *found.notes),
         wording=None if found.log is None else found.estimates[0]().with_source(found.log).wording,
     )
+
+
+def _basis(found: Judged, method: Predictor) -> str:
+    counts = found.fits[0].counts
+    what, source = f"Values from the start ({counts.question.words})", plural(counts.episodes, "episode")
+    if counts.question.average:
+        fewest = min(fit.counts.steps for fit in found.fits)
+        what, source = "Rewards per step in the long run", f"at least {plural(fewest, 'step')} each"
+    return f"{what} by {method}, from {'the model' if method.needs_model else source}."
 
 
 def _notes(names: list[Any], found: Judged) -> list[str]:

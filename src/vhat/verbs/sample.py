@@ -14,6 +14,7 @@ from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
 from vhat.simulation.functions.run import KeptRun
 from vhat.simulation.simulator import Run, Simulator
+from vhat.simulation.snapshots import Snapshot
 from vhat.verbs.policies import tabulated, with_policy
 from vhat.verbs.sources import opened
 
@@ -33,6 +34,10 @@ def sample(
 ) -> Episodes:
     """Simulate episodes and keep them. With the same arguments, `evaluate` sees these very episodes."""
     budget = Budget(episodes, steps, max_steps)
+    if any(isinstance(each, Snapshot) for each in (start if isinstance(start, list | tuple) else [start])):
+        raise InputError(
+            "sample cannot start from snapshots. For the returns from them, give them to evaluate as start."
+        )
     if min(filter(None, (budget.episodes, budget.steps)), default=0) > MOST_STEPS:
         raise too_many_steps()
     with opened(source) as simulator:

@@ -15,7 +15,9 @@ from vhat.methods.method import Use
 from vhat.results.estimate import Estimate
 from vhat.simulation.budget import Budget
 from vhat.simulation.simulator import Simulator, seeds
+from vhat.verbs.never_ending import allowing_for_classes, for_average
 from vhat.verbs.playing import Playing
+from vhat.verbs.policies import as_policy
 from vhat.verbs.questions import question_of
 from vhat.verbs.request import Request
 from vhat.verbs.sources import as_log, discount, is_log, opened, refuse_for_a_log, unused
@@ -43,6 +45,7 @@ def side_by_side(
         Use.OTHER_POLICY: is_log(source) or request.behavior is not None,
         Use.HORIZON: question.horizon is not None,
         Use.EXECUTOR: request.executor is not None,
+        Use.AVERAGE: question.average,
     }
     request.method.require([use for use, is_used in uses.items() if is_used])
     if is_log(source):
@@ -53,7 +56,8 @@ def side_by_side(
     else:
         with opened(source) as world:
             assert isinstance(world, Simulator)
-            request = replace(request, question=replace(question, gamma=discount(gamma, world)))
+            own_gamma = 1.0 if question.average and gamma is None else discount(gamma, world)
+            request = replace(request, question=replace(question, gamma=own_gamma))
             found = _on_a_simulator(world.starting_from(start), policies, request, budget, seed)
     if any(math.isnan(fit.start.low) for fit in found.fits):
         raise InputError(
@@ -85,9 +89,25 @@ def _on_a_simulator(world: Simulator, policies: Sequence[Any], request: Request,
         kept = request.gathered(world, seed, budget)
         fits = request.fits_of_others(kept, [request.behavior if each is None else each for each in policies], world)
         notes = list(kept.log.notes)
+    elif request.question.average:
+        return _in_the_long_run(world, policies, request, budget, seeds(seed)[0])
     else:
         return _on_common_random_numbers(world, policies, request, replace(budget, is_paired=True), seeds(seed)[0])
     return Judged(fits, [partial(fit.estimate, request.method) for fit in fits], notes)
+
+
+def _in_the_long_run(world: Simulator, policies: Sequence[Any], request: Request, budget: Budget, seed: int) -> Judged:
+    """Each policy gets the runs that it would get alone. Their batches pair up only if those runs are alike."""
+    acting = [as_policy(policy, world) for policy in policies]
+    budgets = [replace(for_average(budget, world, policy), is_paired=True) for policy in acting]
+    are_alike = all(each == budgets[0] for each in budgets)
+    fits, estimates = [], []
+    for policy, own_budget in zip(acting, budgets, strict=True):
+        play = Playing(replace(request, policy=policy), world, seed, own_budget)
+        estimates.append(allowing_for_classes(play.estimate(), world, policy))
+        fit = play.fit if are_alike else replace(play.fit, influence=None)
+        fits.append(fit.with_unbounded_start() if math.isinf(estimates[-1].start.high) else fit)
+    return Judged(fits, [partial(replace, estimate) for estimate in estimates], [])
 
 
 def _on_common_random_numbers(

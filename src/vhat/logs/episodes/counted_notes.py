@@ -23,7 +23,8 @@ class CountedNotes(Counter[tuple[str, str, str]]):
         if self[_PAID_AT_ENDS] and not self[_PAID_ON_STEPS]:
             raise InputError(
                 "Every reward in this log stands on a row in a terminal state, and such a row earns nothing, so every "
-                "value would be 0. To count those rewards, mark the ends with terminated in place of terminal, "
+                "value would be 0. To pay them as each episode ends, give them as outcome in place of reward. "
+                "Or mark the ends with terminated in place of terminal, "
                 "as in terminated=\"status IN ('Paid', 'Denied')\"."
             )
 

@@ -40,6 +40,22 @@ class Amounts:
             self.rows.refuse(bad, "duration", self.roles[role], "is not a length of time", remedy)
             self.rows.refuse(self.among_steps(durations < 0), "duration", self.roles[role], "is negative", remedy)
 
+    def check_outcomes(self, unpaid: Flags) -> None:
+        """`unpaid` marks, as filed, the last rows of the finished episodes that have no outcome."""
+        if not unpaid.any():
+            return
+        if formula := self.roles.conditions.get("outcome"):
+            raise InputError(
+                f"{self.rows.place(unpaid.argmax())}: the outcome {formula!r} is blank or infinite, and the episode "
+                "has ended. Correct the row, or say what a blank counts as with COALESCE."
+            )
+        column = self.roles["outcome"]
+        remedy = (
+            f"If a blank means 0, give the outcome as {_or_zero(column)}. Otherwise fill it in or, if the episode is "
+            "still open, say so with terminated."
+        )
+        self.rows.refuse(unpaid, "outcome", column, "", remedy)
+
     def check_rewards(self, role: str, amounts: Floats) -> None:
         """For the reward or the rate."""
         if -LARGEST_REWARD <= amounts.min() <= amounts.max() <= LARGEST_REWARD:
@@ -53,7 +69,10 @@ class Amounts:
                 )
             return
         column = self.roles[role]
-        name = column if column.isidentifier() else f'"{column}"'
-        remedy = f"Fill it in or remove the episode; if a blank means 0, give the {role} as COALESCE({name}, 0)."
+        remedy = f"Fill it in or remove the episode; if a blank means 0, give the {role} as {_or_zero(column)}."
         self.rows.refuse(unknown, role, column, "is not a number", remedy)
         self.rows.refuse(huge, role, column, f"is beyond ±{LARGEST_REWARD:g}", "Correct it or rescale.")
+
+
+def _or_zero(column: str) -> str:
+    return f"COALESCE({column}, 0)" if column.isidentifier() else f'COALESCE("{column}", 0)'

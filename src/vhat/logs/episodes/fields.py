@@ -46,6 +46,8 @@ class Fields:
     action: Codes | None = None
     reward: Floats | None = None
     outcome: Floats | None = None
+    blank_outcome: float = np.nan
+    """What a formula pays to an episode in which its columns are blank throughout."""
     propensity: Floats | None = None
     duration: Floats | None = None
     rate: Floats | None = None
@@ -180,6 +182,8 @@ class Converter:
 
     def _outcomes(self, role: str) -> dict[str, Any]:
         """Numbers, or words such as yes and no."""
+        if formula := self.roles.conditions.get(role):
+            return self._computed_outcomes(formula)
         column = self.roles[role]
         found = values.truths(self.rows, column)
         if self._among_needed(found < 0).any():
@@ -189,6 +193,13 @@ class Converter:
         elif (found < 0).any():
             found = np.where(found < 0, values.numbers(self.rows, column, self.spelling.decimal), found)
         return {role: found}
+
+    def _computed_outcomes(self, formula: str) -> dict[str, Any]:
+        """A blank row stays blank, or else COALESCE would put its 0 over an amount on an earlier row."""
+        found = conditions.computed(self.rows, formula, self.spelling)
+        blank = conditions.all_blank(self.rows, formula, self.spelling)
+        default = float(found[blank.argmax()]) if blank.any() else np.nan
+        return {"outcome": np.where(blank, np.nan, found), "blank_outcome": default}
 
     def _flags(self, role: str) -> dict[str, Any]:
         if role in self.roles.columns:

@@ -113,8 +113,11 @@ def _histories(columns: Sequence[Seen]) -> Guess | None:
     # An amount that an episode repeats on each row until some last state is its size, and not a reward for each row.
     if reward and (not terminal or varies(reward) or reward.is_called(_REWARDS[:3])):
         found["reward"] = f"COALESCE({_in_sql(reward)}, 0)" if np.isnan(reward.numbers).any() else reward
-        if state and np.nan_to_num(reward.numbers[np.isin(state.texts, terminal)]).any():
-            return found | _paying_ends(state, terminal)
+        pays = np.nan_to_num(reward.numbers) != 0
+        if state and pays[are_ends := np.isin(state.texts, terminal)].any():
+            if pays[~are_ends].any() or np.isin(state.texts[rows][:-1][goes_on], terminal).any():
+                return found | _paying_ends(state, terminal)
+            return found | {"reward": None, "outcome": found["reward"]}
         if order and order.kind == "date" and not (terminal or ends):
             days = float(np.nanmax(order.numbers) - np.nanmin(order.numbers))
             horizon = max(each for each in (1, 7, 30, 90, 365) if each <= max(days, 1))
@@ -122,7 +125,7 @@ def _histories(columns: Sequence[Seen]) -> Guess | None:
         return found
     wins = [label for label in terminal if _WINS.intersection(words_in(label))]
     if state and 0 < len(wins) < len(terminal) and not np.isin(state.texts[rows][:-1][goes_on], terminal).any():
-        return found | _paying_ends(state, terminal) | {"reward": _is_among(state, wins)}
+        return found | {"outcome": _is_among(state, wins)}
     if order and has_clock:
         return found | {"elapsed": unit or _fitting_unit(np.diff(order.numbers[rows])[goes_on])}
     amounts = [each for each in rest if each.kind == "number" and each is not state and not terminal]
@@ -236,7 +239,7 @@ def _paying_ends(state: Seen, terminal: list[str]) -> Guess:
 
 def _is_among(column: Seen, labels: list[str]) -> str:
     texts = ["'" + label.replace("'", "''") + "'" for label in labels]
-    return f"{_in_sql(column)} IN ({', '.join(texts)})"
+    return f"{_in_sql(column)} IN ({', '.join(texts)})" if len(texts) > 1 else f"{_in_sql(column)} = {texts[0]}"
 
 
 def _in_sql(column: Seen) -> str:

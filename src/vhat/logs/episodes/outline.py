@@ -139,7 +139,7 @@ def outlined(
         truncated,
         lasts_until_next_row=moves_on & ~id_ends[runs.lasts],
         began=began,
-        outcome=None if found.outcome is None else _last_filled(runs, found.outcome),
+        outcome=None if found.outcome is None else _last_filled(runs, found.outcome, found.blank_outcome),
     )
 
 
@@ -175,10 +175,10 @@ def _after_first(marked: Flags, lasts: NDArray[Any]) -> Flags:
     return before > before[lasts - lengths + 1].repeat(lengths)
 
 
-def _last_filled(runs: Runs, as_filed: Floats) -> Floats:
+def _last_filled(runs: Runs, as_filed: Floats, otherwise: float) -> Floats:
     values = runs.in_order(as_filed)
     latest = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))[runs.lasts]
-    return np.where(latest >= runs.firsts, values[latest], np.nan)
+    return np.where(latest >= runs.firsts, values[latest], otherwise)
 
 
 def _gap(rows: Rows, ids: Runs, found: Fields, place: int) -> InputError:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from vhat.errors import InputError, listing
-from vhat.logs.formats import names
+from vhat.logs.formats import code_pages, names
 from vhat.logs.formats.table import Table
 from vhat.logs.sql import conditions
 
 _LABELS = ("episode", "state", "action", "next_state")
 _SEVERAL = (*_LABELS, "order", "cluster")
-_FORMULAS = ("reward", "rate")
+_FORMULAS = ("reward", "rate", "outcome")
 _FLAGS = ("terminated", "truncated")
 _ONLY_TO_OUTLINE = ("episode", "order", "as_of", "began", "unnamed_times", *_FLAGS)
 _UNNAMED = {
@@ -115,6 +115,8 @@ def missing(what: str, table: Table, remedy: str = "") -> InputError:
     from vhat.logs.episodes.suggestion import example
 
     written, warning = example(table)
+    if guess := code_pages.guess_of(table):
+        warning += f" {guess}"
     columns = listing(filter(None, table.header), 40)
     return InputError(f"Say {what} in {table.name}.{remedy}{warning} Its columns are {columns}. For example: {written}")
 

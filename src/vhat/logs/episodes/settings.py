@@ -1,5 +1,6 @@
 """What the user has said about a log, and what follows from that alone."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,9 @@ from vhat.logs.spellings.settings import Spelling
 
 LAST_ROW = "last"
 """As `as_of`, says that each episode was last seen at its own last row."""
+
+_COLUMN_OR_ZERO = re.compile(r'COALESCE\(\s*(\w+|"[^"]+")\s*,\s*0\s*\)', re.IGNORECASE)
+_EQUALITY = re.compile(r"""(\w+|"[^"]+")\s*=\s*'[^']*' """, re.VERBOSE)
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,14 @@ class Settings:
         paying = [role for role in ("reward", "outcome", "rate") if role in self.roles]
         if self.has_elapsed:
             return None if paying else self.time_unit
-        if len(paying) != 1 or paying[0] not in self.roles.columns:
+        if len(paying) != 1:
             return None
-        name = self.roles[paying[0]]
+        if formula := self.roles.conditions.get(paying[0]):
+            if paying == ["outcome"] and _EQUALITY.fullmatch(formula.strip()):
+                return formula.strip().replace('"', "")
+            if not (filled := _COLUMN_OR_ZERO.fullmatch(formula.strip())):
+                return None
+            name = filled[1].strip('"')
+        else:
+            name = self.roles[paying[0]]
         return None if names.folded(name) in ("reward", "rewards") else name

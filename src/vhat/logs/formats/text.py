@@ -15,7 +15,7 @@ import polars as pl
 from xopen import xopen
 
 from vhat.errors import InputError
-from vhat.logs.formats import records
+from vhat.logs.formats import code_pages, records
 from vhat.logs.formats.table import HEADER_ROWS, SURPLUS, Table, best_header
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -48,8 +48,7 @@ def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[
         return bytes(content), head.decode("utf-8-sig", "replace"), ()
     text = content.decode(codec).removeprefix("\ufeff")
     guessed = not encoding and not codec.startswith("utf")
-    note = f"{path} was read as {codec}; if letters look wrong, give its encoding."
-    return text.encode(), text[:_HEAD], (note,) * guessed
+    return text.encode(), text[:_HEAD], (code_pages.note_on_a_guess(path, codec),) if guessed else ()
 
 
 def open_text(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None) -> Table:

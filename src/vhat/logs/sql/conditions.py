@@ -11,6 +11,7 @@ import polars as pl
 from vhat.errors import InputError
 from vhat.logs.cells.rows import Rows
 from vhat.logs.spellings.settings import Spelling
+from vhat.logs.sql.typed_columns import typed_column
 from vhat.runtime.kernels import Flags, Floats
 
 
@@ -65,6 +66,14 @@ def computed(rows: Rows, formula: str, spelling: Spelling) -> Floats:
         evaluation.refuse_text_among_numbers(evaluation.tree)
         raise InputError(f"The formula {formula!r} does not give numbers. Check that its columns hold only those.")
     return result.cast(pl.Float64).to_numpy()
+
+
+def all_blank(rows: Rows, formula: str, spelling: Spelling) -> Flags:
+    """The rows that are blank in every column of a formula."""
+    blank = np.ones(len(rows), bool)
+    for name in columns(formula):
+        blank &= typed_column(rows, name, spelling)[0].is_null().to_numpy()
+    return blank
 
 
 def _constant(text: str) -> bool | float | None:
