@@ -157,8 +157,6 @@ class Solution(Result):
                 lead.append(f"By the model, {'it may never reach an end' if self.gap == math.inf else finding}.")
         notes = list(map(words.reworded, self.notes))
         figures = ["value"] * ("value" in table.columns)
-        if "probability" in table.columns:
-            table = table.with_columns(table["probability"].round_sig_figs(3))
         return printing.Page(lead, table, notes, figures=figures, percentages=figures * (words.kind == "chance"))
 
     def _shown_table(self) -> pl.DataFrame:
@@ -169,7 +167,7 @@ class Solution(Result):
         ends = sentences.are_ends(self.estimate)
         if model is not None:
             ends = np.bincount(model.observed[~model.only_ends], minlength=len(model.states)) == 0
-        return table.filter(~ends[np.nonzero(self.policy.probabilities)[0]])
+        return printing.without_rows(table, ends[np.nonzero(self.policy.probabilities)[0]])
 
 
 def exact_worth(model: Model, policy: TablePolicy, question: Question) -> Worth:

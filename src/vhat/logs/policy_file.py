@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from vhat.logs.spellings.labelling import BLANK
 from vhat.output.export import LEARNED_FROM_COLUMN
 from vhat.runtime.kernels import Floats
 
+_GROUPED = r"^\s*-?[1-9]\d{0,2}([.,'\s]\d{3})+\s*$"
+
 
 def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> TablePolicy | TimedPolicy:
     """A policy for a source with these states and actions, which are None where they are not known beforehand.
@@ -31,6 +34,7 @@ def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> T
     """
     state_names = states.names if states else ()
     tables = open_tables(source, {"state", "action", "probability", *map(names.folded, state_names)}, None, None)
+    tables = [_without_thousands_marks(table, states) for table in tables]
     policy = _from_tables(tables, state_names)
     _refuse_a_wrong_code_page(tables, policy, states, actions)
     # A solution in the first format has the formula guard, and no version to say so.
@@ -40,6 +44,21 @@ def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> T
             if _unknown_guarded_labels(bare, states, actions) < unknown:
                 return bare
     return policy
+
+
+def _without_thousands_marks(table: Table, states: Labels | None) -> Table:
+    """Where the source's states are whole numbers, a spreadsheet's 1,500 or 1.500 is one of them.
+
+    A column in which every cell ends in .000 has three decimals instead.
+    """
+    frame, types = table.frame, list(table.frame.collect_schema().items())
+    for part in states.columns if states else ():
+        place = names.find(_saved_name(part.name, table), table.header, table.name) if part.dtype.is_integer() else None
+        if place is not None and types[place][1] == pl.String:
+            cells = pl.col(types[place][0])
+            is_grouped = cells.str.contains(_GROUPED) & ~cells.str.contains(r"^\s*(-?\d+[.,]000)?\s*$").all()
+            frame = frame.with_columns(pl.when(is_grouped).then(cells.str.replace_all(r"[^\d-]", "")).otherwise(cells))
+    return table if frame is table.frame else replace(table, frame=frame, scan=None)
 
 
 def _refuse_a_wrong_code_page(

@@ -115,6 +115,14 @@ def side_by_side(labels: list[pl.Series], figures: list[pl.Series]) -> pl.DataFr
     return pl.DataFrame(renamed + figures)
 
 
+def without_rows(table: pl.DataFrame, dropped: Any) -> pl.DataFrame:
+    """The table less the rows that a NumPy mask marks. Unlike `filter`, this does not hang in a forked process."""
+    import polars as pl
+
+    kept = (~dropped).nonzero()[0]
+    return pl.DataFrame([column[kept] for column in table]) if dropped.any() else table
+
+
 def wrapped(sentence: str) -> str:
     """A sentence folded to the terminal's width. An example command at its end stays whole, to be pasted."""
     width = min(shutil.get_terminal_size((100, 0)).columns, 110)

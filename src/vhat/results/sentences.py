@@ -78,7 +78,7 @@ def shown_table(estimate: Estimate) -> pl.DataFrame:
     table = estimate.table()
     if not estimate.wording.is_log:
         return table
-    return table.filter(~are_ends(estimate).repeat(table.height // len(estimate.state_labels)))
+    return printing.without_rows(table, are_ends(estimate).repeat(table.height // len(estimate.state_labels)))
 
 
 def are_ends(estimate: Estimate) -> Flags:

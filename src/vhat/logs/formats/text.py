@@ -31,7 +31,7 @@ def as_utf8(path: Path, encoding: str | None) -> tuple[Path | bytes, str, tuple[
     with _opened(path) as file:
         head = file.read(_HEAD)
         if not head.strip():
-            raise InputError(f"{path} is empty. Give a file with a header and a row for each step.")
+            raise InputError(f"{path} is empty. Give a file with a header and some rows.")
         name = encoding or chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
         if name is None:
             raise InputError(f"{path} is not text. End its name with its true format, such as .parquet or .xlsx.")

@@ -18,7 +18,7 @@ MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "null"
 """How R, pandas, databases and spreadsheets write a blank. Among words, these are words too: NA is North America."""
 
 _BATCH = 1 << 17
-_NUMBER = r"^-?\d+(\.\d*)?([eE][+-]\d+)?$"
+_NUMBER = r"^-?[0-9]+(\.[0-9]*)?([eE][+-][0-9]+)?$"
 _PADDED = r"^-?0\d"
 _FLOAT_DIGITS = 15
 """Numbers of up to this many digits stay distinct as floats."""
