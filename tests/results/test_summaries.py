@@ -107,3 +107,11 @@ def test_sample_says_that_it_takes_no_snapshots():
     saved = vhat.snapshot(env, env.reset(seed=0)[0])
     with pytest.raises(vhat.InputError, match="snapshots"):
         vhat.sample(env, start=[saved])
+
+
+def test_a_plot_of_a_policy_that_is_not_greedy_shows_the_value_of_its_own_action():
+    rows = {"state": ["a"] * 5, "action": ["safe"] * 4 + ["lucky"], "reward": [1, 2, 1, 2, 3]}
+    solution = vhat.optimize(vhat.read(rows, terminated="true"), method=vhat.BatchTD())
+    axes = vhat.plot(solution).axes[0]
+    assert "safe" in axes.get_yticklabels()[0].get_text()
+    assert "the policy's action" in axes.get_xlabel()

@@ -18,14 +18,18 @@ from vhat.results.estimate import Estimate
 
 
 def state_values(estimate: Estimate, choices: Choices | None, width: float) -> Figure:
-    """With action values, each state shows its best action's, and the `choices` made there."""
+    """With action values, each state shows the `choices` made there, and the value of the action taken."""
     labels, wording = estimate.state_labels, estimate.wording
     states, values, low, high = list(labels), estimate.values, estimate.low, estimate.high
     quantity = wording.what if wording.is_log else wording.axis
     if choices:
-        best = np.nan_to_num(values, nan=-np.inf).argmax(axis=1)
-        values, low, high = (each[np.arange(len(best)), best] for each in (values, low, high))
-        quantity += ", with the best action" if wording.is_log else " of the best action"
+        known_values = np.nan_to_num(values, nan=-np.inf)
+        is_shown = choices.taken | ~choices.taken.any(axis=1, keepdims=True)
+        shown = np.where(is_shown, known_values, -np.inf).argmax(axis=1)
+        values, low, high = (each[np.arange(len(shown)), shown] for each in (values, low, high))
+        is_greedy = np.allclose(np.nan_to_num(values, nan=-np.inf), known_values.max(axis=1))
+        action = "the best action" if is_greedy else "the policy's action"
+        quantity += f", with {action}" if wording.is_log else f" of {action}"
     if labels.names == NAMES:
         return blackjack_maps(states, values, choices, quantity, width)
     visits = estimate.visits.reshape(len(states), -1).sum(axis=1) if estimate.episode_count else None
