@@ -62,7 +62,8 @@ class Ranking(Result):
         if rivals := [name for name in self.may_be_best if name != best]:
             finding += f" These data cannot rule out that the best is {listing(rivals, 10)} instead."
         elif others:
-            finding += f" It is {'higher' if words else 'better'} than each of the others, allowing for their number."
+            ahead = "higher" if words and words.is_plain else "better"
+            finding += f" It is {ahead} than each of the others, allowing for their number."
         figures = ("value", "low", "high")
         if not words:
             return printing.Page([finding, self.basis], self.table(), self.notes, figures=figures)
