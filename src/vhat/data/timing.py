@@ -72,8 +72,12 @@ def priced(timing: Timing | None, chunk: Episodes) -> Episodes:
     An episode that is still waiting is completed with its state's value. That value includes what is paid on entering
     the state, which the episode has had already. So its `outcomes` take that amount back.
     """
-    if chunk.durations is None or (timing is None and (chunk.waiting is None or chunk.accrued is None)):
+    waits_in_place = chunk.waiting is not None and (chunk.accrued is not None or not chunk.counts_waits)
+    if chunk.durations is None or (timing is None and not waits_in_place):
         return chunk
+    if chunk.went_on is not None and chunk.waiting is not None and not chunk.counts_waits:
+        # Such a row only shows where the episode is. Its next move may be to an end, so it has not gone on.
+        chunk = replace(chunk, went_on=chunk.went_on & ~chunk.waiting)
     if timing is not None and chunk.went_on is not None:
         chunk = replace(chunk, went_on=None)  # On the clock, an episode is in its last state until it is cut.
     rate = timing.rate if timing else 0.0

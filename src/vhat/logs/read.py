@@ -14,7 +14,7 @@ from vhat.logs.episodes import checks, time_arguments, unnamed_times, unused_arg
 from vhat.logs.episodes.reading import Reading
 from vhat.logs.episodes.roles import Roles, assign, wanted
 from vhat.logs.episodes.settings import Settings
-from vhat.logs.formats import names, own_files
+from vhat.logs.formats import code_pages, names, own_files
 from vhat.logs.formats.sources import implied_roles, open_tables
 from vhat.logs.formats.table import Table
 from vhat.logs.large.streaming import ParquetLog, can_stream
@@ -74,7 +74,7 @@ def read(
         rate: a column or an SQL formula, with the reward for each unit of time that the row's state lasts.
         as_of: until when open episodes were followed: a time, a column with each episode's own, or `"last"` for
             each one's last row. By default it is the log's latest time.
-        outcome: a column that is paid once, at an episode's end.
+        outcome: a column or an SQL formula that is paid once, at an episode's end, such as ``status = 'won'``.
         propensity: the probability with which the logged action was chosen.
         cluster: columns, such as the user, that episodes which are not independent share.
         where: an SQL condition that rows must meet. A window of time cuts episodes; others only skip steps.
@@ -87,6 +87,8 @@ def read(
     tables = open_tables(source, wanted(given), encoding, separator)
     if len(tables) > 1 and isinstance(source, str | PathLike):
         tables = [replace(table, source=str(source)) for table in tables]
+    terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
+    code_pages.require_letters(tables, [given, terminal])
     implied = implied_roles(tables)
     if duration is not None:
         implied.pop("order", None)
@@ -112,7 +114,6 @@ def read(
         roles = replace(roles, columns={**roles.columns, "unnamed_times": unnamed_times.columns(tables, roles)})
     roles = replace(roles, columns={**saved_roles, **roles.columns})
     tables = _with_alike_labels(tables, roles)
-    terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
     settings = Settings(roles, terminal, bool(elapsed), unit, as_of, Spelling(decimal, day_first), saved)
     reading = Reading(settings, remarks=tuple(unused_arguments.notes(tables, settings, encoding, separator)))
     return ParquetLog(tables, reading) if can_stream(tables, reading) else reading.whole(tables)

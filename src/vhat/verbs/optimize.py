@@ -25,9 +25,11 @@ from vhat.data.question import Question
 from vhat.errors import InputError, flag
 from vhat.features.encoder import Encoder
 from vhat.features.kinds import Features
+from vhat.inference.possible import ENOUGH_EPISODES, RewardKind
 from vhat.methods.batch_td import BatchTD
 from vhat.methods.dp import DP
 from vhat.methods.method import Method
+from vhat.results.source import LogTerms
 from vhat.runtime.kernels import Flags
 from vhat.runtime.recording import recorded
 from vhat.simulation.budget import Budget
@@ -123,7 +125,9 @@ def _from_log(log: Episodes, method: Method, question: Question, budget: Budget,
         refuse_for_a_log(episodes=budget.episodes, steps=budget.steps)
     learner = LogLearner.of(log, method if isinstance(method, Control) else None, question, budget, table, seed)
     solution, found = learner.solution(log)
-    return replace(solution, judge=partial(held_out_worth, learner, log, found.policy))
+    is_chance = len(log) >= ENOUGH_EPISODES and RewardKind.of(log).pays_one_at_most
+    estimate = replace(solution.estimate, log_terms=LogTerms.of(log), unit=log.reward_unit, pays_one_at_most=is_chance)
+    return replace(solution, estimate=estimate, judge=partial(held_out_worth, learner, log, found.policy))
 
 
 def _judged(solution: Solution, source: Any, world: Simulator, budget: Budget, seed: int) -> Solution:

@@ -269,11 +269,10 @@ class Assembly:
     def _check_amounts(self, is_step: Flags | None) -> None:
         """Every step needs its numbers. A row that only marks a stop does not."""
         rows, roles, outline = self.rows, self.roles, self.outline
-        if "outcome" in roles and outline.outcome is not None:
-            unpaid = self.runs.lasts[np.isnan(outline.outcome) & outline.ended & (self.runs.lengths > self.closes)]
-            remedy = "Fill it in or, if the episode is still open, say so with terminated."
-            rows.refuse(self.runs.as_filed(unpaid), "outcome", roles["outcome"], "", remedy)
         amounts = Amounts(rows, roles, partial(self._among, is_step))
+        if "outcome" in roles and outline.outcome is not None:
+            is_due = outline.ended & (self.runs.lengths > self.closes)
+            amounts.check_outcomes(self.runs.as_filed(self.runs.lasts[is_due & ~np.isfinite(outline.outcome)]))
         if self.lumps is not None:
             amounts.check_rewards("reward", self.lumps)
         if self.fields.duration is not None:
