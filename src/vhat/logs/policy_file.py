@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,15 @@ from vhat.logs.cells import values
 from vhat.logs.cells.rows import Rows
 from vhat.logs.episodes.fields import labels_of, refuse_blank
 from vhat.logs.episodes.roles import Roles
-from vhat.logs.formats import names
+from vhat.logs.formats import code_pages, names
 from vhat.logs.formats.own_files import without_guard
 from vhat.logs.formats.sources import open_tables
 from vhat.logs.formats.table import Table
 from vhat.logs.spellings.labelling import BLANK
 from vhat.output.export import LEARNED_FROM_COLUMN
 from vhat.runtime.kernels import Floats
+
+_GROUPED = r"^\s*-?[1-9]\d{0,2}([.,'\s]\d{3})+\s*$"
 
 
 def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> TablePolicy | TimedPolicy:
@@ -31,7 +34,9 @@ def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> T
     """
     state_names = states.names if states else ()
     tables = open_tables(source, {"state", "action", "probability", *map(names.folded, state_names)}, None, None)
+    tables = [_without_thousands_marks(table, states) for table in tables]
     policy = _from_tables(tables, state_names)
+    _refuse_a_wrong_code_page(tables, policy, states, actions)
     # A solution in the first format has the formula guard, and no version to say so.
     if (unknown := _unknown_guarded_labels(policy, states, actions)) and not any(table.is_parquet for table in tables):
         with suppress(InputError):  # Without their apostrophes, two states may be one.
@@ -39,6 +44,34 @@ def read_policy(source: Any, states: Labels | None, actions: Labels | None) -> T
             if _unknown_guarded_labels(bare, states, actions) < unknown:
                 return bare
     return policy
+
+
+def _without_thousands_marks(table: Table, states: Labels | None) -> Table:
+    """Where the source's states are whole numbers, a spreadsheet's 1,500 or 1.500 is one of them.
+
+    A column in which every cell ends in .000 has three decimals instead.
+    """
+    frame, types = table.frame, list(table.frame.collect_schema().items())
+    for part in states.columns if states else ():
+        place = names.find(_saved_name(part.name, table), table.header, table.name) if part.dtype.is_integer() else None
+        if place is not None and types[place][1] == pl.String:
+            cells = pl.col(types[place][0])
+            is_grouped = cells.str.contains(_GROUPED) & ~cells.str.contains(r"^\s*(-?\d+[.,]000)?\s*$").all()
+            frame = frame.with_columns(pl.when(is_grouped).then(cells.str.replace_all(r"[^\d-]", "")).otherwise(cells))
+    return table if frame is table.frame else replace(table, frame=frame, scan=None)
+
+
+def _refuse_a_wrong_code_page(
+    tables: Sequence[Table], policy: TablePolicy | TimedPolicy, states: Labels | None, actions: Labels | None
+) -> None:
+    if not any(map(code_pages.guess_of, tables)):
+        return
+    for own, known in ((policy.states, states), (policy.actions, actions)):
+        if unknown := [label for label in own if known and not str(label).isascii() and known.find(label) is None]:
+            raise InputError(
+                f"{tables[0].name} is not UTF-8, and under the encoding that was guessed it names {listing(unknown)}, "
+                "which the source does not have. Save it as UTF-8."
+            )
 
 
 def _unknown_guarded_labels(policy: TablePolicy | TimedPolicy, states: Labels | None, actions: Labels | None) -> int:

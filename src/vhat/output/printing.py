@@ -115,6 +115,14 @@ def side_by_side(labels: list[pl.Series], figures: list[pl.Series]) -> pl.DataFr
     return pl.DataFrame(renamed + figures)
 
 
+def without_rows(table: pl.DataFrame, dropped: Any) -> pl.DataFrame:
+    """The table less the rows that a NumPy mask marks. Unlike `filter`, this does not hang in a forked process."""
+    import polars as pl
+
+    kept = (~dropped).nonzero()[0]
+    return pl.DataFrame([column[kept] for column in table]) if dropped.any() else table
+
+
 def wrapped(sentence: str) -> str:
     """A sentence folded to the terminal's width. An example command at its end stays whole, to be pasted."""
     width = min(shutil.get_terminal_size((100, 0)).columns, 110)
@@ -162,6 +170,13 @@ def number(value: float, places: int) -> str:
     if places < 0:
         value, places = round(value, places), 0
     return f"{value:z,.{places}f}" if places <= 9 and abs(value) < 1e15 else f"{value:z.4g}"
+
+
+def signed(value: float, places: int) -> str:
+    """A rounded figure that keeps one digit rather than pass for 0, where its sign is the finding."""
+    if value and math.isfinite(value) and not round(value, places):
+        places = _first_digit(value)
+    return number(value, places)
 
 
 def _cell(value: Any) -> str:

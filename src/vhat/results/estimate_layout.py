@@ -63,7 +63,7 @@ def facts(estimate: Estimate) -> dict[str, Any]:
 
 def page(estimate: Estimate) -> printing.Page:
     """The printed form, without the columns that would be empty."""
-    table, words = estimate.table(), estimate.wording
+    table, words = sentences.shown_table(estimate), estimate.wording
     if estimate.is_only_a_score:
         table = table.clear()
     if not estimate.episode_count or not (estimate.low < estimate.high).any():

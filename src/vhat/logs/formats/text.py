@@ -15,7 +15,7 @@ import polars as pl
 from xopen import xopen
 
 from vhat.errors import InputError
-from vhat.logs.formats import records
+from vhat.logs.formats import code_pages, records
 from vhat.logs.formats.spool import Spool
 from vhat.logs.formats.table import HEADER_ROWS, SURPLUS, Table, best_header
 
@@ -34,7 +34,7 @@ def as_utf8(
     with _opened(path) as file:
         head = file.read(_HEAD)
         if not head.strip():
-            raise InputError(f"{path} is empty. Give a file with a header and a row for each step.")
+            raise InputError(f"{path} is empty. Give a file with a header and some rows.")
         name = encoding or chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
         if name is None:
             raise InputError(f"{path} is not text. End its name with its true format, such as .parquet or .xlsx.")
@@ -52,8 +52,7 @@ def as_utf8(
         text = (next(texts, "") + next(texts, "")).removeprefix("\ufeff")
         content = store(map(str.encode, chain([text], texts)))
     guessed = not encoding and not codec.startswith("utf")
-    note = f"{path} was read as {codec}; if letters look wrong, give its encoding."
-    return content, text[:_HEAD], (note,) * guessed
+    return content, text[:_HEAD], (code_pages.note_on_a_guess(path, codec),) if guessed else ()
 
 
 def open_text(path: Path, wanted: Collection[str], encoding: str | None, separator: str | None, spool: Spool) -> Table:
