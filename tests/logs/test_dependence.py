@@ -50,3 +50,20 @@ def test_samples_of_a_model_and_lone_transitions_are_markov(tmp_path):
     assert vhat.read(tmp_path / "walks.csv").are_markov
     assert vhat.read(transitions.sample(fraction=1, shuffle=True, seed=0)).are_markov
     assert not vhat.read(transitions).are_markov
+
+
+def test_few_ids_are_clusters_if_their_episodes_differ_in_return_or_in_length():
+    store = np.arange(3).repeat(12)
+    by_return = vhat.read(sessions(store, reward=store + np.arange(36) % 2))
+    by_length = vhat.read(sessions(store, reward=0 * store, terminated=np.arange(1, 37) % (store + 1) == 0))
+    assert by_return.clusters.tolist() == store.tolist()
+    assert np.bincount(by_length.clusters).tolist() == [12, 6, 4]
+    assert "The 3 ids differ by more than chance" in by_return.notes[0]
+
+
+def test_workers_are_seldom_taken_for_clusters():
+    worker, rng = np.arange(4).repeat(30), np.random.default_rng(0)
+    logs = [vhat.read(sessions(worker, reward=rng.lognormal(size=120))) for _ in range(100)]
+    assert np.mean([log.clusters is not None for log in logs]) <= 0.1
+    uneven = np.arange(3).repeat([7, 50, 333])
+    assert vhat.read(sessions(uneven, reward=np.full(390, 0.1))).clusters is None
