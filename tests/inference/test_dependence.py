@@ -159,10 +159,12 @@ def test_days_that_are_good_for_both_policies_cancel_in_a_difference():
 
 
 @pytest.mark.parametrize("by", [None, "half"])
-@pytest.mark.parametrize(("shared", "words"), [("id", "clusters"), ("day", "consecutive days")])
-def test_a_streamed_log_has_the_intervals_of_a_loaded_one(shared, words, by, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("shared", "count", "words"), [("id", 60, "clusters"), ("id", 10, "clusters"), ("day", 60, "consecutive days")]
+)
+def test_a_streamed_log_has_the_intervals_of_a_loaded_one(shared, count, words, by, monkeypatch, tmp_path):
     rng = np.random.default_rng(0)
-    group = np.sort(rng.integers(60, size=1500)) if shared == "id" else rng.integers(60, size=1500)
+    group = np.sort(rng.integers(count, size=1500)) if shared == "id" else rng.integers(60, size=1500)
     rows = {"state": rng.integers(2, size=1500), "reward": rng.normal(size=60)[group] + rng.normal(size=1500)}
     rows |= {"episode": group if shared == "id" else np.arange(1500), "half": np.arange(1500) % 2}
     rows |= {"day": np.datetime64("2026-03-01") + group, "terminated": np.ones(1500, bool)}
@@ -178,6 +180,7 @@ def test_a_streamed_log_has_the_intervals_of_a_loaded_one(shared, words, by, mon
     monkeypatch.setattr(streaming.ParquetLog, "load", lambda _: pytest.fail("The whole log was loaded."))
     streamed = estimate()
     np.testing.assert_allclose([streamed.low, streamed.high], [loaded.low, loaded.high])
+    np.testing.assert_allclose(streamed.curve.to_numpy(), loaded.curve.to_numpy())
     assert says(loaded, words)
     assert {note for note in loaded.notes if words in note} <= set(streamed.notes)
 
@@ -195,7 +198,62 @@ def test_open_episodes_are_not_mistaken_for_a_change_over_time():
     assert np.mean([alarms(seed) for seed in range(40)]) <= 0.15
 
 
-def test_a_learner_says_that_it_ignores_clusters():
-    learner = vhat.Learner(vhat.MC())
-    learner.update(wandering("clusters")[1])
-    assert says(learner.estimate(), "Use evaluate")
+def special(kind, seed=0):
+    """Episodes of 30 steps, whose rewards have a mean of 0 but for a heavy tail."""
+    rng = np.random.default_rng(seed)
+    rewards, group = rng.normal(size=(600, 30)), rng.integers(30, size=600)
+    if kind == "tail":
+        return chain(rng.lognormal(0, 2.5, (600, 1)) * np.ones(30))
+    known = {"clusters": group} if kind == "clusters" else {"start_days": FIRST_DAY + group}
+    return chain(rewards + rng.normal(size=30)[group, None], **known)
+
+
+@pytest.mark.parametrize("method", [vhat.Auto(), vhat.TD()], ids=str)
+@pytest.mark.parametrize("kind", ["clusters", "days", "tail"])
+def test_a_curve_has_the_intervals_of_values_within_a_horizon(kind, method):
+    log = special(kind)
+    curve = vhat.evaluate(log, method=method).curve
+    for time, value, low, high, _ in (curve.row(k) for k in (3, len(curve) // 2, -1)):
+        expected = vhat.evaluate(log, horizon=int(time)).start
+        assert value == pytest.approx(expected.value)
+        assert [value - low, high - value] == pytest.approx([value - expected.low, expected.high - value], rel=0.15)
+
+
+def test_a_curve_leaves_room_for_an_outcome_that_has_not_come_yet():
+    rewards = np.zeros((200, 30))
+    rewards[::4, -1] = 1
+    early = vhat.evaluate(chain(rewards)).curve.row(5, named=True)
+    assert early["low"] == early["value"] == 0
+    assert 2 / 200 < early["high"] < 5 / 200
+
+
+@pytest.mark.parametrize("kind", ["clusters", "days"])
+def test_a_learner_has_the_interval_of_the_whole_log(kind):
+    log, learner = special(kind), vhat.Learner()
+    for first in range(0, len(log), 150):
+        learner.update(log[first : first + 150])
+        found = learner.estimate()
+    expected = vhat.evaluate(log)
+    assert [found.start.low, found.start.high] == pytest.approx([expected.start.low, expected.start.high])
+    assert not says(found, "read apart")
+
+
+def test_a_learner_counts_the_clusters_of_other_logs_and_lone_episodes_apart():
+    learner = vhat.Learner()
+    learner.update(0, 1.0, terminated=True)
+    learner.update(special("clusters"))
+    learner.update(special("clusters", seed=1))
+    learner.update(0, 1.0, terminated=True)
+    assert says(learner.estimate(), "62 clusters")
+    assert says(learner.estimate(), "read apart")
+
+
+@pytest.mark.parametrize(("stores", "spread"), [(4, 1.0), (10, 0.2), (16, 0.2)])
+def test_intervals_hold_for_a_few_stores_that_are_only_ids(stores, spread):
+    def covers(seed):
+        rng, store = np.random.default_rng(seed), np.arange(stores).repeat(100)
+        rewards = rng.normal(0, spread, stores)[store] + rng.normal(size=len(store))
+        start = vhat.evaluate(vhat.read({"episode": store, "reward": rewards}, terminated="true")).start
+        return start.low <= 0 <= start.high
+
+    assert np.mean([covers(seed) for seed in range(60)]) >= 0.88

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.data.shards import changed, held, sharing_of
+from vhat.data.shards import held, sharing_of
 from vhat.errors import plural
 from vhat.inference import periods
 from vhat.inference.fit import Fit
-from vhat.inference.task import Task
+from vhat.inference.task import Task, changed_tasks
 from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Floats
 
@@ -28,11 +28,11 @@ def allowing_for_dependence(
     log = held(tasks[0].experience)
     sharing = sharing_of(log[burn_in:] if burn_in and log is not None else tasks[0].experience)
     if (edges := periods.edges_of(sharing.days)) is not None:
-        tasks = _changed(tasks, partial(_in_periods, edges))
+        tasks = changed_tasks(tasks, partial(_in_periods, edges))
     fits = [_noting_clusters(fit, sharing.clusters) for fit in estimate(tasks)]
     if edges is None or not (tasks[0].is_paired or any(fit.may_vary_by_period for fit in fits)):
         return fits
-    by_periods = estimate(_changed(tasks, _by_periods))
+    by_periods = estimate(changed_tasks(tasks, _by_periods))
     return [_wider_if_needed(*both, len(edges) + 1, tasks[0].is_paired) for both in zip(fits, by_periods, strict=True)]
 
 
@@ -58,7 +58,7 @@ def _side_by_side(tasks: Sequence[Task], burn_in: int) -> Sequence[Task]:
     if (counted[1:] >= counted[:-1]).all():
         return tasks
     order = np.append(np.arange(burn_in), burn_in + np.argsort(counted, kind="stable"))
-    return _changed(tasks, lambda log: log.bare().taken(order))
+    return changed_tasks(tasks, lambda log: log.bare().taken(order))
 
 
 def _noting_clusters(fit: Fit, clusters: int) -> Fit:
@@ -76,16 +76,6 @@ def _in_periods(edges: Floats, chunk: Episodes) -> Episodes:
 
 def _by_periods(chunk: Episodes) -> Episodes:
     return replace(chunk, by_periods=True)
-
-
-def _changed(tasks: Sequence[Task], change: Callable[[Episodes], Episodes]) -> list[Task]:
-    """The tasks with a change to the episodes that they share."""
-    experience, shared = changed(tasks[0].experience, change), tasks[0].policies
-    logged: Any = shared and replace(shared.logged, experience=experience)
-    return [
-        replace(task, experience=experience, policies=task.policies and replace(task.policies, logged=logged))
-        for task in tasks
-    ]
 
 
 def _covering(fit: Fit, other: Fit) -> Fit:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import count as counter
 from math import isfinite
 from typing import Any
 
@@ -35,6 +36,10 @@ _WAITING = 1 << 15
 """Transitions wait to be learned from in batches, since one call to a kernel costs as much as many updates."""
 _DEFAULT = Auto()
 _STILL_GOING = "The episode under way has had no effect yet, since the method waits until it ends or is cut."
+_CLUSTERS_APART = (
+    "The clusters of logs that were read apart count as different ones. If a cluster has episodes in several of them, "
+    "read them as one log."
+)
 
 
 class Learner:
@@ -71,7 +76,7 @@ class Learner:
         self._under_way: Episodes | None = None
         self._time_units: set[str | None] = set()
         self._kept: list[Episodes] = []
-        self._had_clusters = False
+        self._clusters = _ClusterNumbers()
         self._run, self._agent = None, None
         if isinstance(method, Control):
             self._agent = self._new_agent(method, seed)
@@ -186,8 +191,8 @@ class Learner:
             everything = everything.by_steps()
         log = priced(None, everything.relabelled(states, codes)).settled()
         fit = fitted(self.method, Task(log, self.question))
-        if self._had_clusters:
-            fit = fit.noting("A Learner treats all episodes as independent. Use evaluate to allow for the clusters.")
+        if self._clusters.logs > 1:
+            fit = fit.noting(_CLUSTERS_APART)
         return fit.estimate(self.method)
 
     def _labels(self) -> Labels:
@@ -197,6 +202,8 @@ class Learner:
         states = self._labels()
         if len({_kind(part) for part in parts}) > 1:
             parts = [_in_steps(part) for part in parts]
+        if any(part.clusters is not None for part in parts):
+            parts = [self._clusters.filled(part) for part in parts]
         return Episodes.join([part.relabelled(states, np.arange(len(part.states))) for part in parts])
 
     def _require_clock(self, time_unit: str | None) -> None:
@@ -211,8 +218,10 @@ class Learner:
         if self._agent:
             raise InputError(f"With {self.method}, a Learner takes one step at a time. For a whole log, use optimize.")
         self._require_clock(None if episodes.accrued is None else episodes.time_unit)
-        episodes = priced(None, episodes.by_steps()) if self._run else episodes
-        self._had_clusters |= episodes.clusters is not None
+        if self._run:
+            episodes = replace(priced(None, episodes.by_steps()), clusters=None)
+        else:
+            episodes = self._clusters.renumbered(episodes)
         self._catch_up()
         if self._under_way:
             self._learn(self._under_way)
@@ -221,7 +230,7 @@ class Learner:
             taken = np.array([action_code(action, self._actions) for action in theirs])[episodes.action_codes]
         self._numbers.names = self._numbers.names or episodes.states.names
         codes = np.array([self._numbers[state] for state in episodes.states])
-        own = replace(episodes.bare(), actions=self._actions, action_codes=taken, propensities=None, clusters=None)
+        own = replace(episodes.bare(), actions=self._actions, action_codes=taken, propensities=None)
         own = _in_steps(own) if self._run else own
         self._learn(replace(own, first=0).relabelled(self._labels(), codes))
 
@@ -251,6 +260,39 @@ class Learner:
             self._run.learn(episodes.settled())
         elif episodes:
             self._kept.append(episodes)
+
+
+class _ClusterNumbers:
+    """Numbers for the clusters of several logs. The slices of one log share its numbers."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[int, int], int] = {}
+        self._arrays: dict[int, object] = {}  # An array's id stays its own only while the array lives.
+        self._next = counter()
+
+    @property
+    def logs(self) -> int:
+        return len(self._arrays)
+
+    def renumbered(self, episodes: Episodes) -> Episodes:
+        if episodes.clusters is None:
+            return episodes
+        whole = episodes.clusters if episodes.clusters.base is None else episodes.clusters.base
+        self._arrays[id(whole)] = whole
+        codes, places = np.unique(episodes.clusters, return_inverse=True)
+        numbers = [self._number(id(whole), code) for code in codes.tolist()]
+        return replace(episodes, clusters=np.array(numbers, np.uint32)[places])
+
+    def filled(self, episodes: Episodes) -> Episodes:
+        """Episodes that are in no cluster get one each."""
+        if episodes.clusters is not None:
+            return episodes
+        return replace(episodes, clusters=np.fromiter(self._next, np.uint32, len(episodes)))
+
+    def _number(self, log: int, code: int) -> int:
+        if (log, code) not in self._numbers:
+            self._numbers[log, code] = next(self._next)
+        return self._numbers[log, code]
 
 
 _CLOCK = ("durations", "accrued", "outcomes", "start_days")

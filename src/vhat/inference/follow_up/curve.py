@@ -1,5 +1,7 @@
 """The start's return over time: what had been earned by each lag, and the share that was still running."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -8,42 +10,92 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
 from vhat.data.question import Question
-from vhat.inference.episode_counts import Stops
+from vhat.data.timing import discounted_time
+from vhat.inference.dependence import allowing_for_dependence
+from vhat.inference.episode_counts import EpisodeCounts, Stops
+from vhat.inference.fit import Fit
 from vhat.inference.follow_up.lags import Bins, FollowUps
 from vhat.inference.follow_up.landmark import MOST_BINS_OF_START, Completions
 from vhat.inference.follow_up.table import Followed, LagTable
-from vhat.inference.passes import Addition, summarised
-from vhat.inference.visits import EQUAL, Layout
+from vhat.inference.intervals import Noise, Spread
+from vhat.inference.passes import Addition, Residuals, summarised
+from vhat.inference.task import Task
+from vhat.inference.visits import EQUAL, Layout, Visits
 from vhat.results.curve import Curve
-from vhat.runtime.kernels import Floats, frozen
+from vhat.runtime.kernels import Floats, Integers, frozen
 from vhat.targets.timeline import Clock, Timeline
 
 _GROUPS = 61
 _LEAST_POINTS = 100
 _MOST_POINTS = 500
+_MOST_MARKS = 12
 
 
 def curve_of(experience: Experience, question: Question) -> Curve:
-    """The intervals hold for one time each, and come from how groups of episodes differ."""
-    from scipy.special import stdtrit
+    """The intervals hold for one time each.
 
+    At some *marks* in time they are made as a value's are, with its allowances for clusters, days and tails.
+    Between the marks, they grow as the spread between groups of episodes does.
+    """
     layout, clock = Layout.of(experience, Question()), Clock.of(question, experience.time_unit)
     makers = partial(FollowUps, clock, True), partial(Stops, layout.states)
     (follow_ups, stops), units = summarised(experience, layout, *makers)
-    bins, groups = _without_gaps(follow_ups.bins(MOST_BINS_OF_START), clock), min(units, _GROUPS)
-    (found,), _ = summarised(experience, layout, partial(_ByGroup, layout, clock, bins, groups))
-    whole = LagTable(1, bins, clock)
+    bins = _without_gaps(follow_ups.bins(MOST_BINS_OF_START), clock)
+    (found,), _ = summarised(experience, layout, partial(_ByGroup, layout, clock, bins, min(units, _GROUPS)))
+    whole, unit = LagTable(1, bins, clock), experience.time_unit if clock.is_real else "steps"
     whole.sums[0] = found.table.sums.sum(axis=0)
+    if not whole.followed[0, 0]:
+        none = np.empty(0)
+        return Curve(none, none, none, none, none, unit)
 
     values, influence = with_influence(whole, found.table, found.table.earned)
-    variance = (influence**2).sum(axis=0) * groups / max(groups - 1, 1)
-    margin = stdtrit(groups - 1, (1 + question.level) / 2) * np.sqrt(variance) if groups > 1 else np.inf
-    points = len(bins.edges) if whole.followed[0, 0] else 0
-    shown = np.unique(np.linspace(0, points - 1, min(points, _MOST_POINTS)).round().astype(int))
+    shown = _evenly(len(bins.edges), _MOST_POINTS)
+    times, values, spread = whole.edges[shown], values[shown], np.linalg.norm(influence, axis=0)[shown]
+    counts = EpisodeCounts(experience, replace(question, of="states"), stops)
+    spread *= spread > counts.rounding(values)
+    marks = _evenly(len(shown), _MOST_MARKS)
+    at_marks = partial(_fits_at_marks, [whole.until(bin) for bin in shown[marks]], layout, counts)
+    (fit,) = allowing_for_dependence(at_marks, [Task(experience, question)])
+    below, above = (_between(marks, side, spread) for side in (fit.values - fit.low, fit.high - fit.values))
+
     least, most = (0, 1) if question.is_chance else stops.rewards.bounds(question, stops.episodes)
-    low, high = np.clip(least, values - margin, values), np.clip(most, values, values + margin)
-    running, unit = (whole.survival * whole.going_on)[0], experience.time_unit if clock.is_real else "steps"
-    return Curve(whole.edges[shown], values[shown], low[shown], high[shown], running[shown], unit)
+    if stops.rewards.are_time and clock.is_real:
+        most = discounted_time(times, clock.rate)
+    low, high = np.clip(least, values - below, values), np.clip(most, values, values + above)
+    return Curve(times, values, low, high, (whole.survival * whole.going_on)[0, shown], unit)
+
+
+def _evenly(count: int, most: int) -> Integers:
+    """Some of the numbers under `count`, with the first and the last."""
+    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
+
+
+def _fits_at_marks(tables: list[LagTable], layout: Layout, counts: EpisodeCounts, tasks: Sequence[Task]) -> list[Fit]:
+    """A fit with a cell for each table. The last has the place of the start."""
+    values = np.array([table.measured[0] for table in tables])
+    make = partial(Residuals, partial(_pseudo_visits, tables, layout), values)
+    (found,), units = summarised(tasks[0].experience, layout, make)
+    noise = Noise.of_table(Spread(values, found.moments, counts, units), None, counts)
+    return [Fit.with_noise(counts, values, found.moments.weight, noise)]
+
+
+def _pseudo_visits(tables: list[LagTable], layout: Layout, chunk: Episodes) -> list[Visits]:
+    line, firsts = Timeline.of(chunk, tables[0].clock), frozen(chunk.start_steps, np.int64)
+    starts, places = Followed(frozen(np.zeros(len(firsts)), np.uint32), firsts, EQUAL), layout.units_at(chunk, firsts)
+    return [
+        Visits(cell, starts.cells, table.pseudo_values(line, starts), EQUAL, *places)
+        for cell, table in enumerate(tables)
+    ]
+
+
+def _between(marks: Integers, margins: Floats, spread: Floats) -> Floats:
+    """A margin for each point, from those at the marks. Where there is no spread to go by, they are interpolated."""
+    points, is_finite = np.arange(len(spread)), np.isfinite(margins)
+    scales = is_finite & (spread[marks] > 0)
+    found = np.interp(points, marks, np.where(is_finite & ~scales, margins, 0))
+    if scales.any():
+        found = np.maximum(found, spread * np.interp(points, marks[scales], margins[scales] / spread[marks[scales]]))
+    return np.where(np.interp(points, marks, ~is_finite) > 0, np.inf, found)
 
 
 def _without_gaps(bins: Bins, clock: Clock) -> Bins:

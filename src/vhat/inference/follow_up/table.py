@@ -61,6 +61,12 @@ class LagTable:
         _follow(line, visits, self.bins, self.clock, self._worth, None, found)
         return found
 
+    def until(self, bin: int) -> "LagTable":
+        """The same table, in which only the rewards up to the end of a bin count."""
+        shorter = LagTable(0, self.bins, self.clock)
+        shorter.sums, shorter.per_visit = self.sums, self.per_visit * (np.arange(len(self.edges)) <= bin)
+        return shorter
+
     @property
     def ends(self) -> Floats:
         return self.sums[..., _ENDS]
