@@ -29,14 +29,14 @@ def widening(log, monkeypatch, **settings):
 @pytest.mark.parametrize("trial", trials.HEAVY, ids=lambda trial: trial.__name__)
 def test_intervals_cover_the_truth(trial):
     runs = [trial(np.random.default_rng(seed)) for seed in range(150)]
-    assert np.mean([found.low <= truth <= found.high for truth, found in runs]) >= 0.85
+    assert np.mean([found.low <= truth <= found.high for truth, found in runs]) >= 0.9
 
 
-def test_the_stretch_is_that_of_the_pareto_index():
+def test_the_stretch_is_an_upper_bound_on_the_pareto_index():
     rng = np.random.default_rng(0)
-    below, above = np.log([tails.stretches_of(rng.pareto(2, 20_000)) for _ in range(100)]).mean(axis=0)
-    assert below == 0
-    assert above == pytest.approx(1 / 2, abs=0.07)
+    below, above = np.log([tails.stretches_of(rng.pareto(2, 20_000)) for _ in range(300)]).T
+    assert not below.any()
+    assert np.mean(above >= 1 / 2) == pytest.approx(0.95, abs=0.04)
 
 
 def test_each_episode_gives_a_cell_one_extreme_at_most():

@@ -1,7 +1,8 @@
 """How far beyond the most extreme return the next one may lie, where returns have a heavy tail.
 
 The tail's index ξ is Hill's (1975) estimate, from the ten largest deviations. In a Pareto tail, the return that is
-e times as rare as the largest one seen is e^ξ times as large.
+e times as rare as the largest one seen is e^ξ times as large. A sample that has missed the largest returns also
+understates ξ, so the stretch goes by ξ's upper confidence bound.
 """
 
 from typing import Self
@@ -16,10 +17,12 @@ _MOST_CELLS = 256
 """In a larger table, keeping each cell's extremes would slow the pass, so only the start's are kept."""
 _LEAST_DISTINCT = 7
 """Extremes with fewer different values than this are a few fixed outcomes, and no tail."""
-_BEYOND_CHANCE = 1.5
-"""Hill's estimate has a relative error of 1/√10, so an exponential tail gives this much more once in 15 samples."""
-_HEAVIEST = 1.0
-"""With a greater index, the returns would have no mean to estimate."""
+_BEYOND_CHANCE = 1.4
+"""Hill's estimate has a relative error of 1/√10, so an exponential tail gives this much more once in 10 samples."""
+_UPPER_BOUND = 1.84
+"""In a Pareto tail, ten times Hill's estimate over ξ is Gamma(10). So ξ is under this multiple in 95% of samples."""
+_HEAVIEST = 1.25
+"""From ξ = 1 on, there would be no mean. Log-normal tails have one, though they look a little heavier than that."""
 _LAST_EPISODE, _LAST_TARGET, NONZERO = DEPTH, DEPTH + 1, DEPTH + 2
 
 
@@ -73,7 +76,7 @@ def stretch(deviations: Floats, episodes: Floats, nonzero: Floats | float) -> Fl
     is_tail &= (np.diff(shares) < -1e-9).sum(axis=-1) + 1 >= _LEAST_DISTINCT
     index = np.log(shares[..., :-1] / shares[..., -1:]).mean(axis=-1)
     is_tail &= index > least
-    return np.exp(np.minimum(index, _HEAVIEST) * is_tail)
+    return np.exp(np.minimum(_UPPER_BOUND * index, _HEAVIEST) * is_tail)
 
 
 def _if_exponential(episodes: Floats, share: Floats | float) -> Floats:
