@@ -12,8 +12,10 @@ from benchmarks.open_trials import STATES, log_normal, ticket_rows
 from tests.conftest import ROOT
 from vhat.data.question import Question
 from vhat.inference.forecast import large
+from vhat.inference.forecast.ageing import Ageing
 from vhat.inference.forecast.forest import Asked, predicted
 from vhat.logs.large import pieces, streaming
+from vhat.targets.timeline import Clock
 from vhat.verbs.forecast import forecast_for
 
 TICKETS = {"order": "at", "elapsed": "hours", "terminal": "Closed"}
@@ -296,3 +298,30 @@ def test_what_a_customer_paid_before_tells_what_is_to_come():
 def test_among_equal_forecasts_the_oldest_comes_first():
     found = vhat.forecast(lifetimes([9, 9, 9, 1, 3, 2], [1, 1, 1, 0, 0, 0]), horizon="1 day")
     assert found.most_at_risk().select("value", "age").rows() == [(1, 3), (1, 2), (1, 1)]
+
+
+def test_a_weibull_tail_makes_up_much_of_what_an_exponential_one_misses(monkeypatch):
+    rng = np.random.default_rng(0)
+    lasts, seen = 10 * rng.weibull(0.5, 40_000), rng.uniform(0, 30, 40_000)
+    log, truth = lifetimes(np.minimum(lasts, seen), lasts <= seen), (lasts - seen)[lasts > seen].mean()
+    error = vhat.forecast(log).values.mean() - truth
+    monkeypatch.setattr(Ageing, "of", lambda *_: None)
+    assert abs(error) < 0.7 * (truth - vhat.forecast(log).values.mean())
+
+
+def test_the_time_left_in_a_weibull_tail_is_its_closed_form():
+    # With the shape 1/2 and the scale 1, the hazard at the age t is 1 / (2√t), and the mean time left is 2√t + 2.
+    ages, endless = np.array([4.0, 100]), np.full(2, np.inf)
+    left = Ageing(0.5, 1).time_left(0.5 / np.sqrt(ages), ages, ages, endless, 0)
+    assert left == pytest.approx([6, 22], rel=0.01)
+    within = Ageing(1, 1).time_left(np.full(2, 0.2), ages, ages, np.array([3, np.inf]), 0.3)
+    assert within == pytest.approx([2 * (1 - np.exp(-1.5)), 2])
+
+
+@pytest.mark.parametrize("draw", [lambda rng: rng.geometric(0.3, 5000), lambda rng: rng.exponential(3, 5000)])
+def test_memoryless_lifetimes_seldom_seem_to_age(draw):
+    def ages(rng):
+        lasts, seen = draw(rng), rng.integers(1, 9, 5000)
+        return Ageing.of(lifetimes(np.minimum(lasts, seen), lasts <= seen), Clock(True, np.inf, 0)) is not None
+
+    assert np.mean([ages(np.random.default_rng(seed)) for seed in range(40)]) <= 0.15

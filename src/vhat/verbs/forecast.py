@@ -142,7 +142,8 @@ def _notes(found: Predictions) -> list[str]:
     if count := int((found.unseen > _MUCH_UNSEEN).sum()):
         notes.append(
             f"For {plural(count, 'episode')}, over {_MUCH_UNSEEN:.0%} of like cases were still open when the log "
-            "stopped. Their values assume that those go on at the same pace. A shorter horizon needs no such guess."
+            "stopped. Their values are rough: they assume that those go on as the oldest episodes did. A shorter "
+            "horizon needs no such guess."
         )
     if count := int((np.isnan(found.quantiles).any(axis=0) & ~is_unknown).sum()):
         notes.append(f"A quantile is missing for {plural(count, 'episode')}: it lies beyond what the log has seen.")

@@ -9,9 +9,10 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.data.question import Question
 from vhat.inference.follow_up.table import LagTable
+from vhat.inference.forecast.ageing import Ageing
 from vhat.inference.forecast.columns import Column
 from vhat.inference.forecast.distributions import Distributions
-from vhat.inference.forecast.futures import Futures, outlasting, values_of
+from vhat.inference.forecast.futures import Futures, outlasting
 from vhat.inference.forecast.inputs import Inputs, Known
 from vhat.inference.forecast.moments import Moments, divided, moments_like, waits_longest
 from vhat.inference.forecast.trees import Sample, leaves_of
@@ -60,8 +61,8 @@ def predicted(history: Episodes, cases: Episodes, asked: Asked) -> Predictions:
     if not len(past.steps):
         return Predictions(known, nothing, np.tile(nothing, (len(levels), 1)), nothing, np.nan)
 
-    futures, size = Futures.of(*divided(log, past), clock), len(past.steps)
-    average = float(values_of(futures.pooled(), np.nan)[0])
+    futures, size = Futures.of(*divided(log, past), clock, Ageing.of(history, clock)), len(past.steps)
+    average = futures.average()
     bounds = RewardKind.of(history).bounds(asked.question, ENOUGH_EPISODES)
 
     places = np.unique(np.append(past.places, now.places), return_inverse=True)[1]
@@ -83,7 +84,7 @@ def predicted(history: Episodes, cases: Episodes, asked: Asked) -> Predictions:
         among = _filling(leaves[:size], grows, roots, order)
         table = futures.table(leaves[among], leaves.max() + 1, among)
         distributions.add(table, leaves[among], among)
-        values.append(values_of(table, average))
+        values.append(futures.values(table, average, leaves[among], among))
         unseen.append(outlasting(table))
         is_filled = is_seen & (table.followed[leaves[size:], 0] > 0)
         case_leaves[:, tree] = np.where(is_filled, before + leaves[size:], -1)
@@ -105,11 +106,11 @@ def _filling(leaves: Integers, grows: Flags, roots: Integers, order: Integers) -
     return np.flatnonzero(fills)
 
 
-def _rests(table: LagTable, otherwise: float) -> Floats:
+def _rests(table: LagTable, values: Floats) -> Floats:
     """By [cell, bin], the mean of what is still to come for those that outlast the bin."""
     so_far = (table.survival * table.earned * table.per_visit).cumsum(axis=1)
     going_on = table.survival * table.going_on
-    later = np.nan_to_num(values_of(table, otherwise))[:, None] - so_far
+    later = np.nan_to_num(values)[:, None] - so_far
     return np.divide(later, going_on, out=np.zeros_like(later), where=going_on > 1e-9)
 
 
@@ -120,7 +121,8 @@ def _targets(futures: Futures, places: Integers, average: float) -> Floats:
     Were it completed from all states, trees would take short follow-up for a difference in what follows.
     """
     cells = places if places.max() < _MOST_COMPLETED else np.zeros_like(places)
-    rests = _rests(futures.table(cells, cells.max() + 1), average)[cells, futures.last_bins()]
+    table = futures.table(cells, cells.max() + 1)
+    rests = _rests(table, futures.values(table, average, cells))[cells, futures.last_bins()]
     returns = futures.earned + np.where(futures.is_whole, 0, rests)
     _, codes, counts = np.unique(returns, return_inverse=True, return_counts=True)
     ranks = (counts.cumsum() - counts / 2)[codes]

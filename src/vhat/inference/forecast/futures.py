@@ -12,6 +12,7 @@ from vhat.data.labels import Labels
 from vhat.data.timing import Timing, priced
 from vhat.inference.follow_up.lags import Bins, FollowUps
 from vhat.inference.follow_up.table import Followed, LagTable, Rests
+from vhat.inference.forecast.ageing import Ageing
 from vhat.inference.forecast.moments import SAME_TIME
 from vhat.inference.visits import EQUAL
 from vhat.runtime.kernels import Flags, Floats, Integers, frozen, kernel
@@ -35,9 +36,10 @@ class Futures:
     followed: Floats
     earned: Floats
     is_whole: Flags
+    ageing: Ageing | None
 
     @classmethod
-    def of(cls, log: Episodes, steps: Integers, clock: Clock) -> Self:
+    def of(cls, log: Episodes, steps: Integers, clock: Clock, ageing: Ageing | None = None) -> Self:
         """From the beginning of some steps on."""
         if log.time_unit:
             log = priced(Timing(log.time_unit, rate=clock.rate), log)
@@ -55,7 +57,8 @@ class Futures:
         is_long = clock.is_real or clock.horizon > _LONG
         is_long = is_long and (log.offsets[episodes + 1] - steps).mean() > _LONG
         bins = _bins(followed, clock, _MOST_BINS_IF_LONG if is_long else _MOST_BINS)
-        return cls(line, steps, clock, bins, followed, earned, log.ended[episodes] | (followed >= clock.horizon))
+        is_whole = log.ended[episodes] | (followed >= clock.horizon)
+        return cls(line, steps, clock, bins, followed, earned, is_whole, ageing)
 
     @cached_property
     def is_well_followed(self) -> Flags:
@@ -73,6 +76,39 @@ class Futures:
     def pooled(self) -> LagTable:
         return self.table(np.zeros(len(self.steps), np.int64), 1)
 
+    def values(
+        self, table: LagTable, otherwise: float, cells: Integers, among: Integers | slice = slice(None)
+    ) -> Floats:
+        """What was measured in each cell of a `table`, with a tail beyond it (after Brown, Hollander and Korwar 1974).
+
+        The tail ends and earns at the pace of the longer half of the follow-ups, and ends ever more slowly if
+        old episodes do. Where it would go on for ever, it is worth `otherwise`.
+        """
+        clock, widths = self.clock, np.diff(table.edges, prepend=0)
+        middle = np.maximum((2 * table.followed >= table.followed[:, :1]).sum(axis=1) - 1, 0)
+        is_late = np.arange(len(table.edges)) >= np.minimum(middle, table.last_of_many)[:, None]
+        exposed = table.exposed(table.last) * is_late
+        time = np.maximum(exposed @ widths, 1e-300)
+        pace = (table.earned * is_late).sum(axis=1) / np.maximum(exposed @ table.widths, 1e-300)
+        hazard, share = (table.ends * is_late).sum(axis=1) / time, outlasting(table)
+        since, fading = table.edges[table.last], hazard + clock.rate
+        left = np.maximum(clock.horizon - since, 0)
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            lasts = np.where(fading > 0, -np.expm1(-fading * left) / fading, left)
+            if self.ageing:
+                age = np.bincount(cells, self.line.begins[self.steps[among]], len(time)) / table.followed[:, 0]
+                seen_at = age + exposed @ (widths * (table.edges - widths / 2)) / time
+                slows = (share > 0) & (hazard > 0) & (seen_at > 0)
+                known = (each[slows] for each in (hazard, seen_at, age + since, left))
+                lasts[slows] = self.ageing.time_left(*known, rate=clock.rate)
+            tail = pace * lasts
+        tail = np.where(np.isfinite(tail), tail * np.exp(-clock.rate * since), otherwise)
+        return table.measured + share * np.where(share > 0, tail, 0)
+
+    def average(self) -> float:
+        """The value of all the moments together."""
+        return float(self.values(self.pooled(), np.nan, np.zeros(len(self.steps), np.int64))[0])
+
     def last_bins(self) -> Integers:
         """The bin in which each moment's follow-up stopped."""
         within = np.minimum(self.bins.edges.searchsorted(self.followed), len(self.bins.edges) - 1)
@@ -87,28 +123,6 @@ def whole_weights(table: LagTable) -> Floats:
 def outlasting(table: LagTable) -> Floats:
     """For each cell, the chance of going on beyond its longest follow-up, short of the horizon."""
     return table.survival[:, -1] * (table.followed[:, -1] == 0)
-
-
-def values_of(table: LagTable, otherwise: float) -> Floats:
-    """What was measured in each cell, with an exponential tail beyond it (after Brown, Hollander and Korwar 1974).
-
-    The tail ends and earns at the pace of the longer half of the follow-ups.
-    Where that would go on for ever, it is worth `otherwise`.
-    """
-    clock = table.clock
-    middle = np.maximum((2 * table.followed >= table.followed[:, :1]).sum(axis=1) - 1, 0)
-    is_late = np.arange(len(table.edges)) >= np.minimum(middle, table.last_of_many)[:, None]
-    exposed = table.exposed(table.last) * is_late
-    time = np.maximum(exposed @ np.diff(table.edges, prepend=0), 1e-300)
-    pace = (table.earned * is_late).sum(axis=1) / np.maximum(exposed @ table.widths, 1e-300)
-    fading = (table.ends * is_late).sum(axis=1) / time + clock.rate
-    since = table.edges[table.last]
-    left = np.maximum(clock.horizon - since, 0)
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        tail = pace * np.where(fading > 0, -np.expm1(-fading * left) / fading, left)
-    tail = np.where(np.isfinite(tail), tail * np.exp(-clock.rate * since), otherwise)
-    share = outlasting(table)
-    return table.measured + share * np.where(share > 0, tail, 0)
 
 
 def _bins(followed: Floats, clock: Clock, most: int) -> Bins:
