@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import vhat
-from benchmarks.learning_from_logs import SHAPES, WIDEST, figures, offers, trial_figures
+from benchmarks.learning_from_logs import SHAPES, WIDEST, figures, offers, random_mdp, trial_figures
 from vhat import DP, BatchTD, InputError, QLearning
 from vhat.data import episodes
 from vhat.data.fingerprint import fingerprint
@@ -178,3 +178,15 @@ def test_a_policy_is_refused_on_a_stream_of_its_own_log(tmp_path, monkeypatch):
     monkeypatch.setattr(streaming, "MOST_ROWS_LOADED", 100)
     with pytest.raises(InputError, match="held-out"):
         as_policy(vhat.optimize(log, method=BatchTD()), vhat.read(tmp_path / "log.parquet").stream())
+
+
+def test_long_episodes_bound_the_value_if_the_states_are_markov():
+    model = random_mdp(np.random.default_rng(0), SHAPES["uniform behaviour"])
+    log = vhat.sample(model, episodes=2000, seed=0)
+    solution = vhat.optimize(log, method=BatchTD())
+    truth, value = vhat.evaluate(model, solution, method=DP()).start.value, solution.value
+    assert truth - 3 < value.low < truth < value.high < truth + 3
+
+    unknown = vhat.optimize(replace(log, are_markov=False), method=BatchTD())
+    assert unknown.value.high == math.inf
+    assert f"the policy earns {value.low:.4g} to {value.high:.4g}" in " ".join(str(unknown).split())

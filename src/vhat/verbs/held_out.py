@@ -16,7 +16,8 @@ from vhat.data.labels import Labels
 from vhat.data.policy import TablePolicy
 from vhat.data.question import Question
 from vhat.errors import Diverged, InputError, plural
-from vhat.methods.doubly_robust import DoublyRobust
+from vhat.inference.fit import Fit
+from vhat.methods.auto import Auto
 from vhat.methods.mc import MC
 from vhat.results.intervals import Interval
 from vhat.runtime.kernels import Floats, Integers
@@ -39,7 +40,7 @@ def held_out_worth(learner: LogLearner, log: Episodes, final: Floats) -> Worth:
         policies, choices = np.array([each.policy for each in found]), np.array([each.chosen for each in found])
         # Where every policy is the log's own, the returns need no weights.
         if (choices < 0).all() and learner.behavior.ravel()[log.pair_codes()].all():
-            scored = Request(MC(), question).fit_of_log(log.taken(held_out)).start
+            scored = Request(MC(), question).fit_of_log(log.taken(held_out))
         else:
             scored = _scored(log.taken(held_out), places, policies, choices, question)
     except (InputError, Diverged) as error:
@@ -48,16 +49,25 @@ def held_out_worth(learner: LogLearner, log: Episodes, final: Floats) -> Worth:
     # The last episodes taught the policy more. The model's view of how much may only widen the interval.
     whole = learner.model_of(log)
     progress = whole.start_value(final) - np.average([whole.start_value(each) for each in policies], weights=sizes)
-    value = Interval(scored.value, scored.low + min(float(progress), 0), scored.high + max(float(progress), 0))
-    basis = f"by {plural(len(held_out), 'held-out episode')}"
+    value, basis = _stretched(scored.start, float(progress)), f"by {plural(len(held_out), 'held-out episode')}"
     if math.isfinite(value.high - value.low):
         return Worth(value, basis)
-    low, high = float(np.fmax(value.low, -np.inf)), float(np.fmin(value.high, np.inf))
-    note = (
+    notes = [
         "The held-out episodes set no limit on what the policy earns: too few of them act as it does, or end. "
         "Gather episodes with the policy itself."
-    )
-    return Worth(Interval(value.value, low, high), basis, (note,))
+    ]
+    if scored.if_markov and math.isfinite(scored.if_markov.high - scored.if_markov.low):
+        assumed = _stretched(scored.if_markov, float(progress))
+        notes.append(
+            f"If the states are Markov, as learning assumed, the policy earns {assumed.low:.4g} to {assumed.high:.4g}."
+        )
+    return Worth(value, basis, tuple(notes))
+
+
+def _stretched(interval: Interval, progress: float) -> Interval:
+    """With room for some progress. An end that is not known has no limit."""
+    low, high = interval.low + min(progress, 0), interval.high + max(progress, 0)
+    return Interval(interval.value, float(np.fmax(low, -np.inf)), float(np.fmin(high, np.inf)))
 
 
 def _blocks(log: Episodes) -> Integers:
@@ -75,12 +85,11 @@ def _blocks(log: Episodes) -> Integers:
     return np.maximum(order.argsort() * 2 * _BLOCKS // count - _BLOCKS, -1)[units]
 
 
-def _scored(log: Episodes, blocks: Integers, policies: Floats, choices: Integers, question: Question) -> Interval:
-    """The doubly robust value of acting, in each episode, by the policy of its block.
+def _scored(log: Episodes, blocks: Integers, policies: Floats, choices: Integers, question: Question) -> Fit:
+    """What `evaluate` makes of acting, in each episode, by the policy of its block.
 
     A state is split wherever the blocks' policies differ in it. One table then holds them all.
     """
-    assert log.actions is not None
     assert log.actions is not None
     actions = log.actions
     size, horizon = len(log.states), question.horizon
@@ -104,4 +113,4 @@ def _scored(log: Episodes, blocks: Integers, policies: Floats, choices: Integers
     final[cut] = codes[log.steps :]
     split = replace(log.bare(), states=labels, state_codes=codes[: log.steps].astype(np.uint32), final=final)
     target = TablePolicy(labels, actions, policies[in_block[firsts], times[firsts], states[firsts]])
-    return Request(DoublyRobust(), replace(question, horizon=None), target).fit_of_log(split).start
+    return Request(Auto(), replace(question, horizon=None), target).fit_of_log(split)
