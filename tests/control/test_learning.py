@@ -213,3 +213,11 @@ def test_a_solution_pickles_and_repeats():
 def test_bad_input_is_named(source, arguments, words):
     with pytest.raises(InputError, match=words):
         vhat.optimize(source, **arguments)
+
+
+def test_off_policy_mc_control_does_not_flatter_its_policy():
+    method = MCControl(off_policy=True)
+    solutions = [vhat.optimize("FrozenLake-v1", method=method, episodes=30_000, seed=seed) for seed in range(8)]
+    earned, expected = np.mean([(each.value.value, each.estimate.start.value) for each in solutions], axis=0)
+    assert earned > 0.5
+    assert expected == pytest.approx(earned, abs=0.15)

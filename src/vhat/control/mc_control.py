@@ -24,7 +24,9 @@ from vhat.runtime.kernels import inlined
 
 _FORGETTING = Decay(scale=10)
 """Polynomial-decay averaging: the n-th return has the step size 10 / (n + 9)."""
-_EXPLORING = Decay(scale=300, floor=0.05, by="state")
+_EXPLORING = Decay(scale=100, floor=0.1, by="state")
+_EXPLORING_OFF_POLICY = Decay(scale=30, floor=0.1, by="state")
+"""Only the steps after an episode's last exploring move are learned from, so ε must fall sooner."""
 
 
 class FirstVisitRule(NamedTuple):
@@ -32,7 +34,7 @@ class FirstVisitRule(NamedTuple):
 
 
 class WeightedRule(NamedTuple):
-    ignores_guesses: bool
+    fixes_target: bool
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class MCControl(Control):
             simulator, ε decays by a state's visits, and the averages forget the returns of early policies.
         exploring_starts: begin with any state and action, and be greedy from there on (5.3). It needs a model.
         off_policy: learn the greedy policy's values by weighted importance sampling (5.7). With an `alpha`,
-            earlier weights fade, and the policy is greedy only among the actions that have had a return.
+            earlier weights fade, and the policy is greedy among the actions that had a return before the episode.
     """
 
     alpha: StepSize = None
@@ -61,7 +63,7 @@ class MCControl(Control):
     def for_simulator(self) -> "MCControl":
         if self.epsilon is not None or self.alpha is not None or self.exploring_starts:
             return self
-        return replace(self, alpha=_FORGETTING, epsilon=_EXPLORING)
+        return replace(self, alpha=_FORGETTING, epsilon=_EXPLORING_OFF_POLICY if self.off_policy else _EXPLORING)
 
     @property
     def explores_by_state(self) -> bool:
@@ -73,7 +75,7 @@ class MCControl(Control):
     def rule(self) -> tuple[FirstVisitRule | WeightedRule, Needs]:
         needs = Needs(steps=sys.maxsize, other=True, exploring_starts=bool(self.exploring_starts))
         if self.off_policy:
-            return WeightedRule(ignores_guesses=self.alpha is not None), needs._replace(chances=True)
+            return WeightedRule(fixes_target=self.alpha is not None), needs._replace(chances=True)
         return FirstVisitRule(), needs._replace(on_policy=True)
 
 
@@ -101,6 +103,8 @@ def _average_with_weights(rule: WeightedRule, agent: Agent, memory: Memory, step
         return
     q, total_weights = agent.q, agent.other
     following, weight = 0.0 if step.ended else best_value(q, step.next_state), 1.0
+    if rule.fixes_target:
+        _to_ratios(agent, memory, step.age)
     for age in range(step.age, -1, -1):
         s, a = memory.states[age], memory.actions[age]
         following = memory.rewards[age] + agent.gamma * following
@@ -109,9 +113,22 @@ def _average_with_weights(rule: WeightedRule, agent: Agent, memory: Memory, step
         old, share = q[s, a], weight / total_weights[s, a]
         q[s, a] += share * (following - old)
         note_update(agent.diary, step.age - age, s * q.shape[1] + a, old, following, q[s, a], share)
-        chance = _chance_among_tried(agent, s, a) if rule.ignores_guesses else chance_of(q, s, a, 0.0)
-        weight *= chance / memory.chances[age]
+        weight *= memory.chances[age] if rule.fixes_target else chance_of(q, s, a, 0.0) / memory.chances[age]
         if not 0 < weight < 1e290:
+            break
+
+
+@inlined
+def _to_ratios(agent: Agent, memory: Memory, last_age: int) -> None:
+    """Replace the behaviour's chances by importance ratios, for the target policy as it is before any update.
+
+    The book's box finds the greedy action after each update. A poor return then tends to make its own action not
+    greedy, and never reaches the earlier steps, while a good one does. So their values come out far too high.
+    """
+    for age in range(last_age, -1, -1):
+        chance = _chance_among_tried(agent, memory.states[age], memory.actions[age])
+        memory.chances[age] = chance / memory.chances[age]
+        if not chance:
             break
 
 
@@ -133,4 +150,6 @@ def _chance_among_tried(agent: Agent, state: int, action: int) -> float:
             if agent.q[state, each] > own:
                 return 0.0
             ties += agent.q[state, each] == own
-    return 1 / ties
+    if not ties and agent.visits[state].sum() == 0:
+        return 1 / agent.q.shape[1]
+    return 1 / ties if agent.visits[state, action] else 0.0
