@@ -131,3 +131,11 @@ def test_a_cut_with_no_next_state_leads_where_the_other_steps_led(file):
     assert vhat.evaluate(log, method=BatchTD(), horizon=2)["A"] == pytest.approx(16)
     assert vhat.evaluate(log, method=MC(), horizon=2)["A"] == pytest.approx(16)
     assert vhat.evaluate(log, method=TD(alpha=1))["A"] == pytest.approx(3 + 15)
+
+
+def test_td_with_plain_averages_says_that_it_may_be_far_off():
+    def warns(method):
+        return any("far off" in note for note in vhat.evaluate("random-walk", method=method, episodes=50, seed=0).notes)
+
+    assert warns(vhat.TD(alpha=None))
+    assert not any(map(warns, [vhat.TD(), vhat.TD(vhat.Decay(power=0.7)), vhat.MC(vhat.Decay())]))

@@ -20,6 +20,10 @@ _ONE_VALUE = (
     "It keeps one value for each state, but its targets would need the next state's value with one step less to go. "
     "Use Auto, MC, BatchTD or DP."
 )
+_SLOW_TO_FORGET = (
+    "With steps of 1/n, early targets that were made from the first guesses count for ever, so the values may be far "
+    "off even after many episodes. Decay(power=0.7) forgets them sooner, and BatchTD gives the values in the limit."
+)
 
 
 class Stepwise(Predictor):
@@ -60,7 +64,9 @@ class Stepwise(Predictor):
         """Update the values with each of the first `until` steps in turn."""
 
     def estimate(self, task: Task) -> Fit:
-        return learned(self, task, self.basis(task))
+        fit = learned(self, task, self.basis(task))
+        bootstraps = task.question.gamma > 0 and fit.counts.steps > self.lookahead * fit.counts.episodes
+        return fit.noting(_SLOW_TO_FORGET) if bootstraps and schedule(self.alpha) == schedule(None) else fit
 
     def basis(self, task: Task) -> Basis | None:
         """The features whose weights are learned, or None for a table."""
