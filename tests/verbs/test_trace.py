@@ -173,7 +173,7 @@ def test_the_note_on_noise_gives_the_spread_between_runs(source, method, setting
 
 def test_values_that_still_move_are_not_called_noise():
     assert "drifted" in vhat.evaluate("random-walk", method=TD(0.001), episodes=1000, seed=0).notes[0]
-    assert not vhat.evaluate("random-walk", method=TD(Decay()), episodes=1000, seed=0).notes
+    assert not vhat.evaluate("random-walk", method=TD(Decay(power=0.7)), episodes=1000, seed=0).notes
 
 
 def test_the_command_traces_a_rule_from_a_file(tmp_path):

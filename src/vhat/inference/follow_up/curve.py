@@ -75,7 +75,11 @@ def _fits_at_marks(tables: list[LagTable], layout: Layout, counts: EpisodeCounts
     values = np.array([table.measured[0] for table in tables])
     make = partial(Residuals, partial(_pseudo_visits, tables, layout), values)
     (found,), units = summarised(tasks[0].experience, layout, make)
-    noise = Noise.of_table(Spread(values, found.moments, counts, units), None, counts)
+    spread = Spread(values, found.moments, counts, units)
+    noise = Noise.of_table(spread, None, counts)
+    # Returns grow with time, so only a time with no spread of its own goes by the extremes of the others.
+    most = np.where(spread.varies & (units > 1), np.maximum(*spread.deviations) / spread.returns, np.inf)
+    noise = noise._replace(pulls=[np.minimum(pull, most) for pull in noise.pulls])
     return [Fit.with_noise(counts, values, found.moments.weight, noise)]
 
 
