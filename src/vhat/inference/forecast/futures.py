@@ -99,8 +99,8 @@ class Futures:
                 age = np.bincount(cells, self.line.begins[self.steps[among]], len(time)) / table.followed[:, 0]
                 seen_at = age + exposed @ (widths * (table.edges - widths / 2)) / time
                 slows = (share > 0) & (hazard > 0) & (seen_at > 0)
-                known = (each[slows] for each in (hazard, seen_at, age + since, left))
-                lasts[slows] = self.ageing.time_left(*known, rate=clock.rate)
+                at_last = (age + since)[slows]
+                lasts[slows] = self.ageing.time_left(hazard[slows], seen_at[slows], at_last, left[slows], clock.rate)
             tail = pace * lasts
         tail = np.where(np.isfinite(tail), tail * np.exp(-clock.rate * since), otherwise)
         return table.measured + share * np.where(share > 0, tail, 0)
