@@ -1,15 +1,15 @@
 """What every method is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from vhat.data.chain import Chain
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Experience
 from vhat.data.question import Question
-from vhat.data.shards import NoEpisodes, in_memory_log
+from vhat.data.shards import NoEpisodes, changed, in_memory_log
 from vhat.features.encoder import Encoder
 from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.off_policy.fitted_model import FittedModel
@@ -88,3 +88,13 @@ class StepMaker:
 
     def __call__(self, chunk: Episodes) -> Steps:
         return self.cells.steps(chunk, self.question.discounts(chunk), self.ratios(chunk) if self.ratios else None)
+
+
+def changed_tasks(tasks: Sequence[Task], change: Callable[[Episodes], Episodes]) -> list[Task]:
+    """The tasks with a change to the episodes that they share."""
+    experience, shared = changed(tasks[0].experience, change), tasks[0].policies
+    logged: Any = shared and replace(shared.logged, experience=experience)
+    return [
+        replace(task, experience=experience, policies=task.policies and replace(task.policies, logged=logged))
+        for task in tasks
+    ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from vhat.data.episodes import Episodes
 from vhat.data.question import Question
-from vhat.data.shards import Kept, View, changed
+from vhat.data.shards import Kept, Sharded, changed
 from vhat.inference.dependence import allowing_for_dependence
 from vhat.inference.endless.anchoring import anchored, require_an_end
 from vhat.inference.endless.start import with_start_of_long_runs
@@ -17,6 +17,7 @@ from vhat.inference.follow_up.curve import curve_of
 from vhat.inference.follow_up.quantiles import with_quantiles
 from vhat.inference.follow_up.regression import within_time_horizon
 from vhat.inference.linear.as_table import are_a_table, with_weights
+from vhat.inference.next_states import with_next_states
 from vhat.inference.off_policy.gaps import with_diagnostics
 from vhat.inference.off_policy.support import supports
 from vhat.inference.task import Task
@@ -39,6 +40,8 @@ def fitted(method: Predictor, task: Task) -> Fit:
 
 def fitted_each(method: Predictor, tasks: Sequence[Task]) -> list[Fit]:
     """The fits for several target policies on the same episodes, which share their passes where the method can."""
+    if _fits_a_function(method, tasks[0]):
+        tasks = with_next_states(tasks)
     if not method.is_batch or method.needs_model:
         return _fitted(method, tasks)
     return allowing_for_dependence(partial(_fitted, method), tasks, method.burn_in if isinstance(method, MC) else 0)
@@ -82,7 +85,9 @@ def _of_own_policy(method: Predictor, task: Task) -> Fit:
         return fit
     fit = with_start_of_long_runs(fit, task).within_the_possible() if method.is_batch else fit
     if method.is_batch or isinstance(task.experience, Episodes | Kept):
-        here = View(task.experience, task.experience.parts)  # By the time of the call, an executor may be gone.
+        here = task.experience
+        if isinstance(here, Sharded):  # By the time of the call, an executor may be gone.
+            here = Sharded(here.source, here.shards, None, here.sharing)
         fit = replace(fit, curve=LateCurve(partial(curve_of, here, task.question)))
     return fit
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vhat.data.labels import Labels
+from vhat.logs.episodes.clusters import Tally
 from vhat.logs.episodes.counted_notes import CountedNotes
 from vhat.logs.spellings.labelling import union
 
@@ -69,6 +70,7 @@ class Findings:
         latest, latest_of_all: the latest time in the window of `where`, and in all rows. See `Clock.exact`.
         beginnings: the earliest and the latest time at which episodes begin, for each piece.
         counts: how many episodes, ids or rows there are of some kinds.
+        tallies: how the episodes of each id went, where the ids are few.
         states: the states in all rows, if some states are terminal.
         label_types: for each column of labels that is stored as text, whether it stayed text.
     """
@@ -83,6 +85,7 @@ class Findings:
     latest_of_all: Fraction | None = None
     beginnings: set[Fraction] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
+    tallies: Counter[Tally] = field(default_factory=Counter)
     states: Labels | None = None
     label_types: Counter[tuple[str, bool]] = field(default_factory=Counter)
 

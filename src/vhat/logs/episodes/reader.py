@@ -125,7 +125,8 @@ class Reader:
         by_id = clusters.of_ids(episodes.id_codes)
         ids = len(episodes) if by_id is None else int(by_id[-1]) + 1
         self.own.counts.update(ids=ids, episodes=len(episodes))
-        are_workers = self.is_whole and ids <= clusters.MOST_WORKERS
+        self.own.tallies.update(clusters.tallies_of(episodes, by_id))
+        are_workers = self.is_whole and clusters.are_workers(ids, self.own.tallies)
         found = clusters.joined(episodes.clusters, None if are_workers else by_id)
         if "next_state" in self.roles and "episode" not in self.roles and not self.settings.rows_are_episodes:
             cut = len(episodes) - int(episodes.ended.sum())

@@ -97,7 +97,7 @@ class Reading:
         notes = [note for table in tables for note in table.notes][:3]
         notes += [*self.remarks, *found.notes.sentences()]
         if "cluster" not in self.settings.roles:
-            notes += clusters.notes_on_workers(found.counts["ids"], found.counts["episodes"])
+            notes += clusters.notes_on_workers(found.counts["ids"], found.counts["episodes"], found.tallies)
         notes += checks.differing_in_case(states, "states") + checks.differing_in_case(actions, "actions")
         if rarely_repeats(states, steps):
             notes.append(

@@ -18,7 +18,7 @@ from vhat.data.sharing import Sharing
 from vhat.errors import InputError
 from vhat.logs.episodes import terminal
 from vhat.logs.episodes.assembly import NoSteps, only_stops
-from vhat.logs.episodes.clusters import MOST_WORKERS
+from vhat.logs.episodes.clusters import are_workers
 from vhat.logs.episodes.findings import Findings
 from vhat.logs.episodes.follow_up import ask_if_on_study_time
 from vhat.logs.episodes.reading import Reading
@@ -231,7 +231,8 @@ class Survey:
 
 def _informed(parts: Sequence[Part], contents: Contents) -> list[Part]:
     """The parts, told what only the whole log shows. No id has episodes in two of them."""
-    has_clusters = MOST_WORKERS < sum(contents.ids) < sum(contents.sizes.counts)
+    ids = sum(contents.ids)
+    has_clusters = ids < sum(contents.sizes.counts) and not are_workers(ids, contents.findings.tallies)
     are_lone = contents.findings.are_lone_transitions()
     return [
         replace(part, first_cluster=before if has_clusters else None, are_lone_transitions=are_lone)
