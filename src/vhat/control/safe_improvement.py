@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vhat.control.advantages import probes, proven_actions, rounding
+from vhat.control.advantages import probes, proven_actions
 from vhat.control.log_model import LogModel
 from vhat.numerics.graph import on_cycles
+from vhat.numerics.policy_tables import rounding
 from vhat.numerics.solver import Solver
 from vhat.runtime.kernels import Flags, Floats, Integers
 

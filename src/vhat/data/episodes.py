@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from vhat.data.episode_arrays import PER_EPISODE, PER_STEP, TYPES, joined, picked, shared_names
-from vhat.data.episode_arrays import selected as selected
 from vhat.data.labels import ONE_STATE, Labels
 from vhat.data.onward import Onward, with_onward
 from vhat.data.origin import Newcomers, Origin

@@ -12,7 +12,8 @@ from vhat.inference.episode_counts import EpisodeCounts
 from vhat.inference.intervals import Noise, possible
 from vhat.inference.possible import ENOUGH_EPISODES
 from vhat.results.curve import LateCurve
-from vhat.results.estimate import Estimate, MarkovTest, Support
+from vhat.results.diagnostics import MarkovTest, Support
+from vhat.results.estimate import Estimate
 from vhat.results.intervals import Interval, Measured
 from vhat.runtime.kernels import Flags, Floats
 

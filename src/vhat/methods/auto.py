@@ -15,7 +15,7 @@ from vhat.inference.off_policy.logged import Logged
 from vhat.inference.task import Task
 from vhat.inference.visits import Rule
 from vhat.methods.method import Predictor
-from vhat.results.estimate import MarkovTest
+from vhat.results.diagnostics import MarkovTest
 
 _MC, _TD = Rule(lam=1.0, visit="every"), Rule(lam=0.0)
 _TOO_FEW = (

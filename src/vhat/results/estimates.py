@@ -14,11 +14,11 @@ from vhat.data.episodes import Episodes
 from vhat.data.groups import each_group, groups_of
 from vhat.data.labels import Labels
 from vhat.data.large_log import LargeLog, in_memory
-from vhat.errors import listing
+from vhat.errors import UnknownLabel, listing
 from vhat.output import printing
 from vhat.results import sentences
 from vhat.results.difference import Difference
-from vhat.results.estimate import Estimate, UnknownLabel
+from vhat.results.estimate import Estimate
 from vhat.results.findings import Findings, Gap
 from vhat.results.intervals import Interval
 from vhat.results.result import Result

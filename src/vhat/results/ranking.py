@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vhat.errors import listing
 from vhat.output import printing
-from vhat.results.estimate import Support
+from vhat.results.diagnostics import Support
 from vhat.results.intervals import Interval
 from vhat.results.result import Result
 from vhat.results.wording import Wording

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from vhat.data.episodes import Episodes, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.large_log import in_memory
 from vhat.data.timing import priced

@@ -6,7 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import Episodes
 from vhat.data.measurements import rarely_repeats
 from vhat.data.question import Question
 from vhat.data.timing import priced

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vhat.inference.batch.averages import Averages
-from vhat.results.estimate import MarkovTest
+from vhat.results.diagnostics import MarkovTest
 from vhat.runtime.kernels import Floats
 from vhat.runtime.threads import one_blas_thread
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import Episodes
 from vhat.errors import InputError
 from vhat.runtime.kernels import Floats, Integers
 

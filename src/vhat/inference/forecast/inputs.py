@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vhat.data.episodes import Episodes, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import Episodes
 from vhat.data.timing import lumps
 from vhat.inference.forecast.columns import Column
 from vhat.inference.forecast.moments import ENTERS, WAITS, Moments

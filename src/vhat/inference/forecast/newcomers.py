@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from vhat.data.episodes import Episodes, Newcomers, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import Episodes
+from vhat.data.origin import Newcomers
 
 
 def with_newcomers(log: Episodes, is_real: bool) -> tuple[Episodes, int]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vhat.data.episodes import Onward
+from vhat.data.onward import Onward
 from vhat.features.rows import Rows, anticipate, dot
 from vhat.inference.stepwise.journal import Journal, write
 from vhat.inference.stepwise.step_size import Schedule, at

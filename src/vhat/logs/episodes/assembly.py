@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from vhat.data.episodes import NOWHERE, Episodes, Newcomers, Origin, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import NOWHERE, Episodes
 from vhat.data.labels import Labels
+from vhat.data.origin import Newcomers, Origin
 from vhat.data.time_units import USUAL_UNIT
 from vhat.errors import InputError, listing, plural
 from vhat.logs.cells.clock import Clock

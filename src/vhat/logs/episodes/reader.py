@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vhat.data.episodes import Episodes, Origin
+from vhat.data.episodes import Episodes
+from vhat.data.origin import Origin
 from vhat.errors import InputError
 from vhat.logs.cells.clock import Clock
 from vhat.logs.cells.rows import Rows

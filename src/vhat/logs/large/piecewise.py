@@ -7,8 +7,9 @@ from functools import partial
 from itertools import accumulate
 from typing import Self, TypeAlias
 
-from vhat.data.episodes import Episodes, Onward
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
+from vhat.data.onward import Onward
 from vhat.data.shards import Sharded, shard_bounds
 from vhat.data.sharing import Sharing
 from vhat.logs.large.pieces import each_of

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from vhat.data.episodes import Episodes, selected
+from vhat.data.episode_arrays import selected
+from vhat.data.episodes import Episodes
 from vhat.data.labels import Labels
 from vhat.data.sharing import Sharing
 from vhat.errors import InputError
