@@ -52,7 +52,7 @@ class Walker(NamedTuple):
         while True:
             picks, lengths = np.empty((LANES, room + _PADDING), np.uint32), np.empty(LANES, np.int64)
             offsets, last_picks = np.empty(most + 1, np.int64), np.empty(most, np.uint32)
-            finished = _walk(*self, first, _round_for(most), room, picks, lengths, offsets, last_picks)
+            finished = _walk(self, first, _round_for(most), room, picks, lengths, offsets, last_picks)
             if finished == most:
                 return Trail(picks, lengths, offsets, last_picks)
             if enough_steps is None:
@@ -72,73 +72,107 @@ def first_counter(key: Word, episode: int) -> Word:
     return random_word(key + Word(episode) * TICK)
 
 
-@inlined
-def _either(condition: Word, if_so: Word, if_not: Word) -> Word:
-    """For a condition of 0 or 1."""
-    return if_not ^ ((if_so ^ if_not) & (Word(0) - condition))
+class _Slots(NamedTuple):
+    """For each episode: its first row, its first counter, and the place in the trail at which it begins.
+
+    After a lane's last episode come two spare slots. It stays parked in the first.
+    """
+
+    rows: Words
+    counters: Words
+    begins: Words
+
+
+class _Lanes(NamedTuple):
+    """Each lane's row, its counter less the clock, its place in the trail, its slot, and its first spare slot."""
+
+    rows: Words
+    counters: Words
+    places: Words
+    slots: Words
+    spares: Words
 
 
 @kernel
 def _walk(
-    table: Words,
-    start_row: Word,
-    key: Word,
-    limit: int,
+    walker: Walker,
     first: int,
     round_steps: int,
     room: int,
     picks: Codes,
     lengths: Integers,
     offsets: Integers,
-    last_picks: Codes,
+    lasts: Codes,
 ) -> int:
-    """Gives the number of episodes that were finished before some lane's `room` ran out.
-
-    Each episode has a slot, and after a lane's last episode comes a slot in which it stays parked.
-    """
-    count, stride, trail = len(last_picks), picks.shape[1], picks.ravel()
-    first_rows, first_counters = np.empty(count + LANES, np.uint64), np.empty(count + LANES, np.uint64)
-    stops = np.empty(count + LANES, np.uint64)
-    slots, last_slots = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
-    rows, counters = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
-    places, deadlines = np.empty(LANES, np.uint64), np.empty(LANES, np.uint64)
+    """Gives the number of episodes that were finished before the `room` in a stretch ran out."""
+    count, stride, trail = len(lasts), picks.shape[1], picks.ravel()
+    by_slot, by_lane = np.empty((3, count + 2 * LANES), np.uint64), np.empty((5, LANES), np.uint64)
+    slots = _Slots(by_slot[0], by_slot[1], by_slot[2])
+    lanes = _Lanes(by_lane[0], by_lane[1], by_lane[2], by_lane[3], by_lane[4])
     for lane in range(LANES):
-        slots[lane], last_slots[lane] = lane * count // LANES + lane, (lane + 1) * count // LANES + lane
-        for slot in range(slots[lane], last_slots[lane]):
-            first_counters[slot] = first_counter(key, first + np.int64(slot) - lane)
-            first_rows[slot] = picked(table, start_row, first_counters[slot])[1]
-        first_rows[last_slots[lane]], first_counters[last_slots[lane]] = PARKED, 0
-        rows[lane], counters[lane] = first_rows[slots[lane]], first_counters[slots[lane]]
-        places[lane], deadlines[lane] = lane * stride, lane * stride + limit
+        _prepare(walker, first, count, lane, lane * stride, slots, lanes)
 
-    finished, turns, clock = 0, 0, Word(0)
-    while finished < count and turns <= room:
+    turns, due, clock, is_busy = 0, walker.limit, Word(0), True
+    while is_busy and turns <= room:
         for _ in range(round_steps):
             clock += TICK
             for lane in range(LANES):
-                row, place = rows[lane], places[lane]
-                trail[place], rows[lane] = picked(table, row, counters[lane] + clock)
-                places[lane] = place + Word(row != PARKED)
+                row, place = lanes.rows[lane], lanes.places[lane]
+                trail[place], lanes.rows[lane] = picked(walker.table, row, lanes.counters[lane] + clock)
+                lanes.places[lane] = place + Word(np.uint32(row) != 0)
         turns += round_steps
-        for lane in range(LANES):
-            slot, row, deadline = slots[lane], rows[lane], deadlines[lane]
-            stops[slot] = places[lane] = place = min(places[lane], deadline)
-            is_over = Word(((row == PARKED) | (place == deadline)) & (slot != last_slots[lane]))
-            slots[lane] = slot = slot + is_over
-            finished += np.int64(is_over)
-            rows[lane] = _either(is_over, first_rows[slot], row)
-            counters[lane] = _either(is_over, first_counters[slot] - clock, counters[lane])
-            deadlines[lane] = _either(is_over, place + Word(limit), deadline)
+        if turns >= due:
+            due = turns + _cut_at(walker.limit, slots, lanes)
+        is_busy = _begin_episodes(clock, slots, lanes)
 
-    offsets[0] = before = 0
+    finished = offsets[0] = 0
     for lane in range(LANES):
-        lengths[lane] = np.int64(places[lane]) - lane * stride
-        for episode in range(lane * count // LANES, np.int64(slots[lane]) - lane):
-            stop = stops[Word(episode + lane)]
-            offsets[Word(episode + 1)] = before + np.int64(stop) - lane * stride
-            last_picks[Word(episode)] = trail[stop - Word(1)]
-        before += lengths[lane]
+        lengths[lane], shift = np.int64(lanes.places[lane]) - lane * stride, lane * stride - lengths[:lane].sum()
+        for episode in range(lane * count // LANES, np.int64(lanes.slots[lane]) - 2 * lane):
+            stop = slots.begins[Word(episode + 2 * lane + 1)]
+            offsets[Word(episode + 1)], lasts[Word(episode)] = np.int64(stop) - shift, trail[stop - Word(1)]
+            finished += 1
     return finished
+
+
+@inlined
+def _prepare(walker: Walker, first: int, count: int, lane: int, place: int, slots: _Slots, lanes: _Lanes) -> None:
+    """Give a lane its share of the episodes, and begin the first of them."""
+    own, spare = lane * count // LANES + 2 * lane, (lane + 1) * count // LANES + 2 * lane
+    for slot in range(own, spare):
+        slots.counters[Word(slot)] = counter = first_counter(walker.key, first + slot - 2 * lane)
+        slots.rows[Word(slot)] = picked(walker.table, walker.start_row, counter)[1]
+    slots.rows[spare], slots.counters[spare], slots.begins[own] = PARKED, 0, place
+    lanes.rows[lane], lanes.counters[lane], lanes.places[lane] = slots.rows[own], slots.counters[own], place
+    lanes.slots[lane], lanes.spares[lane] = own, spare
+
+
+@inlined
+def _cut_at(limit: int, slots: _Slots, lanes: _Lanes) -> int:
+    """Park the lanes whose episodes have reached the limit. Gives the steps until another may."""
+    least_left = limit
+    for lane in range(LANES):
+        left = np.int64(slots.begins[lanes.slots[lane]]) + limit - np.int64(lanes.places[lane])
+        if left <= 0:
+            lanes.rows[lane], lanes.places[lane] = PARKED, np.int64(lanes.places[lane]) + left
+        least_left = min(least_left, limit if lanes.rows[lane] == PARKED else left)
+    return least_left
+
+
+@inlined
+def _begin_episodes(clock: Word, slots: _Slots, lanes: _Lanes) -> bool:
+    """Move each parked lane on to its next slot. Says whether any lane has work left."""
+    all_rows = Word(0)
+    for lane in range(LANES):
+        row, counter, slot = lanes.rows[lane], lanes.counters[lane], lanes.slots[lane]
+        slots.begins[slot + Word(1)] = lanes.places[lane]
+        is_parked = np.uint32(row) == 0
+        lanes.slots[lane] = slot = min(slot + Word(is_parked), lanes.spares[lane])
+        next_row, next_counter = slots.rows[slot], slots.counters[slot] - clock
+        lanes.rows[lane] = row = next_row if is_parked else row
+        lanes.counters[lane] = next_counter if is_parked else counter
+        all_rows |= row
+    return bool(np.uint32(all_rows) != 0)
 
 
 @kernel
