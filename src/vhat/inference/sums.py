@@ -1,20 +1,19 @@
 """The sums that one pass over the visits keeps for each cell."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from vhat.inference.periods import MOST_PERIODS
-from vhat.inference.tails import DEPTH, NONZERO, Extremes, keep
+from vhat.inference.tails import DEPTH, NONZERO, ROW, Extremes, keep
 from vhat.inference.visits import Visits
-from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Integers, frozen, kernel, prefetch
+from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Integers, inlined, kernel, prefetch
 
 _COLUMNS = 12
 _WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
 _NO_EXTREMES = Extremes(0).table
-_CACHED = 1 << 15
+_CACHED = 1 << 17
 """A table of more numbers than this is fetched ahead."""
-_ALL = frozen(np.empty(0), np.bool_)
 
 
 def _column(index: int) -> Any:
@@ -103,8 +102,10 @@ class Moments(Sums):
         """The spread between the units, if those are not the episodes."""
         return self.periods if self._by_periods else self.clusters
 
-    def add(self, visits: Visits, first_unit: int, only: Flags | None = None) -> None:
-        """`only` says for each episode whether it counts. Their units may then not be shared."""
+    def add(
+        self, visits: Visits, first_unit: int, only: Flags | None = None, grouping: "Grouping | None" = None
+    ) -> None:
+        """`only` says for each episode whether it counts. The visits are added to a `grouping` in the same loop."""
         episodes, first = visits.units, first_unit
         if nesting := visits.nesting:
             self._prepare(nesting.in_clusters, nesting.periods is not None, nesting.by_periods)
@@ -115,8 +116,11 @@ class Moments(Sums):
             episodes, first = nesting.episodes, self._numbered
             self._numbered += int(episodes[-1]) + 1 if len(episodes) else 0
         extremes = self.extremes.rows(visits.base, visits.is_start) if self.extremes else _NO_EXTREMES
-        table, only = self._table[visits.base :], _ALL if only is None else only
-        _add_moments(table, extremes, visits.cells, visits.targets, visits.weights, episodes, first, only)
+        table = self._table[visits.base :]
+        weights = visits.weights if len(visits.weights) else None
+        _add_moments(
+            table, extremes, visits.cells, visits.targets, weights, episodes, first, only, *grouping or (None, None)
+        )
 
     def _prepare(self, has_clusters: bool, has_periods: bool, by_periods: bool) -> None:
         self._by_periods |= by_periods
@@ -150,23 +154,33 @@ class Moments(Sums):
         return np.maximum(table[:, _XX] - shift * (2 * table[:, _XW] - shift * table[:, _WW]), 0)
 
 
+class Grouping(NamedTuple):
+    """The flat `table` of some `GroupSums`, and the place in it of each visit."""
+
+    table: Floats
+    places: Codes
+
+
 class GroupSums:
     """Each cell's weight and weighted total of targets, within groups that the units join in turn."""
 
     def __init__(self, size: int, groups: int) -> None:
         self.groups, self._table = groups, np.zeros((size, groups, 2))
 
-    def add(self, visits: Visits, first_unit: int, only: Flags | None = None) -> None:
-        """`only` says for each unit whether it counts."""
-        if self.groups and len(visits.units):
-            self._add(visits, _in_turn(visits, first_unit, self.groups), only)
+    def grouping(self, visits: Visits, first_unit: int) -> Grouping | None:
+        """For `Moments.add`, which fills the sums."""
+        if not self.groups or not len(visits.units):
+            return None
+        return self._grouping(visits, _in_turn(visits, first_unit, self.groups))
 
-    def add_numbered(self, visits: Visits, numbers: Integers) -> None:
-        """For visits whose units have these numbers."""
-        self._add(visits, (numbers % self.groups).astype(np.uint32), None)
+    def grouping_by(self, visits: Visits, numbers: Integers) -> Grouping:
+        """The same for visits whose units have these numbers."""
+        return self._grouping(visits, (numbers % self.groups).astype(np.uint32))
 
-    def _add(self, visits: Visits, group_of: Codes, only: Flags | None) -> None:
-        _add_by_group(self._table[visits.base :], *visits[1:5], group_of, _ALL if only is None else only)
+    def _grouping(self, visits: Visits, group_of: Codes) -> Grouping:
+        places = np.empty(len(visits.cells), np.uint32)
+        _group_places(visits.cells, visits.units, group_of, self.groups, places)
+        return Grouping(self._table[visits.base :].ravel(), places)
 
     def merge(self, later: Self, first_unit: int) -> None:
         self._table += np.roll(later._table, first_unit, axis=1)
@@ -227,56 +241,63 @@ def _add_moments(
     extremes: Floats,
     cells: Codes,
     targets: Floats,
-    weights: Floats,
+    weights: Floats | None,
     units: Codes,
     first_unit: int,
-    only: Flags,
+    only: Flags | None,
+    by_group: Floats | None,
+    group_places: Any,
 ) -> None:
-    # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
+    # The tables are flat, since a stride that is not known when compiling would hold up every visit.
+    sums, tails, is_large = table.ravel(), extremes.ravel(), table.size > _CACHED
     for t in range(len(cells)):
-        if len(table) > 1 << 12 and t + AHEAD < len(cells):
+        if is_large and t + AHEAD < len(cells):
             for column in (_WEIGHT, _XX, _MOST):
-                prefetch(table, cells[t + AHEAD] * _COLUMNS + column)
-        if len(only) and not only[units[t]]:
+                prefetch(sums, cells[t + AHEAD] * _COLUMNS + column)
+        if only is not None and not only[units[t]]:
             continue
-        c, target, dw = cells[t], targets[t], weights[t] if len(weights) else 1.0
-        stamp = np.float64(first_unit + 1 + units[t])
-        same = np.float64(table[c, _UNIT] == stamp)
-        table[c, _ORIGIN] = origin = table[c, _ORIGIN] if table[c, _UNIT] else target
-        x, w, dx = same * table[c, _X], same * table[c, _W], dw * (target - origin)
-        table[c, _WEIGHT] += dw
-        table[c, _TOTAL] += dx
-        table[c, _UNIT], table[c, _X], table[c, _W] = stamp, x + dx, w + dw
-        table[c, _XX] += dx * (x + (x + dx))
-        table[c, _XW] += dw * x + dx * (w + dw)
-        table[c, _WW] += dw * (w + (w + dw))
-        table[c, _UNITS] += 1 - same
-        if len(extremes):
-            extremes[c, 0, NONZERO] += dw * (target != 0)
-            if not (-target > extremes[c, 0, DEPTH - 1]) | (target > extremes[c, 1, DEPTH - 1]):
-                continue
-        table[c, _LEAST] = target if target < table[c, _LEAST] else table[c, _LEAST]
-        table[c, _MOST] = target if target > table[c, _MOST] else table[c, _MOST]
-        if len(extremes):
-            if -target > extremes[c, 0, DEPTH - 1] and dw:
-                keep(extremes, c, 0, -target, stamp)
-            if target > extremes[c, 1, DEPTH - 1] and dw:
-                keep(extremes, c, 1, target, stamp)
+        cell, target, dw = np.int64(cells[t]), targets[t], 1.0 if weights is None else weights[t]
+        row, stamp = cell * _COLUMNS, np.float64(first_unit + 1 + units[t])
+        if len(tails):
+            tails[cell * ROW + NONZERO] += dw * (target != 0)
+            is_extreme = (-target > tails[cell * ROW + DEPTH - 1]) | (target > tails[cell * ROW + ROW // 2 + DEPTH - 1])
+        else:
+            is_extreme = (target < sums[row + _LEAST]) | (target > sums[row + _MOST])
+        if is_extreme:
+            _note_extreme(table, extremes, cell, target, dw, stamp)
+
+        # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
+        same = np.float64(sums[row + _UNIT] == stamp)
+        x, w, dx = same * sums[row + _X], same * sums[row + _W], dw * (target - sums[row + _ORIGIN])
+        sums[row + _WEIGHT] += dw
+        sums[row + _TOTAL] += dx
+        sums[row + _UNIT], sums[row + _X], sums[row + _W] = stamp, x + dx, w + dw
+        sums[row + _XX] += dx * (x + (x + dx))
+        sums[row + _XW] += dw * x + dx * (w + dw)
+        sums[row + _WW] += dw * (w + (w + dw))
+        sums[row + _UNITS] += 1 - same
+        if by_group is not None:
+            by_group[group_places[t] + np.uint64(_WEIGHT)] += dw
+            by_group[group_places[t] + np.uint64(_TOTAL)] += dw * target
+
+
+@inlined
+def _note_extreme(table: Floats, extremes: Floats, cell: int, target: float, weight: float, stamp: float) -> None:
+    """A cell's first target is one too, and becomes its origin."""
+    if not table[cell, _UNIT]:
+        table[cell, _ORIGIN] = target
+    table[cell, _LEAST], table[cell, _MOST] = min(table[cell, _LEAST], target), max(table[cell, _MOST], target)
+    if len(extremes) and weight:
+        if -target > extremes[cell, 0, DEPTH - 1]:
+            keep(extremes, cell, 0, -target, stamp)
+        if target > extremes[cell, 1, DEPTH - 1]:
+            keep(extremes, cell, 1, target, stamp)
 
 
 @kernel
-def _add_by_group(
-    table: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, group_of: Codes, only: Flags
-) -> None:
-    groups, sums = np.uint64(table.shape[1]), table.ravel()
+def _group_places(cells: Codes, units: Codes, group_of: Codes, groups: int, places: Codes) -> None:
     for t in range(len(cells)):
-        if len(sums) > _CACHED and t + AHEAD < len(cells):
-            prefetch(sums, np.uint64(2) * (cells[t + AHEAD] * groups + group_of[units[t + AHEAD]]))
-        if len(only) and not only[units[t]]:
-            continue
-        place, weight = np.uint64(2) * (cells[t] * groups + group_of[units[t]]), weights[t] if len(weights) else 1.0
-        sums[place + np.uint64(_WEIGHT)] += weight
-        sums[place + np.uint64(_TOTAL)] += weight * targets[t]
+        places[t] = 2 * (cells[t] * groups + group_of[units[t]])
 
 
 @kernel

@@ -24,6 +24,8 @@ _UPPER_BOUND = 1.84
 _HEAVIEST = 1.25
 """From ξ = 1 on, there would be no mean. Log-normal tails have one, though they look a little heavier than that."""
 _LAST_EPISODE, _LAST_TARGET, NONZERO = DEPTH, DEPTH + 1, DEPTH + 2
+ROW = 2 * (NONZERO + 1)
+"""The numbers that are kept for a cell."""
 
 
 class Extremes:
@@ -36,7 +38,7 @@ class Extremes:
     def __init__(self, size: int) -> None:
         self._has_all = size <= _MOST_CELLS
         self.cells = np.arange(size if self._has_all else 1)
-        self.table = np.full((len(self.cells), 2, NONZERO + 1), -np.inf)
+        self.table = np.full((len(self.cells), 2, ROW // 2), -np.inf)
         self.table[..., NONZERO] = 0
 
     def rows(self, base: int, is_start: bool) -> Floats:

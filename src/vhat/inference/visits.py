@@ -145,7 +145,9 @@ class Layout:
         if self.starts_by_return(rule):
             firsts = chunk.start_steps
             places = self.units_at(chunk, firsts)
-            found.append(Visits(self.start, _zeros(len(firsts)), targets.take(firsts), EQUAL, *places, is_start=True))
+            found.append(
+                Visits(self.start, _zeros(len(firsts)), gathered(targets, firsts), EQUAL, *places, is_start=True)
+            )
         return found
 
     def copies(self, chunk: Episodes, rule: Rule) -> list[Copies]:

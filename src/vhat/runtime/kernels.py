@@ -125,6 +125,16 @@ def _number_segments(offsets: Integers, numbers: Codes) -> None:
         numbers[t] = number
 
 
+def as_number(amount: Any) -> Any:
+    """In a kernel, `one_if` for a flag, and any other number as it is."""
+    return float(amount)
+
+
+@overload(as_number, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+def _as_number(amount: Any) -> Any:
+    return (lambda amount: one_if(amount)) if isinstance(amount, numba.types.Boolean) else (lambda amount: amount)
+
+
 def per_step(amounts: Any, t: Index) -> Any:
     """In a kernel, ``amounts[t]``, or `amounts` itself if it is one number for all steps, which then costs nothing."""
     return amounts[t] if np.ndim(amounts) else amounts

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.runtime.kernels import Codes, Flags, Floats, Integers, frozen, kernel, one_if, per_step, span
+from vhat.runtime.kernels import Codes, Flags, Floats, Integers, as_number, frozen, kernel, one_if, per_step, span
 from vhat.targets.steps import PerStep, Steps, continuing
 
 TO_THE_STOP = sys.maxsize // 2
@@ -80,7 +80,7 @@ def _own_parts(
     """The reward, and the share of the next cell's value that the next step's return does not replace."""
     for t in range(len(rewards)):
         # A product, since a branch on the end would often be mispredicted.
-        share = (1 - lam * continues[t]) * one_if(next_cells[t] != end)
+        share = (1 - lam * as_number(continues[t])) * one_if(next_cells[t] != end)
         targets[t] = rewards[t] + per_step(discounts, t) * share * values[next_cells[t]]
 
 
@@ -105,10 +105,17 @@ def _less_own_values(targets: Floats, values: Floats, cells: Codes, ratios: PerS
 
 @kernel
 def _accumulate(terms: Floats, discounts: PerStep, continues: Flags | Floats, lam: float, sums: Floats) -> None:
-    following = 0.0
-    for back in range(len(terms)):
+    # Each sum waits for the one after it. So two stretches, which meet where an episode stops, are summed side by side.
+    middle = len(terms) // 2
+    while middle and continues[middle - 1]:
+        middle -= 1
+    of_late = of_early = 0.0
+    for back in range(len(terms) - middle):
         t = np.uint64(len(terms) - 1 - back)
-        sums[t] = following = terms[t] + lam * per_step(discounts, t) * continues[t] * following
+        sums[t] = of_late = terms[t] + lam * per_step(discounts, t) * as_number(continues[t]) * of_late
+        if back < middle:
+            t = np.uint64(middle - 1 - back)
+            sums[t] = of_early = terms[t] + lam * per_step(discounts, t) * as_number(continues[t]) * of_early
 
 
 @kernel

@@ -9,9 +9,10 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.data.question import Question
 from vhat.inference import links
+from vhat.inference.batch import moves
 from vhat.inference.passes import Addition
 from vhat.inference.sums import Sums
-from vhat.inference.visits import Layout, Rule, Visits
+from vhat.inference.visits import ONE_STEP, Layout, Rule, Visits
 from vhat.numerics.graph import Sparse, leading_to
 from vhat.numerics.sparse_sum import Entries, SparseSum
 from vhat.runtime.kernels import Flags, Floats
@@ -35,6 +36,8 @@ class Equations:
     def read(self, chunk: Episodes) -> Addition:
         layout, rule, zeros = self.layout, self.rule, np.zeros(self.layout.size)
         steps = layout.steps(chunk, self.question)
+        if rule == ONE_STEP and moves.repeat_often(steps, layout):
+            return self._add_later(*moves.counted(steps, chunk.start_steps, layout))
         targets = lambda_returns(steps, zeros, rule.lam) if rule.lam else steps.rewards
         found, copies = layout.visits(chunk, targets, rule), layout.copies(chunk, rule)
 
@@ -51,10 +54,12 @@ class Equations:
             yield from map(links.of_copies, copies)
 
         # Traces give many entries for each step, so those are made only as they are added.
-        made, copied = entries() if 0 < rule.lam < 1 else list(entries()), [each.at(zeros) for each in copies]
+        made = entries() if 0 < rule.lam < 1 else list(entries())
+        return self._add_later(found + [each.at(zeros) for each in copies], made)
 
+    def _add_later(self, found: list[Visits], made: Iterable[Entries]) -> Addition:
         def add(first_unit: int) -> None:
-            for visits in found + copied:
+            for visits in found:
                 self._added.add(visits, first_unit)
             for each in made:
                 self.links.add(each)

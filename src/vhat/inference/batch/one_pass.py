@@ -59,8 +59,7 @@ class OnePassEquations(Equations):
 
         def add(first_unit: int) -> None:
             for visits in found:
-                self._moments.add(visits, first_unit, only)
-                self._by_group.add(visits, first_unit, only)
+                self._moments.add(visits, first_unit, only, self._by_group.grouping(visits, first_unit))
             if cut and add_cut:
                 add_cut(first_unit)
                 self._set_aside(_Cut(cut, numbers + first_unit))
@@ -80,8 +79,7 @@ class OnePassEquations(Equations):
         of_cut, first_unit = Moments(self.layout.size * bool(self._aside)), 0
         for cut in self._aside:
             for visits in visits_under(values, self.layout, self.question, self.rule, cut.episodes):
-                of_cut.add(visits, first_unit)
-                self._by_group.add_numbered(visits, cut.numbers)
+                of_cut.add(visits, first_unit, grouping=self._by_group.grouping_by(visits, cut.numbers))
             first_unit += len(cut.episodes)
         if self._aside:
             self._moments.merge(of_cut)
