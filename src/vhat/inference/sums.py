@@ -254,6 +254,8 @@ def _add_moments(
         if is_large and t + AHEAD < len(cells):
             for column in (_WEIGHT, _XX, _MOST):
                 prefetch(sums, cells[t + AHEAD] * _COLUMNS + column)
+        if by_group is not None and by_group.size > _CACHED and t + AHEAD < len(cells):
+            prefetch(by_group, group_places[t + AHEAD])
         if only is not None and not only[units[t]]:
             continue
         cell, target, dw = np.int64(cells[t]), targets[t], 1.0 if weights is None else weights[t]

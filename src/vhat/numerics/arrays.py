@@ -1,11 +1,15 @@
 """Work on long arrays of codes, which NumPy would first copy into 64 bits."""
 
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vhat.runtime.kernels import Codes, Integers, frozen, kernel
+from vhat.runtime.threads import cores, together
+
+_WORTH_THREADS = 1 << 22
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -36,7 +40,12 @@ def gathered(values: Array, places: Codes | Integers, out: Array | None = None) 
     """``values[places]``."""
     found = np.empty(len(places), values.dtype) if out is None else out
     bits = f"u{values.itemsize}"
-    _gather(frozen(values, values.dtype).view(bits), frozen(places, np.uint32), found.view(bits))
+    given, places, written = frozen(values, values.dtype).view(bits), frozen(places, np.uint32), found.view(bits)
+    if len(places) < _WORTH_THREADS:
+        _gather(given, places, written)
+    else:
+        parts = zip(np.array_split(places, cores()), np.array_split(written, cores()), strict=True)
+        together([partial(_gather, given, *each) for each in parts])
     return cast(Array, found)
 
 

@@ -64,7 +64,7 @@ class Coded(Column):
     def add(self, parts: list[pl.Series]) -> None:
         firsts = self._number(parts, self._codes.more(len(parts[0])))
         if len(firsts) or not self._distinct:
-            self._distinct.append(parts[0][firsts].shrink_to_fit())
+            self._distinct.append(parts[0].gather(pl.Series(firsts)).shrink_to_fit())
 
     def _number(self, parts: list[pl.Series], codes: Codes) -> Integers | Codes:
         """Fill in the codes, and give the places at which new values first stand."""
@@ -97,7 +97,8 @@ class Coded(Column):
 
     @property
     def distinct(self) -> pl.Series:
-        return pl.concat(self._distinct, rechunk=True)
+        self._distinct = [pl.concat(self._distinct, rechunk=True)]
+        return self._distinct[0]
 
     def where(self, keep: Flags) -> "Coded":
         kept, codes = Coded(0), self.codes[keep]
@@ -146,25 +147,34 @@ def _number_runs(keys: Words, runs: Codes, heads: Codes) -> int:
 
 
 class Parsed(Column):
-    """Plainly written numbers, with NaN for a blank or anything else. `plain` says that there was no such row."""
+    """Plainly written numbers, with NaN for a blank or anything else. `plain` says that there was no such row.
+
+    Their `total` is kept as they come, while they are in the cache.
+    """
 
     def __init__(self, expected: int) -> None:
-        self._numbers, self.plain = _Buffer(expected, np.float64), True
+        self._numbers, self.plain, self.total = _Buffer(expected, np.float64), True, 0.0
 
     def wanted(self, column: pl.Expr) -> list[pl.Expr]:
         return [column.cast(pl.Float64, strict=False)]
 
     def add(self, parts: list[pl.Series]) -> None:
-        self._numbers.more(len(parts[0]))[:] = parts[0].to_numpy()
+        self._append(parts[0].to_numpy())
         self.plain &= not parts[0].has_nulls()
+
+    def _append(self, numbers: Floats) -> None:
+        self._numbers.more(len(numbers))[:] = numbers
+        with np.errstate(all="ignore"):
+            self.total += float(numbers.sum())
 
     @property
     def numbers(self) -> Floats:
         return self._numbers.filled
 
     def where(self, keep: Flags) -> "Parsed":
-        kept, numbers = Parsed(0), self.numbers[keep]
-        kept._numbers.more(len(numbers))[:], kept.plain = numbers, self.plain
+        kept = Parsed(0)
+        kept._append(self.numbers[keep])
+        kept.plain = self.plain
         return kept
 
 

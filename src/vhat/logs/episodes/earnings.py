@@ -58,7 +58,7 @@ class Amounts:
 
     def check_rewards(self, role: str, amounts: Floats) -> None:
         """For the reward or the rate."""
-        if -LARGEST_REWARD <= amounts.min() <= amounts.max() <= LARGEST_REWARD:
+        if np.einsum("i,i", amounts, amounts) < LARGEST_REWARD**2:  # One pass clears nearly every log.
             return
         unknown, huge = self.among_steps(np.isnan(amounts)), self.among_steps(np.abs(amounts) > LARGEST_REWARD)
         if formula := self.roles.conditions.get(role):

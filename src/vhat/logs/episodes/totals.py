@@ -32,7 +32,7 @@ def are_suspected(rows: Rows, roles: Roles) -> bool:
         return False
     ends = rewards.numbers[[0, -1]]
     with np.errstate(all="ignore"):
-        return bool((np.isclose(2 * ends, rewards.numbers.sum(), atol=0) & (ends != 0)).any())
+        return bool((np.isclose(2 * ends, rewards.total, atol=0) & (ends != 0)).any())
 
 
 def find(rows: Rows, roles: Roles, spelling: Spelling) -> Flags:
