@@ -39,7 +39,7 @@ def test_a_log_that_streams_gives_the_same_for_an_outcome_that_is_a_formula(monk
     monkeypatch.setattr(pieces, "PIECE_ROWS", 4000)
     rows.write_parquet(tmp_path / "deals.parquet")
     large = vhat.read(tmp_path / "deals.parquet", **roles)
-    assert isinstance(large, streaming.ParquetLog)
+    assert isinstance(large, streaming.StreamedLog)
     streamed = vhat.evaluate(large)
     assert streamed.if_markov.value == pytest.approx(loaded.if_markov.value)
     assert streamed.values == pytest.approx(loaded.values)

@@ -85,8 +85,12 @@ class EpisodeCounts(Stops):
 
     @property
     def has_a_lone_cut(self) -> bool:
-        """Whether just one among many episodes was cut, as by a budget of steps, and it holds few of the steps."""
-        return self.cut == 1 and self.episodes >= _MANY_EPISODES and 100 * self.longest_cut <= self.steps
+        """Whether just one among many episodes was cut, as by a budget of steps, and it holds few of the steps.
+
+        With a clock, a few steps may hold much of the time.
+        """
+        is_lone = self.cut == 1 and self.time_unit is None
+        return is_lone and self.episodes >= _MANY_EPISODES and 500 * self.longest_cut <= self.steps
 
     def require_data(self) -> None:
         if not self.episodes:

@@ -7,7 +7,7 @@ import numpy as np
 from vhat.inference.periods import MOST_PERIODS
 from vhat.inference.tails import DEPTH, NONZERO, ROW, Extremes, keep
 from vhat.inference.visits import Visits
-from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Integers, inlined, kernel, prefetch
+from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Index, Integers, inlined, kernel, prefetch
 
 _COLUMNS = 12
 _WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
@@ -284,7 +284,7 @@ def _add_moments(
 
 
 @inlined
-def _note_extreme(table: Floats, extremes: Floats, cell: int, target: float, weight: float, stamp: float) -> None:
+def _note_extreme(table: Floats, extremes: Floats, cell: Index, target: float, weight: float, stamp: float) -> None:
     """A cell's first target is one too, and becomes its origin."""
     if not table[cell, _UNIT]:
         table[cell, _ORIGIN] = target

@@ -40,11 +40,11 @@ def gathered(values: Array, places: Codes | Integers, out: Array | None = None) 
     """``values[places]``."""
     found = np.empty(len(places), values.dtype) if out is None else out
     bits = f"u{values.itemsize}"
-    given, places, written = frozen(values, values.dtype).view(bits), frozen(places, np.uint32), found.view(bits)
-    if len(places) < _WORTH_THREADS:
-        _gather(given, places, written)
+    given, codes, written = frozen(values, values.dtype).view(bits), frozen(places, np.uint32), found.view(bits)
+    if len(codes) < _WORTH_THREADS:
+        _gather(given, codes, written)
     else:
-        parts = zip(np.array_split(places, cores()), np.array_split(written, cores()), strict=True)
+        parts = zip(np.array_split(codes, cores()), np.array_split(written, cores()), strict=True)
         together([partial(_gather, given, *each) for each in parts])
     return cast(Array, found)
 

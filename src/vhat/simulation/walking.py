@@ -152,7 +152,7 @@ def _cut_at(limit: int, slots: _Slots, lanes: _Lanes) -> int:
     """Park the lanes whose episodes have reached the limit. Gives the steps until another may."""
     least_left = limit
     for lane in range(LANES):
-        left = np.int64(slots.begins[lanes.slots[lane]]) + limit - np.int64(lanes.places[lane])
+        left = limit - int(np.int64(lanes.places[lane] - slots.begins[lanes.slots[lane]]))
         if left <= 0:
             lanes.rows[lane], lanes.places[lane] = PARKED, np.int64(lanes.places[lane]) + left
         least_left = min(least_left, limit if lanes.rows[lane] == PARKED else left)

@@ -73,8 +73,9 @@ class Usable:
         The few cuts of one long run hardly matter. Nor does a single one among many episodes.
         """
         counts = self.counts
-        is_lone_cut = counts.has_a_lone_cut and not counts.question.timing
-        return counts.question.has_time_horizon or (counts.are_open and not self.layout.block and not is_lone_cut)
+        return counts.question.has_time_horizon or (
+            counts.are_open and not self.layout.block and not counts.has_a_lone_cut
+        )
 
     def solved(self, compared: bool) -> list[Averages]:
         """See `solved`."""

@@ -121,7 +121,7 @@ class Run:
         self.counts.require_data()
         if not np.abs(self.values.weights).max() < 1e150:
             raise Diverged(f"The values grew without bound under {self.rule}. Use a smaller alpha.")
-        table, starts, policies = self.table, self.starts, self.task.policies
+        table, starts, policies = self.table, self.starts.astype(float), self.task.policies
         if policies and self.counts.actions:
             starts = (policies.logged.start_shares[:, None] * policies.target).ravel()
         start = float((starts * table).sum() / (starts.sum() or 1))

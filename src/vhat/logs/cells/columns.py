@@ -131,7 +131,7 @@ class CodedIntegers(Coded):
 def _come_in_runs(keys: Words) -> bool:
     """Long runs, as of episode ids, are looked up once each. The first keys show whether there are such."""
     some = keys[:1024]
-    return len(keys) > 4096 and 3 * np.count_nonzero(some[1:] != some[:-1]) < len(some)
+    return len(keys) > 4096 and 3 * int(np.count_nonzero(some[1:] != some[:-1])) < len(some)
 
 
 @kernel
