@@ -17,8 +17,8 @@ _MOST_CELLS = 256
 """In a larger table, keeping each cell's extremes would slow the pass, so only the start's are kept."""
 _LEAST_DISTINCT = 7
 """Extremes with fewer different values than this are a few fixed outcomes, and no tail."""
-_BEYOND_CHANCE = 1.4
-"""Hill's estimate has a relative error of 1/√10, so an exponential tail gives this much more once in 10 samples."""
+_BEYOND_CHANCE = 1.5
+"""Hill's estimate has a relative error of 1/√10, so an exponential tail gives this much more once in 15 samples."""
 _UPPER_BOUND = 1.84
 """In a Pareto tail, ten times Hill's estimate over ξ is Gamma(10). So ξ is under this multiple in 95% of samples."""
 _HEAVIEST = 1.25
