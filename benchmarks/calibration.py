@@ -100,7 +100,7 @@ def _cell(group):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000, 10_000, 100_000])
+    parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000, 10_000])
     parser.add_argument("--trials", type=int, default=300, help="repeats of each trial; 0 leaves them out")
     options = parser.parse_args()
     if options.trials:

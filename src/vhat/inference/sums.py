@@ -289,11 +289,10 @@ def _note_extreme(table: Floats, extremes: Floats, cell: Index, target: float, w
     if not table[cell, _UNIT]:
         table[cell, _ORIGIN] = target
     table[cell, _LEAST], table[cell, _MOST] = min(table[cell, _LEAST], target), max(table[cell, _MOST], target)
-    if len(extremes) and weight:
-        if -target > extremes[cell, 0, DEPTH - 1]:
-            keep(extremes, cell, 0, -target, stamp)
-        if target > extremes[cell, 1, DEPTH - 1]:
-            keep(extremes, cell, 1, target, stamp)
+    for side in range(2 if len(extremes) and weight else 0):
+        outward = target if side else -target
+        if outward > extremes[cell, side, DEPTH - 1]:
+            keep(extremes, cell, side, outward, stamp)
 
 
 @kernel

@@ -77,7 +77,9 @@ class SparseSum:
         from scipy import sparse
 
         if self._dense is not None:
-            matrix = sparse.csr_array(_without_zeros(self._dense), self.shape)
+            filled, width = np.flatnonzero(self._dense != 0).astype(np.int32), np.int32(self.shape[1])
+            offsets = filled.searchsorted(width * np.arange(self.shape[0] + 1, dtype=np.int32)).astype(np.int32)
+            matrix = sparse.csr_array((self._dense.take(filled), filled % width, offsets), self.shape)
         else:
             matrix = self._sum(self._collected())
             matrix.eliminate_zeros()
@@ -136,23 +138,6 @@ def _add_by_key(sums: Floats, keys: Words, weights: Floats) -> None:
 def _add_by_number(sums: Floats, numbers: Codes, weights: Floats) -> None:
     for i in range(len(numbers)):
         sums[numbers[i]] += _weight(weights, i)
-
-
-@kernel
-def _without_zeros(sums: Floats) -> tuple[Floats, Places, Places]:
-    """The weights, columns and offsets of a matrix in compressed rows."""
-    size = 0
-    for row in range(len(sums)):
-        for column in range(sums.shape[1]):
-            size += sums[row, column] != 0
-    weights, columns, offsets = np.empty(size + 1), np.empty(size + 1, np.int32), np.zeros(len(sums) + 1, np.int32)
-    used = np.uint64(0)
-    for row in range(len(sums)):
-        for column in range(sums.shape[1]):
-            weights[used], columns[used] = sums[row, column], column
-            used += np.uint64(sums[row, column] != 0)
-        offsets[row + 1] = used
-    return weights[:size], columns[:size], offsets
 
 
 @kernel

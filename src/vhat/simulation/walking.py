@@ -58,7 +58,8 @@ class Walker(NamedTuple):
             if enough_steps is None:
                 room *= 8
             else:
-                needed = (finished + 2 * math.sqrt(finished) + 1) * enough_steps / max(lengths.sum(), 1)
+                generously = finished + 2 * math.sqrt(finished) + 1
+                needed = generously * enough_steps / max(lengths.sum(), 1)
                 return self.walk(first, min(most, math.ceil(needed)), None)
 
 
@@ -125,13 +126,15 @@ def _walk(
             due = turns + _cut_at(walker.limit, slots, lanes)
         is_busy = _begin_episodes(clock, slots, lanes)
 
-    finished = offsets[0] = 0
+    finished = steps_before = offsets[0] = 0
     for lane in range(LANES):
-        lengths[lane], shift = np.int64(lanes.places[lane]) - lane * stride, lane * stride - lengths[:lane].sum()
+        shift = lane * stride - steps_before  # From a place in the trail to the number of its step.
         for episode in range(lane * count // LANES, np.int64(lanes.slots[lane]) - 2 * lane):
             stop = slots.begins[Word(episode + 2 * lane + 1)]
             offsets[Word(episode + 1)], lasts[Word(episode)] = np.int64(stop) - shift, trail[stop - Word(1)]
             finished += 1
+        lengths[lane] = np.int64(lanes.places[lane]) - lane * stride
+        steps_before += lengths[lane]
     return finished
 
 

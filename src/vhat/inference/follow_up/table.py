@@ -18,7 +18,8 @@ _MANY = 10
 """What fewer visits than this do is mostly chance."""
 
 _COLUMNS = 6
-_LEVEL, _SLOPE, _ENDS, _CUTS, _UNSEEN, _RESTS = range(_COLUMNS)
+_LEVEL, _SLOPE, _ENDS, _CUTS, _UNSEEN, _RESTS = np.arange(_COLUMNS)
+"""NumPy's integers, since Numba would compile `_enter` anew for each plain one."""
 
 
 class Followed(NamedTuple):
