@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from vhat.numerics import sparse_sum
+from vhat.numerics import products, sparse_sum
 from vhat.numerics.products import product
 from vhat.numerics.sparse_sum import Entries, SparseSum
 
@@ -42,10 +42,12 @@ def test_a_sum_of_nothing_is_empty():
     assert total.matrix().nnz == 0
 
 
-def test_a_large_product_with_empty_and_long_rows():
+@pytest.mark.parametrize("shape", [(900,), (900, 61)])
+def test_a_product_with_empty_and_long_rows(monkeypatch, shape):
+    monkeypatch.setattr(products, "_WORTH_A_KERNEL", 0)
     rng = np.random.default_rng(0)
     lengths = rng.choice([0, 1, 3, 4, 7, 900], 600)
     lengths[[0, -1]] = 0
     matrix = sparse.csr_array(rng.random((600, 900)) * (np.arange(900) < lengths[:, None]))
-    x = rng.normal(size=(900, 61))
+    x = rng.normal(size=shape)
     assert np.allclose(product(matrix, x), matrix.toarray() @ x, rtol=0, atol=1e-11)

@@ -207,8 +207,9 @@ class GroupResiduals:
         self._sums += np.roll(later._sums, first_unit, axis=1)
 
     def per_visit(self, weight: Floats) -> Floats:
-        """Each group's direct influence on each cell's value, as [cell, group]."""
-        return self._sums / np.maximum(weight, 1e-300)[:, None]
+        """Each group's direct influence on each cell's value, as [cell, group]. This uses up the sums."""
+        sums = vars(self).pop("_sums")
+        return np.divide(sums, np.maximum(weight, 1e-300)[:, None], out=sums)
 
 
 def _in_turn(visits: Visits, first_unit: int, groups: int) -> Codes:

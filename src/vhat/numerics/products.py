@@ -1,4 +1,4 @@
-"""A sparse matrix times many columns at once, which SciPy does on one core and one entry at a time."""
+"""A large sparse matrix times a vector or many columns, which SciPy does on one core and one entry at a time."""
 
 from functools import partial
 from itertools import pairwise
@@ -11,26 +11,35 @@ from vhat.numerics.graph import Sparse
 from vhat.runtime.kernels import Floats, Integers, Places, frozen, kernel, span
 from vhat.runtime.threads import cores, together
 
-_WORTH_A_KERNEL = 1 << 22
+_WORTH_A_KERNEL = 1 << 21
 """In multiplications."""
 _LEAST_COLUMNS = 8
 
 
 def product(matrix: Sparse, x: NDArray[Any]) -> NDArray[Any]:
     """``matrix @ x``, for a matrix in compressed rows."""
-    if x.ndim == 1 or x.shape[1] < _LEAST_COLUMNS or matrix.nnz * x.shape[1] < _WORTH_A_KERNEL or x.dtype != float:
+    width = x.shape[1] if x.ndim > 1 else 1
+    if matrix.nnz * width < _WORTH_A_KERNEL or (x.ndim > 1 and width < _LEAST_COLUMNS) or x.dtype != float:
         return matrix @ x
-    offsets, result = frozen(matrix.indptr, np.int64), np.zeros((matrix.shape[0], x.shape[1]))
+    offsets, result = frozen(matrix.indptr, np.int64), np.zeros((matrix.shape[0], *x.shape[1:]))
     given = frozen(matrix.indices, np.int32), frozen(matrix.data, np.float64), frozen(x, np.float64)
-    bounds = offsets.searchsorted(np.linspace(0, matrix.nnz, cores() + 1))
-    together(
-        [partial(_add_rows, offsets[first : stop + 1], *given, result[first:stop]) for first, stop in pairwise(bounds)]
-    )
+    multiply = _times_columns if x.ndim > 1 else _times_vector
+    shares = pairwise(offsets.searchsorted(np.linspace(0, matrix.nnz, cores() + 1)))
+    together([partial(multiply, offsets[first : stop + 1], *given, result[first:stop]) for first, stop in shares])
     return result
 
 
 @kernel
-def _add_rows(offsets: Integers, columns: Places, weights: Floats, x: Floats, result: Floats) -> None:
+def _times_vector(offsets: Integers, columns: Places, weights: Floats, x: Floats, result: Floats) -> None:
+    for row in range(len(result)):
+        total = 0.0
+        for i in range(*span(offsets, row)):
+            total += weights[i] * x[np.uint32(columns[i])]
+        result[row] = total
+
+
+@kernel
+def _times_columns(offsets: Integers, columns: Places, weights: Floats, x: Floats, result: Floats) -> None:
     for row in range(len(result)):
         i, stop = span(offsets, row)
         while i + 4 <= stop:  # Four entries at a time, so that the result is written less often.

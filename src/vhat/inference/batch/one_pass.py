@@ -20,7 +20,7 @@ from vhat.runtime.kernels import Floats, Integers
 from vhat.targets.returns import plain_returns
 
 _MOST_STEPS_ASIDE = 1 << 23
-_MOST_STEPS_OF_A_CHUNK = CHUNK_STEPS // 4
+_MOST_STEPS_OF_A_CHUNK = CHUNK_STEPS // 8
 
 
 class _Cut(NamedTuple):
