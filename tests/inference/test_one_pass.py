@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import vhat
+from vhat.inference import episode_counts
 from vhat.inference.batch import one_pass
 from vhat.simulation.lanes import Sampler
 
@@ -35,6 +36,16 @@ def test_each_episode_is_drawn_once(monkeypatch, method):
     monkeypatch.setattr(Sampler, "draw", lambda self, first, *rest: firsts.append(first) or draw(self, first, *rest))
     on_the_lake(method, steps=1_500_001)
     assert len(firsts) == len(set(firsts)) > 3
+
+
+@pytest.mark.parametrize("method", [vhat.MC(), vhat.Auto()], ids=str)
+def test_what_a_lone_cut_borrows_hardly_affects_any_interval(monkeypatch, method):
+    settings = {"method": method, "steps": 30_001, "seed": 2}
+    without = vhat.evaluate("random-walk", **settings)
+    monkeypatch.setattr(episode_counts, "_MANY_EPISODES", np.inf)
+    in_full = vhat.evaluate("random-walk", **settings)
+    assert not np.array_equal(without.high, in_full.high)
+    assert np.allclose(without.high - without.low, in_full.high - in_full.low, rtol=0.002, atol=0)
 
 
 @pytest.mark.parametrize("method", [vhat.MC(), vhat.Auto()], ids=str)

@@ -155,6 +155,10 @@ class Episodes:
         """For each state, whether some step leaves it."""
         return np.bincount(self.state_codes, minlength=len(self.states)) > 0
 
+    @property
+    def may_have_many_cuts(self) -> bool:
+        return int(np.count_nonzero(~self.ended)) > 1
+
     @cached_property
     def longest_cut(self) -> int:
         """The most steps in an episode that was cut, or 0."""

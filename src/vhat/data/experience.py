@@ -35,6 +35,10 @@ class Experience(Protocol):
         """Whether it is certain that only the state matters for what follows."""
 
     @property
+    def may_have_many_cuts(self) -> bool:
+        """False if at most one episode can be cut."""
+
+    @property
     def time_unit(self) -> str | None:
         """The unit of the steps' durations, if they have any."""
 

@@ -17,6 +17,8 @@ from vhat.data.sharing import Sharing
 class View:
     """What is known of another experience, with other chunks."""
 
+    may_have_many_cuts = True
+
     def __init__(self, source: Experience, parts: Callable[[], Iterator[Callable[[], Episodes]]]) -> None:
         self.states, self.actions, self.model = source.states, source.actions, source.model
         self.onward, self.known_markov, self.time_unit = source.onward, source.known_markov, source.time_unit
@@ -29,7 +31,7 @@ class View:
 class NoEpisodes:
     """A model, as an experience that is empty."""
 
-    onward, time_unit = None, None
+    onward, time_unit, may_have_many_cuts = None, None, False
 
     def __init__(self, model: Model) -> None:
         self.states, self.actions, self.model = model.states, model.actions, model
@@ -45,6 +47,7 @@ class Kept(View):
     def __init__(self, log: Episodes, model: Model | None, known_markov: bool) -> None:
         super().__init__(log, log.parts)
         self.log, self.model, self.known_markov = log, model, known_markov
+        self.may_have_many_cuts = log.may_have_many_cuts
 
 
 Shard: TypeAlias = Callable[[], Iterator[Episodes]]
@@ -63,7 +66,7 @@ class Sharded(View):
         self, source: Experience, shards: Sequence[Shard], executor: Executor | None, sharing: Sharing | None = None
     ) -> None:
         super().__init__(source, source.parts)
-        self.sharing = sharing or Sharing()
+        self.sharing, self.may_have_many_cuts = sharing or Sharing(), source.may_have_many_cuts
         self.source, self.shards, self.executor = source, shards, executor
 
 

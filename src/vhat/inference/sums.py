@@ -173,9 +173,9 @@ class GroupSums:
             return None
         return self._grouping(visits, _in_turn(visits, first_unit, self.groups))
 
-    def grouping_by(self, visits: Visits, numbers: Integers) -> Grouping:
+    def grouping_by(self, visits: Visits, numbers: Integers) -> Grouping | None:
         """The same for visits whose units have these numbers."""
-        return self._grouping(visits, (numbers % self.groups).astype(np.uint32))
+        return self._grouping(visits, (numbers % self.groups).astype(np.uint32)) if self.groups else None
 
     def _grouping(self, visits: Visits, group_of: Codes) -> Grouping:
         places = np.empty(len(visits.cells), np.uint32)

@@ -38,6 +38,7 @@ class CompiledRun:
 
     def __init__(self, sampler: Drawing, budget: Budget, states: Labels, may_never_end: bool) -> None:
         self.states, self.budget, self._sampler = states, budget, sampler
+        self.may_have_many_cuts = budget.max_steps is not None
         self._episodes = budget.episodes or budget.total
         # The first chunk shows how long episodes are, and for a small run it is all there is.
         most = 1 if budget.limit > CHUNK_STEPS and may_never_end else _MOST_EPISODES

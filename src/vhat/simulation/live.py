@@ -33,7 +33,7 @@ _SLOW_SECONDS = 5.0
 class LiveRun:
     """A recording. Its states get their final codes only when all have been seen."""
 
-    onward, known_markov, time_unit = None, False, None
+    onward, known_markov, time_unit, may_have_many_cuts = None, False, None, True
 
     def __init__(
         self,

@@ -93,7 +93,7 @@ class OnePassEquations(Equations):
         if chunk.ended.all():
             return True
         cut_steps = chunk.lengths[~chunk.ended].sum()
-        return self.has_groups and not units.are_shared(chunk) and cut_steps <= _MOST_STEPS_OF_A_CHUNK
+        return not units.are_shared(chunk) and cut_steps <= _MOST_STEPS_OF_A_CHUNK
 
     def _set_aside(self, cut: _Cut) -> None:
         self._steps_aside += cut.episodes.steps

@@ -9,7 +9,6 @@ import numpy as np
 
 from vhat.data.experience import Experience
 from vhat.data.question import Question
-from vhat.data.shards import held
 from vhat.inference.batch.averages import Averages
 from vhat.inference.batch.dead_ends import dead_ends
 from vhat.inference.batch.equations import Equations, visits_under
@@ -44,6 +43,7 @@ class Usable:
 
     def __init__(self, experience: Experience, question: Question, rules: Sequence[Rule]) -> None:
         self.experience, self.layout, self.rules = experience, Layout.of(experience, question), rules
+        self._is_compared = len(rules) > 1 and not experience.known_markov
         self.notes: tuple[str, ...] = ()
         self.idle = np.zeros(self.layout.size, bool)
         self.counts = self._read(question, rules)
@@ -127,10 +127,9 @@ class Usable:
         return EpisodeCounts(self.experience, question, stops)
 
     def _groups_to_expect(self) -> int:
-        """Sums by group serve a comparison, or cut episodes. Taking them in the first pass may spare a second."""
-        log, size = held(self.experience), self.layout.size
-        is_needless = len(self.rules) == 1 and log is not None and log.ended.all()
-        return 0 if is_needless or size > _MOST_GROUPED_AT_ONCE else groups_for(sys.maxsize, size)
+        """Sums by group serve a comparison, or many cut episodes. Taking them in the first pass may spare a second."""
+        is_useful, size = self._is_compared or self.experience.may_have_many_cuts, self.layout.size
+        return groups_for(sys.maxsize, size) if is_useful and size <= _MOST_GROUPED_AT_ONCE else 0
 
     def _undetermined(self, counts: EpisodeCounts) -> Flags:
         """The cells in which episodes were cut, and whose value some rule leaves open."""
@@ -155,7 +154,9 @@ class _Solved:
             self.solver = Solver(without_rows(equations.matrix, data.idle))
             self.values = self.solver.solve(self.values)
 
-        self.groups = groups_for(data.units, data.layout.size) if compared or (with_intervals and self.solver) else 0
+        # What one return in thousands borrows from another cell adds next to nothing to any variance.
+        borrows = self.solver and not (equations.rule.lam == 1 and data.counts.has_a_lone_cut)
+        self.groups = groups_for(data.units, data.layout.size) if compared or (with_intervals and borrows) else 0
         self.moments: Moments | None = None
         self.by_group: Floats | None = None
         if isinstance(equations, OnePassEquations) and equations.has_all_returns:

@@ -14,6 +14,9 @@ from vhat.logs.formats.table import Table, explained
 from vhat.output.export import FACT_COLUMNS, NEWEST_VERSION, OWN_COLUMNS, VERSION_COLUMN
 from vhat.output.formula_guard import unguarded, unguarded_names
 
+_ROWS_FOR_VERSION = 10_000
+"""Every row states the version, so only empty rows could come before the first that does."""
+
 
 def restored(table: Table) -> Table:
     """A table of version 2 without its formula guard. Any other keeps its apostrophes."""
@@ -37,7 +40,7 @@ def version_of(table: Table) -> int:
     if VERSION_COLUMN not in table.header:
         return 1
     cells = pl.nth(list(table.header).index(VERSION_COLUMN)).cast(pl.String).str.strip_chars()
-    stated = table.frame.select(cells.filter(cells != "").first()).collect().item() or "1"
+    stated = table.frame.head(_ROWS_FOR_VERSION).select(cells.filter(cells != "").first()).collect().item() or "1"
     if stated.removesuffix(".0") not in map(str, range(1, NEWEST_VERSION + 1)):
         raise InputError(
             f'{table.name} has {stated!r} in the column "{VERSION_COLUMN}", and this vhat knows the formats up to '

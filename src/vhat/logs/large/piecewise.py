@@ -42,6 +42,7 @@ class PiecewiseStream:
     onward: Onward | None = None
     model: None = None
     known_markov: bool = False
+    may_have_many_cuts: bool = True
 
     def __len__(self) -> int:
         return sum(self.counts)

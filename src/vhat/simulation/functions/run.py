@@ -53,6 +53,7 @@ class KeptRun:
         self._sampler, self.budget = sampler, sampler.budget
         self.notes, self.is_compiled = sampler.notes, sampler.is_repeatable
         may_remember = isinstance(sampler.policy, FunctionPolicy) and not sampler.is_repeatable
+        self.may_have_many_cuts = True
         self.known_markov = sampler.with_states and sampler.rules.is_compiled and not may_remember
         self._loaders: list[Callable[[], Episodes]] = []
         self._labels: list[tuple[Any, Any]] = []
