@@ -31,7 +31,7 @@ def in_chunks(
 ) -> TrainingRun:
     """Call a loop until the budget is spent. `loop` takes the arguments of `loops.on_model` from `counter` on."""
     place, earned = np.zeros(loops.PLACES, np.int64), np.zeros(3)
-    most_steps, most_episodes = budget.steps or 1 << 62, budget.episodes or 1 << 62
+    most_steps, most_episodes = budget.most_steps, budget.most_episodes
     returns, chunk_returns = [], np.empty(_EPISODES_AT_A_TIME)
     taken, chunk_size = 0, _FIRST_STEPS
     stops = pauses.episodes[::-1] if pauses else []

@@ -119,9 +119,9 @@ class Fit:
         """The same values, known for certain."""
         return replace(self, low=self.values, high=self.values)
 
-    def moved_to(self, values: Floats, margins: Floats | float = 0.0) -> Self:
-        """With other values. The intervals stretch to contain them, give or take some margins."""
-        low, high = np.fmin(self.low, values - margins), np.fmax(self.high, values + margins)
+    def moved_to(self, values: Floats) -> Self:
+        """With other values. The intervals stretch to contain them."""
+        low, high = np.fmin(self.low, values), np.fmax(self.high, values)
         is_first_move = self.centre is None and values[-1] != self.values[-1]
         return replace(
             self, values=values, low=low, high=high, centre=self.values[-1] if is_first_move else self.centre

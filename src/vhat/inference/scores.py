@@ -9,7 +9,7 @@ import numpy as np
 
 from vhat.data.episodes import NOWHERE, Episodes
 from vhat.data.experience import MOST_STEPS, Commit, Experience, no_episodes, read_chunks, too_many_steps
-from vhat.data.labels import Labels
+from vhat.data.labels import ONE_STATE
 from vhat.data.question import Question
 from vhat.inference.batch.solving import solved
 from vhat.inference.episode_counts import EpisodeCounts
@@ -17,8 +17,6 @@ from vhat.inference.fit import Fit
 from vhat.inference.visits import Rule
 from vhat.results.intervals import Measured
 from vhat.runtime.kernels import Flags, Floats, Integers, kernel, span
-
-_ANY = Labels(["state"], ["any"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +68,7 @@ class Scores:
         """The mean score as the start, with Monte Carlo's interval and influences. No state has a value."""
         count = len(self.returns)
         stops = np.ones(count, bool), np.full(count, NOWHERE)
-        single_steps = Episodes(_ANY, np.zeros(count, np.uint32), self.returns, np.arange(count + 1), *stops)
+        single_steps = Episodes(ONE_STATE, np.zeros(count, np.uint32), self.returns, np.arange(count + 1), *stops)
         (found,) = solved(single_steps, Question(level=self.question.level), [Rule(lam=1.0)], compared=True)
         fit = found.fit().within_the_possible()
         counts = EpisodeCounts(single_steps, replace(self.question, of="states"), single_steps)

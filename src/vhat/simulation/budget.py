@@ -7,6 +7,7 @@ import numpy as np
 from vhat.data.episodes import Episodes
 from vhat.errors import InputError, count
 
+NO_LIMIT = 1 << 62
 DEFAULT_EPISODES = 10_000
 STEP_LIMIT = 1_000_000
 """The length at which an episode with no time limit is given up."""
@@ -36,6 +37,14 @@ class Budget:
     def limit(self) -> int:
         """The most steps that one episode may take."""
         return min(self.max_steps or STEP_LIMIT, self.steps or LONGEST_EPISODE)
+
+    @property
+    def most_steps(self) -> int:
+        return self.steps or NO_LIMIT
+
+    @property
+    def most_episodes(self) -> int:
+        return self.episodes or NO_LIMIT
 
     @property
     def total(self) -> int:

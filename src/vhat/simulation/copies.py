@@ -33,7 +33,7 @@ class Copies:
     """
 
     def __init__(self, env: Any, seed: int, budget: Budget) -> None:
-        self.env, self.budget, self.steps, self.steps_left = env, budget, 0, budget.steps or 1 << 62
+        self.env, self.budget, self.steps, self.steps_left = env, budget, 0, budget.most_steps
         self.is_vector = is_vector(env)
         self.count = env.num_envs if self.is_vector else 1
         self.ages, self.idle, self._limit = [0] * self.count, [False] * self.count, budget.limit

@@ -29,7 +29,7 @@ class _Lane:
 @contextmanager
 def copies_of(env: Any, make: Callable[[], Any], budget: Budget) -> Iterator[list[Any]]:
     """The environment and as many more as the budget can keep busy. Those made here are closed here."""
-    wanted = min(MOST_COPIES, budget.episodes or MOST_COPIES, (budget.steps or 1 << 62) // budget.limit)
+    wanted = min(MOST_COPIES, budget.episodes or MOST_COPIES, budget.most_steps // budget.limit)
     copies = [env]
     try:
         while len(copies) < wanted:
@@ -55,7 +55,7 @@ def play_together(envs: list[Any], chooser: Chooser, numbering: Members, budget:
     So it begins only if the budget has room for its longest length.
     """
     free, lanes, finished = envs[::-1], list[_Lane](), dict[int, Played]()
-    unreserved, begun, given = budget.steps or 1 << 62, 0, 0
+    unreserved, begun, given = budget.most_steps, 0, 0
     played, encode = Played(), None
     while True:
         while free and begun != budget.episodes and unreserved >= (budget.limit if lanes else 1):

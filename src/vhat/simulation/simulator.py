@@ -130,7 +130,7 @@ class Simulator:
             if self.env is None and Chain(self.known_model("Sampling"), None).may_never_end:
                 budget = budget.for_endless_episodes()
             states = OneState(self.env and _spaces(self.env)[0]) if ignores_states else self.members()
-            actions = self._action_members() if with_actions else None
+            actions = self.action_members() if with_actions else None
             env = self.stepped()
             player = Player(env, policy, states, self.actions, self.model, both_seeds, with_actions, self.make)
             model = self.model if states.known else None
@@ -180,7 +180,7 @@ class Simulator:
             raise InputError(f"Observations from {space} have no fixed size. Wrap the environment to give them one.")
         return Vectors("state", space)
 
-    def _action_members(self) -> Members | None:
+    def action_members(self) -> Members | None:
         if self.env is None:
             return Members(self.known_model("Sampling").actions.names, self.actions)
         space = _spaces(self.env)[1]

@@ -42,7 +42,7 @@ class Played:
 def play(env: Any, chooser: Chooser, numbering: Members, budget: Budget, seed: int) -> Iterator[Played]:
     """The episodes of a single environment, a batch at a time. In a paired run, episode i has the seed `seed` + i."""
     step, reset, draws, call, reset_policy = env.step, env.reset, chooser.draws, chooser.call, chooser.reset
-    steps_left, episodes_left = budget.steps or 1 << 62, budget.episodes or 1 << 62
+    steps_left, episodes_left = budget.most_steps, budget.most_episodes
     observation, _ = reset(seed=seed)
     encode, limit = numbering.encoder(observation), budget.limit
     whole, lists_actions, later_seeds = range(limit), chooser.lists_actions, count(seed + 1)

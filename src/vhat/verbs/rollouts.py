@@ -89,7 +89,7 @@ def rollouts(
         refuse_continuous(world)
     policy, (world_seed, policy_seed) = as_policy(request.policy, world), seeds(seed)
     states = world.members() if with_states else OneState(snapshots[0].env.observation_space)
-    actions = world._action_members() if request.question.of == "actions" else None
+    actions = world.action_members() if request.question.of == "actions" else None
     make = partial(Restarts, snapshots, world_seed)
     player = Player(make(), policy, states, world.actions, None, (world_seed, policy_seed), actions is not None, make)
     run = LiveRun(player.played(budget, request.executor or request.workers), states, actions, budget, None, policy)

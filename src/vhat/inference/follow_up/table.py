@@ -11,7 +11,7 @@ import numpy as np
 
 from vhat.data.timing import discounted_time
 from vhat.inference.follow_up.lags import Bins, bin_of
-from vhat.runtime.kernels import Codes, Floats, Integers, frozen, inlined, kernel
+from vhat.runtime.kernels import Codes, Floats, Index, Integers, frozen, inlined, kernel
 from vhat.targets.timeline import Clock, Timeline, discounted, rounded
 
 _MANY = 10
@@ -198,7 +198,7 @@ def _sums_from(amounts: Floats) -> Floats:
 
 @inlined
 def _enter(
-    table: Floats, cell: int, bin: int, column: int, amount: float, weight: float, found: Any, visit: int
+    table: Floats, cell: int, bin: int, column: Index, amount: float, weight: float, found: Any, visit: int
 ) -> None:
     if found is None:
         table[cell, bin, column] += weight * amount

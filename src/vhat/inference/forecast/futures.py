@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from vhat.data.episodes import Episodes
-from vhat.data.labels import Labels
+from vhat.data.labels import ONE_STATE
 from vhat.data.timing import Timing, priced
 from vhat.inference.follow_up.lags import Bins, FollowUps
 from vhat.inference.follow_up.table import Followed, LagTable, Rests
@@ -130,7 +130,7 @@ def _bins(followed: Floats, clock: Clock, most: int) -> Bins:
 
     count = len(followed)
     zeros, ended = np.zeros(count, np.int64), np.ones(count, bool)
-    states, offsets = Labels(["state"], ["any"]), np.arange(count + 1)
+    states, offsets = ONE_STATE, np.arange(count + 1)
     spans = Episodes(states, zeros.astype(np.uint32), followed, offsets, ended, zeros, durations=followed)
     follow_ups = FollowUps(clock._replace(is_real=True), False)
     follow_ups.read(spans)(0)

@@ -19,7 +19,7 @@ from vhat.errors import InputError
 from vhat.runtime.kernels import Codes, Integers
 from vhat.runtime.threads import interruptible
 from vhat.runtime.user_functions import NotCompilable, place
-from vhat.simulation.budget import Budget
+from vhat.simulation.budget import NO_LIMIT, Budget
 from vhat.simulation.functions import loops
 from vhat.simulation.functions.loops import CopyColumns, EpisodeColumns, StepColumns
 from vhat.simulation.functions.numbering import numbered
@@ -32,7 +32,6 @@ from vhat.simulation.functions.streams import new_streams
 COPIES = 4096
 """How many episodes advance between two calls of a batched policy."""
 
-_NEVER = 1 << 62
 _IN_THE_POLICY = -1
 """In place of an episode, while a batched policy is called. Its errors are passed on as they are."""
 
@@ -101,7 +100,7 @@ class Sampler:
         rules = rules_of(simulation, compiled=False)
         return rules, choice_of(policy, simulation, rules), tuple(notes)
 
-    def draw(self, first: int, most: int, enough_steps: int = _NEVER) -> Episodes:
+    def draw(self, first: int, most: int, enough_steps: int = NO_LIMIT) -> Episodes:
         """Episodes from number `first` on: `most` of them, or fewer if that makes `enough_steps` steps."""
         signals = np.zeros(2, np.int64)
         job = partial(self._one_by_one, first, most, enough_steps, signals)
