@@ -61,3 +61,18 @@ def test_a_lone_cut_return_is_completed_from_its_state(method):
     estimate = vhat.evaluate(log, method=method)
     assert [estimate[state] for state in "ABC"] == pytest.approx([21, 20, 25])
     assert estimate.high[2] - estimate.low[2] > 10
+
+
+@pytest.mark.parametrize("gamma", [0, 0.9, 1])
+def test_counting_each_move_once_gives_the_values_of_the_counted_model(gamma):
+    log = vhat.sample(vhat.problems.small_gridworld(), steps=80_000, max_steps=30, seed=0)
+    size, following = len(log.states), log.going_on()
+    moves = np.zeros((size, size + 1))
+    np.add.at(moves, (log.state_codes, following), 1)  # The last column is the end.
+    visits = np.maximum(moves.sum(axis=1), 1)
+    rewards = np.bincount(log.state_codes, log.rewards, size) / visits
+    expected = np.linalg.solve(np.eye(size) - gamma * moves[:, :size] / visits[:, None], rewards)
+
+    estimate = vhat.evaluate(log, method=vhat.BatchTD(), gamma=gamma)
+    assert np.allclose(estimate.values, expected)
+    assert estimate.start.value == pytest.approx(expected[log.state_codes[log.start_steps]].mean())
