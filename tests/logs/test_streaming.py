@@ -448,7 +448,8 @@ def test_partition_folders_are_columns(tmp_path):
     assert (found["007"], found["a/b"]) == (3, 2)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("VHAT_EXAMPLES", "25"))))
+# With the seeds 56 and 64, the three shuffled rows of the last file happen to run newest first.
+@pytest.mark.parametrize("seed", sorted({56, 64, *range(int(os.environ.get("VHAT_EXAMPLES", "25")))}))
 def test_a_random_log_streams_as_it_loads_or_is_refused_both_ways(saved, monkeypatch, seed):
     rng = np.random.default_rng(seed)
     monkeypatch.setattr(pieces, "PIECE_ROWS", int(rng.choice([7, 40])))

@@ -19,6 +19,8 @@ from vhat.logs.spellings.labelling import union
 
 _MOSTLY = 3
 """A file runs newest first if its times fall this many times as often as they rise. Shuffled rows do both alike."""
+_ENOUGH_CHANGES = 20
+"""With fewer rises and falls than this, shuffled rows may seem to run newest first."""
 
 
 class Trend(NamedTuple):
@@ -42,6 +44,14 @@ class Trend(NamedTuple):
     @property
     def mostly_falls(self) -> bool:
         return self.falls > 0 and self.falls >= _MOSTLY * self.rises
+
+    @property
+    def is_short(self) -> bool:
+        return self.rises + self.falls < _ENOUGH_CHANGES
+
+    @property
+    def is_shuffled(self) -> bool:
+        return not self.is_short and max(self) < _MOSTLY * min(self)
 
 
 class Trends(dict[str, Trend]):
@@ -106,10 +116,17 @@ class Findings:
         vars(self).update(vars(Findings()))
 
     def newest_first(self) -> frozenset[str]:
-        """The files that run newest first. A file that shows no direction goes with the rest."""
+        """The files that run newest first.
+
+        A file that shows no direction goes with the rest. So does a short one, if another file is shuffled.
+        """
         trends = self.order_in_files if self.order_in_episodes.total().is_flat else self.order_in_episodes
-        overall = trends.total()
-        return frozenset(name for name, own in trends.items() if (overall if own.is_flat else own).mostly_falls)
+        overall, has_shuffled = trends.total(), any(each.is_shuffled for each in trends.values())
+        return frozenset(
+            name
+            for name, own in trends.items()
+            if (overall if own.is_flat or (has_shuffled and own.is_short) else own).mostly_falls
+        )
 
     def files_run_backwards(self) -> bool:
         """Whether later files hold earlier rows, as the pages of a newest-first export do."""
