@@ -7,7 +7,8 @@ from typing import Any, Protocol, Self, TypeAlias
 from vhat.data.episodes import Episodes
 from vhat.data.experience import Commit, Experience, read_chunks
 from vhat.data.shards import Shard, Sharded
-from vhat.inference.sums import GroupResiduals, Moments
+from vhat.inference.group_sums import GroupResiduals
+from vhat.inference.sums import Moments
 from vhat.inference.visits import Layout, Visits
 from vhat.runtime.executors import spread_out
 from vhat.runtime.kernels import Floats

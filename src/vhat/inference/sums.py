@@ -10,9 +10,9 @@ from vhat.inference.visits import Visits
 from vhat.runtime.kernels import AHEAD, Codes, Flags, Floats, Index, Integers, inlined, kernel, prefetch
 
 _COLUMNS = 12
-_WEIGHT, _TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
+WEIGHT, TOTAL, _UNIT, _X, _W, _XX, _XW, _WW, _UNITS, _ORIGIN, _LEAST, _MOST = range(_COLUMNS)
 _NO_EXTREMES = Extremes(0).table
-_CACHED = 1 << 17
+CACHED = 1 << 17
 """A table of more numbers than this is fetched ahead."""
 
 
@@ -24,8 +24,8 @@ def _column(index: int) -> Any:
 class Sums:
     """Each cell's total `weight`, and the weighted `total` of its targets."""
 
-    weight: Floats = _column(_WEIGHT)
-    total: Floats = _column(_TOTAL)
+    weight: Floats = _column(WEIGHT)
+    total: Floats = _column(TOTAL)
 
     def __init__(self, size: int, columns: int = 2) -> None:
         self._table = np.zeros((size, columns))
@@ -64,14 +64,14 @@ class PeriodSums:
 
     @property
     def units(self) -> Floats:
-        return (self._table[..., _WEIGHT] > 0).sum(axis=1).astype(float)
+        return (self._table[..., WEIGHT] > 0).sum(axis=1).astype(float)
 
     @property
     def squared_weights(self) -> Floats:
-        return (self._table[..., _WEIGHT] ** 2).sum(axis=1)
+        return (self._table[..., WEIGHT] ** 2).sum(axis=1)
 
     def squared_residuals(self, values: Floats) -> Floats:
-        return ((self._table[..., _TOTAL] - self._table[..., _WEIGHT] * values[:, None]) ** 2).sum(axis=1)
+        return ((self._table[..., TOTAL] - self._table[..., WEIGHT] * values[:, None]) ** 2).sum(axis=1)
 
 
 class Moments(Sums):
@@ -138,10 +138,10 @@ class Moments(Sums):
         own, theirs = self._table.T, other._table.T
         own[_ORIGIN] = np.where(own[_UNITS] > 0, own[_ORIGIN], theirs[_ORIGIN])
         shift = theirs[_ORIGIN] - own[_ORIGIN]
-        own[_TOTAL] += theirs[_TOTAL] + shift * theirs[_WEIGHT]
+        own[TOTAL] += theirs[TOTAL] + shift * theirs[WEIGHT]
         own[_XX] += theirs[_XX] + shift * (2 * theirs[_XW] + shift * theirs[_WW])
         own[_XW] += theirs[_XW] + shift * theirs[_WW]
-        for column in (_WEIGHT, _WW, _UNITS):
+        for column in (WEIGHT, _WW, _UNITS):
             own[column] += theirs[column]
         own[_LEAST], own[_MOST] = np.minimum(own[_LEAST], theirs[_LEAST]), np.maximum(own[_MOST], theirs[_MOST])
 
@@ -161,69 +161,12 @@ class Grouping(NamedTuple):
     places: Codes
 
 
-class GroupSums:
-    """Each cell's weight and weighted total of targets, within groups that the units join in turn."""
-
-    def __init__(self, size: int, groups: int) -> None:
-        self.groups, self._table = groups, np.zeros((size, groups, 2))
-
-    def grouping(self, visits: Visits, first_unit: int) -> Grouping | None:
-        """For `Moments.add`, which fills the sums."""
-        if not self.groups or not len(visits.units):
-            return None
-        return self._grouping(visits, _in_turn(visits, first_unit, self.groups))
-
-    def grouping_by(self, visits: Visits, numbers: Integers) -> Grouping | None:
-        """The same for visits whose units have these numbers."""
-        return self._grouping(visits, (numbers % self.groups).astype(np.uint32)) if self.groups else None
-
-    def _grouping(self, visits: Visits, group_of: Codes) -> Grouping:
-        places = np.empty(len(visits.cells), np.uint32)
-        _group_places(visits.cells, visits.units, group_of, self.groups, places)
-        return Grouping(self._table[visits.base :].ravel(), places)
-
-    def merge(self, later: Self, first_unit: int) -> None:
-        self._table += np.roll(later._table, first_unit, axis=1)
-
-    def residuals(self, values: Floats, groups: int) -> Floats:
-        """The sums of the targets less these values, as [cell, group], for the first groups."""
-        table = self._table[:, :groups]
-        return table[..., _TOTAL] - table[..., _WEIGHT] * values[:, None]
-
-
-class GroupResiduals:
-    """`GroupSums.residuals` in half the memory, where the values are known in advance."""
-
-    def __init__(self, values: Floats, groups: int) -> None:
-        self._values, self.groups = values, groups
-        self._sums = np.zeros((len(values), groups))
-
-    def add(self, visits: Visits, first_unit: int) -> None:
-        if len(visits.units):
-            group_of = _in_turn(visits, first_unit, self.groups)
-            _add_residuals(self._sums[visits.base :], self._values[visits.base :], *visits[1:5], group_of)
-
-    def merge(self, later: Self, first_unit: int) -> None:
-        self._sums += np.roll(later._sums, first_unit, axis=1)
-
-    def per_visit(self, weight: Floats) -> Floats:
-        """Each group's direct influence on each cell's value, as [cell, group]. This uses up the sums."""
-        sums = vars(self).pop("_sums")
-        return np.divide(sums, np.maximum(weight, 1e-300)[:, None], out=sums)
-
-
-def _in_turn(visits: Visits, first_unit: int, groups: int) -> Codes:
-    """The group of each unit of the visits."""
-    units, first = max(int(visits.units[-1]) + 1, MOST_PERIODS), first_unit % groups
-    return np.tile(np.arange(groups, dtype=np.uint32), units // groups + 2)[first:]
-
-
 @kernel
 def _add(table: Floats, cells: Codes, targets: Floats, weights: Floats) -> None:
     for t in range(len(cells)):
         weight = weights[t] if len(weights) else 1.0
-        table[cells[t], _WEIGHT] += weight
-        table[cells[t], _TOTAL] += weight * targets[t]
+        table[cells[t], WEIGHT] += weight
+        table[cells[t], TOTAL] += weight * targets[t]
 
 
 @kernel
@@ -232,8 +175,8 @@ def _add_by_period(
 ) -> None:
     for t in range(len(cells)):
         weight, period = weights[t] if len(weights) else 1.0, periods[episodes[t]]
-        table[cells[t], period, _WEIGHT] += weight
-        table[cells[t], period, _TOTAL] += weight * targets[t]
+        table[cells[t], period, WEIGHT] += weight
+        table[cells[t], period, TOTAL] += weight * targets[t]
 
 
 @kernel
@@ -250,12 +193,12 @@ def _add_moments(
     group_places: Any,
 ) -> None:
     # The tables are flat, since a stride that is not known when compiling would hold up every visit.
-    sums, tails, is_large = table.ravel(), extremes.ravel(), table.size > _CACHED
+    sums, tails, is_large = table.ravel(), extremes.ravel(), table.size > CACHED
     for t in range(len(cells)):
         if is_large and t + AHEAD < len(cells):
-            for column in (_WEIGHT, _XX, _MOST):
+            for column in (WEIGHT, _XX, _MOST):
                 prefetch(sums, cells[t + AHEAD] * _COLUMNS + column)
-        if by_group is not None and by_group.size > _CACHED and t + AHEAD < len(cells):
+        if by_group is not None and by_group.size > CACHED and t + AHEAD < len(cells):
             prefetch(by_group, group_places[t + AHEAD])
         if only is not None and not only[units[t]]:
             continue
@@ -272,16 +215,16 @@ def _add_moments(
         # The products grow with each visit, by (x + dx)(w + dw) − xw, so a unit needs no second look.
         same = np.float64(sums[row + _UNIT] == stamp)
         x, w, dx = same * sums[row + _X], same * sums[row + _W], dw * (target - sums[row + _ORIGIN])
-        sums[row + _WEIGHT] += dw
-        sums[row + _TOTAL] += dx
+        sums[row + WEIGHT] += dw
+        sums[row + TOTAL] += dx
         sums[row + _UNIT], sums[row + _X], sums[row + _W] = stamp, x + dx, w + dw
         sums[row + _XX] += dx * (x + (x + dx))
         sums[row + _XW] += dw * x + dx * (w + dw)
         sums[row + _WW] += dw * (w + (w + dw))
         sums[row + _UNITS] += 1 - same
         if by_group is not None:
-            by_group[group_places[t] + np.uint64(_WEIGHT)] += dw
-            by_group[group_places[t] + np.uint64(_TOTAL)] += dw * target
+            by_group[group_places[t] + np.uint64(WEIGHT)] += dw
+            by_group[group_places[t] + np.uint64(TOTAL)] += dw * target
 
 
 @inlined
@@ -294,20 +237,3 @@ def _note_extreme(table: Floats, extremes: Floats, cell: Index, target: float, w
         outward = target if side else -target
         if outward > extremes[cell, side, DEPTH - 1]:
             keep(extremes, cell, side, outward, stamp)
-
-
-@kernel
-def _group_places(cells: Codes, units: Codes, group_of: Codes, groups: int, places: Codes) -> None:
-    for t in range(len(cells)):
-        places[t] = 2 * (cells[t] * groups + group_of[units[t]])
-
-
-@kernel
-def _add_residuals(
-    sums: Floats, values: Floats, cells: Codes, targets: Floats, weights: Floats, units: Codes, group_of: Codes
-) -> None:
-    for t in range(len(cells)):
-        if sums.size > _CACHED and t + AHEAD < len(cells):
-            prefetch(sums, cells[t + AHEAD] * sums.shape[1] + group_of[units[t + AHEAD]])
-        residual = targets[t] - values[cells[t]]
-        sums[cells[t], group_of[units[t]]] += weights[t] * residual if len(weights) else residual

@@ -13,8 +13,9 @@ from vhat.data.episodes import CHUNK_STEPS, Episodes
 from vhat.data.question import Question
 from vhat.inference import units
 from vhat.inference.batch.equations import Equations, visits_under
+from vhat.inference.group_sums import GroupSums
 from vhat.inference.passes import Addition
-from vhat.inference.sums import GroupSums, Moments, Sums
+from vhat.inference.sums import Moments, Sums
 from vhat.inference.visits import Layout, Rule
 from vhat.runtime.kernels import Floats, Integers
 from vhat.targets.returns import plain_returns
