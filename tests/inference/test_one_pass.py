@@ -76,3 +76,16 @@ def test_counting_each_move_once_gives_the_values_of_the_counted_model(gamma):
     estimate = vhat.evaluate(log, method=vhat.BatchTD(), gamma=gamma)
     assert np.allclose(estimate.values, expected)
     assert estimate.start.value == pytest.approx(expected[log.state_codes[log.start_steps]].mean())
+
+
+def test_a_rare_state_that_the_lone_cut_visits_gets_the_interval_in_full(monkeypatch):
+    usual, detour = vhat.Outcome(0.997, reward=1), vhat.Outcome(0.003, "b")
+    onward = [vhat.Outcome(0.8, "b", reward=2), vhat.Outcome(0.2, reward=20)]
+    model = vhat.Model.from_outcomes({"a": {"go": [usual, detour]}, "b": {"go": onward}}, start="a")
+    log = vhat.sample(model, episodes=6000, seed=0)
+    steps = int(log.offsets[np.flatnonzero(log.lengths > 2)[-1]]) + 2  # This stops within a detour.
+
+    found = vhat.evaluate(model, method=vhat.MC(), steps=steps, seed=0)
+    monkeypatch.setattr(episode_counts, "_MANY_EPISODES", np.inf)
+    in_full = vhat.evaluate(model, method=vhat.MC(), steps=steps, seed=0)
+    assert np.allclose([found.low, found.high], [in_full.low, in_full.high], rtol=1e-9, atol=0)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from vhat.targets import cuts
 
 _MOST_COMPARED_EXACTLY = 1 << 15
 _MOST_GROUPED_AT_ONCE = 1 << 15
+_MOST_BORROWED = 0.01
 
 
 def solved(experience: Experience, question: Question, rules: Sequence[Rule], compared: bool = False) -> list[Averages]:
@@ -66,6 +67,11 @@ class Usable:
             stopped_in = unusable[: self.layout.start] & self.counts.cut_in[: self.layout.start]
             self.notes += (cuts.note(experience, stopped_in, self.counts.steps - left.steps),)
 
+    @cached_property
+    def has_a_harmless_cut(self) -> bool:
+        """Whether one episode was cut, and completing it supplies next to nothing of any cell's value."""
+        return self.counts.has_a_lone_cut and bool(self.equations[0].matrix.sum(axis=1).max() <= _MOST_BORROWED)
+
     @property
     def needs_follow_up(self) -> bool:
         """Whether Monte Carlo needs the table of lags.
@@ -74,7 +80,7 @@ class Usable:
         """
         counts = self.counts
         return counts.question.has_time_horizon or (
-            counts.are_open and not self.layout.block and not counts.has_a_lone_cut
+            counts.are_open and not self.layout.block and not self.has_a_harmless_cut
         )
 
     def solved(self, compared: bool) -> list[Averages]:
@@ -154,8 +160,7 @@ class _Solved:
             self.solver = Solver(without_rows(equations.matrix, data.idle))
             self.values = self.solver.solve(self.values)
 
-        # What one return in thousands borrows from another cell adds next to nothing to any variance.
-        borrows = self.solver and not (equations.rule.lam == 1 and data.counts.has_a_lone_cut)
+        borrows = self.solver and not (equations.rule.lam == 1 and data.has_a_harmless_cut)
         self.groups = groups_for(data.units, data.layout.size) if compared or (with_intervals and borrows) else 0
         self.moments: Moments | None = None
         self.by_group: Floats | None = None
